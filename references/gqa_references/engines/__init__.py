@@ -1,0 +1,30 @@
+"""Three implementations of one `Step`. Only the one that is asked for is imported."""
+
+import functools
+import importlib
+
+from ..step import Engine
+
+_CLASSES = {"numpy": "NumpyEngine", "torch": "TorchEngine", "cuda": "CudaEngine"}
+
+
+class EngineUnavailable(RuntimeError):
+    """An engine cannot run on this machine. The message gives the remedy."""
+
+
+@functools.cache
+def _load(name: str) -> Engine:
+    if name not in _CLASSES:
+        raise ValueError(f"unknown engine {name!r}; choose from {', '.join(_CLASSES)}")
+    try:
+        module = importlib.import_module(f"{__name__}.{name}_engine")
+    except ModuleNotFoundError as error:
+        raise EngineUnavailable(
+            f"the {name} reference needs {error.name}: pip install torch ninja setuptools"
+        ) from error
+    engine: Engine = getattr(module, _CLASSES[name])()
+    return engine
+
+
+def resolve(engine: str | Engine) -> Engine:
+    return _load(engine) if isinstance(engine, str) else engine
