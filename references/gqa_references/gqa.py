@@ -41,7 +41,7 @@ def group_query_attention(
     attributes: Attributes,
     *,
     engine: str | Engine = "numpy",
-    conventions: Conventions = Conventions(),  # noqa: B008 (frozen)
+    conventions: Conventions = Conventions(),
 ) -> Result:
     """One run of `com.microsoft.GroupQueryAttention`, with inputs and attributes under ONNX's names.
 

@@ -197,7 +197,7 @@ class NumpyEngine:
 
     def bias(self, step: Step, tokens: Array, heads: Array, keys: Array) -> Array:
         assert step.bias is not None
-        return step.bias[np.ix_(tokens, heads % step.bias.shape[1], keys)].astype(np.float64)
+        return np.asarray(step.bias[np.ix_(tokens, heads % step.bias.shape[1], keys)], np.float64)
 
     def product(self, step: Step, query: Array, keys: Array) -> Array:
         return matmul(step.scale * query, keys.T)

@@ -1,0 +1,1 @@
+"""The case format: from YAML to validated, expanded cases."""

@@ -1,0 +1,1 @@
+"""From a provider's outputs to a verdict."""

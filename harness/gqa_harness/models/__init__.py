@@ -1,0 +1,1 @@
+"""From a step's tensors to an ONNX model."""

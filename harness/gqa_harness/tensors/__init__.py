@@ -1,0 +1,1 @@
+"""From a case and a seed to the tensors of each step."""
