@@ -31,6 +31,16 @@ class HeatMap(Record):
     ratios: list[list[float | None]]  # by row, then column; None where nothing is specified
 
 
+class CaseInfo(Record):
+    op: str = ""
+    why: str = ""
+    links: list[str] = []
+    file: str = ""
+    line: int = 0
+    features: list[str] = []
+    yaml: str = ""  # the expanded case, complete enough to run
+
+
 class Result(Record):
     case: str  # the expanded id, such as "computed-total[float16-shared]"
     provider: str  # as typed
@@ -50,20 +60,19 @@ class Result(Record):
     heat_maps: list[HeatMap] = []
     command: str = ""  # repeats this result
     seconds: float = 0
+    definition: CaseInfo | None = None  # set by a merge, if another run gave the id another meaning
 
     @property
     def fails_run(self) -> bool:
         return not self.advisory and (self.stale_known or (self.verdict in FAILING and not self.known))
 
 
-class CaseInfo(Record):
-    op: str = ""
-    why: str = ""
-    links: list[str] = []
-    file: str = ""
-    line: int = 0
-    features: list[str] = []
-    yaml: str = ""  # the expanded case, complete enough to run
+class Origin(Record):
+    """One of the runs that a merged report was made from."""
+
+    started: str = ""
+    seed: int = 0
+    complete: bool = True
 
 
 class ProviderInfo(Record):
@@ -71,6 +80,9 @@ class ProviderInfo(Record):
     versions: dict[str, str] = {}  # the first is the release that known failures refer to
     device: str = ""
     details: dict[str, str] = {}  # such as the GPU's shared-memory limit
+    # The rest is set by a merge.
+    typed: str = ""  # the name as typed, if `name` had to grow to tell two runs apart
+    origins: list[Origin] = []
 
 
 class Run(Record):

@@ -1,0 +1,59 @@
+"""Merge runs into one report, and compare it with a baseline."""
+
+import argparse
+from pathlib import Path
+
+from gqa_harness.errors import UserError
+from gqa_harness.report import files, markdown
+from gqa_harness.report.baseline import KINDS, compare
+from gqa_harness.report.merge import merge
+from gqa_harness.report.table import headline, plural, tabulate
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RESULTS", help="a results.json, or its folder")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the folder for index.html, results.json and summary.md",
+    )
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        action="append",
+        metavar="OLD",
+        help="an earlier results.json (may repeat); exit with 1 if a case that passed there fails now",
+    )
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        help="also exit with 1 if a case that passed in the baseline is now unsupported or was not run",
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.strict and not args.baseline:
+        raise UserError("--strict has nothing to compare with. Add --baseline OLD/results.json.")
+    run = merge([files.read(path) for path in args.runs])
+    comparison = compare(run, merge([files.read(path) for path in args.baseline])) if args.baseline else None
+    files.check_writable(args.output)
+    files.write(run, args.output, comparison)
+    files.replace(args.output / files.SUMMARY, markdown.render(run, comparison))
+
+    table = tabulate(run)
+    print(
+        f"{headline(table)} in {plural(len(run.results), 'result')} from {plural(len(table.columns), 'provider')}"
+    )
+    if not run.complete:
+        print("Incomplete: a run was cut short")
+    if comparison:
+        print(f"{comparison.headline} since the baseline")
+        for kind, changes in comparison.changes.items():
+            if changes:
+                print(f"  {KINDS[kind]}: {len(changes):,}")
+    print(f"Report: {args.output / files.PAGE}")
+    fatal = ("regressed", "lost", "missing") if args.strict else ("regressed",)
+    return int(comparison is not None and any(comparison.changes[kind] for kind in fatal))

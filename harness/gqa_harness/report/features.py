@@ -1,0 +1,109 @@
+"""Counts results by feature, and finds the features that account for a provider's failures."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Literal
+
+from gqa_harness.cases.features import FEATURES
+from gqa_harness.judging.results import FAILING
+from gqa_harness.report.table import Column, Table, outcome
+
+# A pair can always shed a few passing cases from a single feature, so it has to do clearly better.
+PAIR_WEIGHT = 0.8
+LEAST_SCORE = 2
+
+State = Literal["suspect", "wrong", "bystander", "right", "unsupported", "untested"]
+
+
+@dataclass
+class Suspect:
+    features: tuple[str, ...]
+    failed: int
+    judged: int
+
+
+@dataclass
+class Cell:
+    state: State
+    passed: int
+    failed: int
+    new: int  # of the failures
+    unsupported: int
+    partners: list[str]  # of a suspect that fails only together with another feature
+
+
+@dataclass
+class FeatureTable:
+    rows: dict[str, list[Cell]]  # the worst first
+    suspects: list[list[Suspect]]  # by column
+
+
+def by_feature(table: Table) -> FeatureTable:
+    used = [case.features for case in table.rows.values()]
+    used += [r.definition.features for c in table.columns for r in c.results.values() if r.definition]
+    names = list(dict.fromkeys([*FEATURES, *(name for features in used for name in features)]))
+    if not any(used):
+        return FeatureTable({}, [[] for _ in table.columns])
+    columns = [_column(table, column, names) for column in table.columns]
+    rows = {name: [cells[name] for cells, _ in columns] for name in names}
+
+    def rank(name: str) -> tuple[int, ...]:
+        states = Counter(cell.state for cell in rows[name])
+        new = sum(cell.new for cell in rows[name] if cell.state == "suspect")
+        return -new, -states["suspect"], not states["wrong"], states["untested"] == len(columns)
+
+    return FeatureTable({name: rows[name] for name in sorted(rows, key=rank)}, [s for _, s in columns])
+
+
+def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, Cell], list[Suspect]]:
+    # Sets of results are held as the bits of an integer, which makes trying every pair cheap.
+    using, having = defaultdict[str, int](int), defaultdict[str, int](int)
+    for index, (row, result) in enumerate(column.results.items()):
+        bit = 1 << index
+        having[outcome(result)] |= bit
+        if result.verdict in FAILING:
+            having["failed"] |= bit
+        for name in (result.definition or table.rows[row]).features:
+            using[name] |= bit
+    suspects, unexplained = _suspects(using, having["pass"], having["failed"])
+    cells = {}
+    for name in names:
+        passed, failed, new, unsupported = (
+            (using[name] & having[key]).bit_count() for key in ("pass", "failed", "new", "unsupported")
+        )
+        groups = [suspect.features for suspect in suspects if name in suspect.features]
+        state: State
+        if groups:
+            state = "suspect"
+        elif failed:
+            state = "bystander" if passed and not using[name] & unexplained else "wrong"
+        else:
+            state = "right" if passed else "unsupported" if unsupported else "untested"
+        partners = [] if (name,) in groups else [other for g in groups for other in g if other != name]
+        cells[name] = Cell(state, passed, failed, new, unsupported, partners)
+    return cells, suspects
+
+
+def _suspects(using: dict[str, int], passed: int, failed: int) -> tuple[list[Suspect], int]:
+    """Takes the feature or pair whose failures most outnumber its passes, sets those aside, and repeats.
+
+    Also returns the failures that are left.
+    """
+    involved = [name for name in using if using[name] & failed]
+    groups: dict[tuple[str, ...], int] = {(name,): using[name] for name in involved}
+    groups |= {(a, b): using[a] & using[b] for a, b in combinations(involved, 2)}
+    # Unless some case passes without it, nothing speaks against a feature in particular.
+    groups = {group: cases for group, cases in groups.items() if passed & ~cases}
+
+    def score(group: tuple[str, ...]) -> float:
+        lead = (groups[group] & left).bit_count() - (groups[group] & passed).bit_count()
+        return lead * (PAIR_WEIGHT if len(group) == 2 else 1)
+
+    suspects, left = [], failed
+    while groups := {group: cases for group, cases in groups.items() if score(group) >= LEAST_SCORE}:
+        best = max(groups, key=score)
+        cases = groups[best]
+        suspects.append(Suspect(best, (cases & failed).bit_count(), (cases & (failed | passed)).bit_count()))
+        left &= ~cases
+    return suspects, left

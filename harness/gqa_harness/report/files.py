@@ -1,0 +1,115 @@
+"""Reads and writes the files of a report."""
+
+import json
+import math
+import tempfile
+import uuid
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from gqa_harness.errors import UserError
+from gqa_harness.judging.results import FORMAT, Result, Run
+from gqa_harness.report import page
+from gqa_harness.report.baseline import Comparison
+
+RESULTS, PAGE, SUMMARY = "results.json", "index.html", "summary.md"
+# Every result has these. Its other fields are left out at their defaults, which halves the file.
+ALWAYS = ("case", "provider", "verdict", "known", "error_ratio", "kernel", "reference", "message")
+
+
+def check_writable(folder: Path) -> None:
+    """Finds a bad folder before the run, and leaves a report that is there alone."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise _unwritable(folder, error.strerror) from error
+    for name in (RESULTS, PAGE):
+        if (folder / name).is_dir():
+            raise _unwritable(folder, f"{name} is a folder")
+
+
+def write(run: Run, folder: Path, comparison: Comparison | None = None) -> None:
+    replace(folder / RESULTS, _as_json(run))
+    replace(folder / PAGE, page.render(run, comparison))
+
+
+def replace(path: Path, text: str) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            # A provider's message can hold lone surrogates, which UTF-8 lacks. Their escapes are valid JSON.
+            draft.write_bytes(text.encode("utf-8", "backslashreplace"))
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise _unwritable(path.parent, error.strerror) from error
+
+
+def read(path: Path) -> Run:
+    """Reads a `results.json`, or the one in a folder."""
+    if path.is_dir():
+        path /= RESULTS
+    remedy = f"Name the {RESULTS} that a run wrote to its --report-dir."
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. {remedy}") from error
+    try:
+        data = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        if content.lstrip()[:1] not in (b"{", b""):
+            raise UserError(f"{path} is not a results file: it is not JSON. {remedy}") from error
+        raise UserError(
+            f"{path} is cut off or damaged ({error}). Copy it again, or repeat the run that wrote it."
+        ) from error
+    version = data.get("format") if isinstance(data, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise UserError(f"{path} is not a results file: it has no format number. {remedy}")
+    if version > FORMAT:
+        raise UserError(
+            f"{path} has format {version}, which is newer than this gqa-harness reads (format {FORMAT}). "
+            "Upgrade gqa-harness."
+        )
+    try:
+        return Run.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise UserError(f"{path} is not a valid results file: {place}: {first['msg']}. {remedy}") from error
+
+
+def _unwritable(folder: Path, cause: str | None) -> UserError:
+    return UserError(
+        f"Cannot write the report to {folder}: {cause}. "
+        "Make that folder writable, or name another with --report-dir (-o for `gqa-harness report`)."
+    )
+
+
+def _as_json(run: Run) -> str:
+    """One line for each case and result, so that grep and diff are of use."""
+    head = run.model_dump(exclude={"cases", "results"})
+    cases = (f"{_line(name)}: {_line(case.model_dump())}" for name, case in run.cases.items())
+    results = (_line(_fields(result)) for result in run.results)
+    parts = [f"{_line(key)}: {_line(value)}" for key, value in head.items()]
+    parts += ['"cases": {\n' + ",\n".join(cases) + "\n}", '"results": [\n' + ",\n".join(results) + "\n]"]
+    return "{\n" + ",\n".join(parts) + "\n}\n"
+
+
+def _fields(result: Result) -> dict[str, Any]:
+    fields = {name: getattr(result, name) for name in ALWAYS} | result.model_dump(exclude_defaults=True)
+    if not math.isfinite(result.error_ratio or 0):
+        fields["error_ratio"] = None
+    return fields
+
+
+def _line(value: object) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False)
+    except ValueError:  # JSON has no numbers for NaN and infinity, so they become strings
+        return _line(json.loads(json.dumps(value), parse_constant=str))

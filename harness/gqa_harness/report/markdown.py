@@ -1,0 +1,80 @@
+"""The summary for a pull request, in GitHub's Markdown."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from gqa_harness.judging.results import Result, Run
+from gqa_harness.report.baseline import KINDS, Comparison, describe
+from gqa_harness.report.features import by_feature
+from gqa_harness.report.table import headline, tabulate
+
+# These keep the summary short, and within the 65,536 characters of a comment.
+MOST_ROWS = 15
+MOST_CHARACTERS = 120
+COUNTS = {
+    "pass": "Passed",
+    "new": "New failures",
+    "known": "Known",
+    "advisory": "Advisory",
+    "unsupported": "Unsupported",
+}
+
+
+def render(run: Run, comparison: Comparison | None = None) -> str:
+    table = tabulate(run)
+    blocks = [f"## gqa-harness: {comparison.headline if comparison else headline(table)}"]
+    if not run.complete:
+        blocks.append("**Incomplete:** a run was cut short, and the cases that it did not reach are missing.")
+    if comparison:
+        for kind, changes in comparison.changes.items():
+            moves = [map(code, (c.case, c.provider, describe(c.before), describe(c.after))) for c in changes]
+            blocks += _section(KINDS[kind], ["Case", "Provider", "Before", "Now"], moves)
+        blocks += _section("Baseline", ["Compared"], [[code(note)] for note in comparison.notes])
+    providers = []
+    for column in table.columns:
+        counts = column.counts()
+        name = code(column.name) + ("" if column.complete else " (incomplete)")
+        figures = [*(counts[key] for key in COUNTS), len(table.rows) - len(column.results)]
+        providers.append([name, code(column.release), code(column.provider.device), *map(str, figures)])
+    blocks += [
+        "### Providers",
+        _table(["Provider", "Release", "Device", *COUNTS.values(), "Not run"], providers),
+    ]
+    suspects = [
+        [code(" + ".join(suspect.features)), code(column.name), f"{suspect.failed} of {suspect.judged}"]
+        for column, found in zip(table.columns, by_feature(table).suspects, strict=True)
+        for suspect in found
+    ]
+    blocks += _section("Suspect features", ["Feature", "Provider", "Cases failing"], suspects)
+    failures = [[code(r.case), code(r.provider), r.verdict, _cause(r)] for r in run.results if r.fails_run]
+    blocks += _section("Results that fail the run", ["Case", "Provider", "Verdict", "Cause"], failures)
+    blocks += _section("Notes", ["Note"], [[code(note)] for note in run.notes])
+    return "\n\n".join(blocks) + "\n"
+
+
+def code(text: str) -> str:
+    """Users' text as a code span, the one place where GitHub makes no markup, link or mention of it."""
+    text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    if len(text) > MOST_CHARACTERS:
+        text = text[: MOST_CHARACTERS - 1] + "…"
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    # A bar ends a table's cell even inside a span. Parsers disagree on one that follows a backslash.
+    text = text.replace("\\|", "\\ |").replace("|", "\\|")
+    pad = " " if len(fence) > 1 or text.endswith("\\") else ""
+    return f"{fence}{pad}{text}{pad}{fence}" if text else ""
+
+
+def _cause(result: Result) -> str:
+    stale = "Its known failure is stale. " if result.stale_known else ""
+    return stale + code(result.diagnosis or result.message)
+
+
+def _section(title: str, head: list[str], rows: Sequence[Iterable[str]]) -> list[str]:
+    if not rows:
+        return []
+    more = [f"{len(rows) - MOST_ROWS:,} more are in the HTML report."] if len(rows) > MOST_ROWS else []
+    return [f"### {title} ({len(rows):,})", _table(head, rows[:MOST_ROWS]), *more]
+
+
+def _table(head: list[str], rows: Sequence[Iterable[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])

@@ -1,0 +1,90 @@
+"""A run as a table of cases by providers, with the counts that the page and the summary share."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from gqa_harness.judging.results import FAILING, CaseInfo, Origin, ProviderInfo, Result, Run
+
+Outcome = Literal["new", "known", "advisory", "pass", "unsupported"]
+
+
+def outcome(result: Result) -> Outcome:
+    """The verdict, with failures split by what they ask of the reader."""
+    if result.verdict not in FAILING:
+        return "pass" if result.verdict == "pass" else "unsupported"
+    if result.fails_run:
+        return "new"
+    return "known" if result.known else "advisory"
+
+
+@dataclass
+class Column:
+    provider: ProviderInfo
+    origins: list[Origin]
+    results: dict[str, Result]  # by row
+
+    @property
+    def name(self) -> str:
+        return self.provider.name
+
+    @property
+    def typed(self) -> str:
+        return self.provider.typed or self.provider.name
+
+    @property
+    def release(self) -> str:
+        return next(iter(self.provider.versions.values()), "")
+
+    @property
+    def complete(self) -> bool:
+        return all(origin.complete for origin in self.origins)
+
+    def counts(self) -> Counter[str]:
+        """By outcome; and, overlapping those, the results whose known failure is `stale`."""
+        counts = Counter[str](map(outcome, self.results.values()))
+        counts["stale"] = sum(result.stale_known for result in self.results.values())
+        return counts
+
+
+@dataclass
+class Table:
+    rows: dict[str, CaseInfo]
+    columns: list[Column]
+
+
+def tabulate(run: Run) -> Table:
+    """Gives every result a cell, even one whose provider is not listed or whose id is repeated."""
+    providers = {provider.name: provider for provider in run.providers}
+    for result in run.results:
+        if result.provider not in providers:
+            providers[result.provider] = ProviderInfo(name=result.provider)
+    origin = Origin(started=run.started, seed=run.seed, complete=run.complete)
+    columns = {name: Column(info, info.origins or [origin], {}) for name, info in providers.items()}
+    rows = dict(run.cases)
+    repeats = Counter[tuple[str, str]]()
+    for result in run.results:
+        cells, row = columns[result.provider].results, result.case
+        while row in cells:
+            repeats[result.provider, result.case] += 1
+            row = f"{result.case} ({repeats[result.provider, result.case] + 1})"
+        cells[row] = result
+        if row not in rows:
+            rows[row] = run.cases.get(result.case) or CaseInfo()
+    return Table(rows, list(columns.values()))
+
+
+def headline(table: Table) -> str:
+    total = sum((column.counts() for column in table.columns), Counter[str]())
+    problems = [
+        plural(total[key], noun)
+        for key, noun in (("new", "new failure"), ("stale", "stale known failure"))
+        if total[key]
+    ]
+    if problems:
+        return " and ".join(problems)
+    return "No new failures" if total["pass"] else "Nothing passed"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
