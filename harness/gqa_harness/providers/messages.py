@@ -1,0 +1,48 @@
+"""Reading and tidying a runtime's error text."""
+
+import re
+
+LONGEST = 2000
+
+_DEVICE_FAULT = re.compile(
+    r"\b(CUDA|cuDNN|cuDNN_FE|cuBLAS)( runtime| driver| kernel| launch)? (failure|error)\b"
+    r"|\bcudaError[A-Z]|\bCUDA_ERROR_|\bCU(DNN|BLAS)_STATUS_|Error \[CUDA\]"
+    r"|illegal memory access|device-side assert|unspecified launch failure|no kernel image is available",
+    re.IGNORECASE,
+)
+_NO_MEMORY = re.compile(
+    r"Failed to allocate memory for requested buffer|(CUDA|GPU|device)[^\n]{0,30}out of memory"
+    r"|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|_STATUS_ALLOC_FAILED"
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_FOLDERS = re.compile(
+    r"(?<![\w.:/])(?:[A-Za-z]:)?(?:[\\/][\w.+@-]+)+[\\/](?=[\w.-]+\.(?:cc|cpp|cu|cuh|h|hpp)\b)"
+)
+# "file.cc:12 void ns::Function(args) [with T = float] ", which says nothing to a user.
+_SIGNATURE = re.compile(
+    r"(\.(?:cc|h):\d+) [\w:<>,*& ]*onnxruntime::[^(]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^]]*\])?"
+)
+
+
+def is_device_fault(message: str) -> bool:
+    return _DEVICE_FAULT.search(message) is not None
+
+
+def is_out_of_memory(message: str) -> bool:
+    return _NO_MEMORY.search(message) is not None
+
+
+def is_absurd_request(message: str, input_bytes: int) -> bool:
+    """Gigabytes asked for a small step come from a misread length, not from the size of the case."""
+    asked = re.search(r"requested buffer of size (\d+)", message)
+    return asked is not None and input_bytes < 2**20 and int(asked[1]) > 2**32
+
+
+def tidy(message: str) -> str:
+    """Without colour codes and build paths, and of bounded length."""
+    message = _COLOUR.sub("", shorten(message, 10 * LONGEST))
+    return shorten(_SIGNATURE.sub(r"\1", _FOLDERS.sub("", message)).strip(), LONGEST)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]} ... {text[-limit // 2 :]}"

@@ -1,0 +1,72 @@
+"""`ort-cuda`: ONNX Runtime's CUDA provider, with its own choice of backend or a pinned one."""
+
+import importlib.util
+import os
+import re
+from pathlib import Path
+
+from ..models.job import Job
+from .choice import Choice
+from .gaps import Gap
+from .hosted import Hosted
+
+TRAITS = frozenset({"fresh_prompt", "checks_attributes"})
+GAPS = (
+    Gap({"bias", "int8_cache"}, "attention_bias with.*quantized KV cache"),
+    Gap({"bias", "int4_cache"}, "attention_bias with.*quantized KV cache"),
+    Gap({"bias", "float8_cache"}, "attention_bias with.*quantized KV cache"),
+    Gap({"bias", "sink"}, "attention_bias with.*smooth softmax or head_sink"),
+    Gap({"bias", "smooth_softmax"}, "attention_bias with.*smooth softmax or head_sink"),
+    Gap({"bias", "windowed_cache"}, "attention_bias with.*sliding_window_cache"),
+    Gap({"windowed_cache"}, "to equal local_window_size|to share the same buffer"),
+    Gap({"gqa", "omitted_outputs"}, "present_key and present_value are required"),
+)
+# The word after `SdpaKernel=` in the debug line, and the bit of the `sdpa_kernel` option. XQA has no bit.
+BACKENDS = {
+    "xqa": ("XQA", 0),
+    "cudnn": ("CUDNN_FLASH_ATTENTION", 8),
+    "flash": ("FLASH_ATTENTION", 1),
+    "efficient": ("EFFICIENT_ATTENTION", 2),
+    "math": ("MATH", 16),
+}
+
+
+class Cuda(Hosted):
+    _captured: str | None = None
+
+    def kernel(self, job: Job, log: str) -> str | None:
+        seen: list[str] = re.findall(r"SdpaKernel=([A-Z0-9_]+)", log)
+        # A replay runs no host code, so it prints nothing.
+        kernel = seen[-1] if seen else self._captured if job.capture else None
+        self._captured = kernel if job.capture else None
+        return kernel
+
+
+def library_path() -> dict[str, str]:
+    """Lets any release find the CUDA libraries that torch's or NVIDIA's wheels put into this environment."""
+    variable, pattern = ("PATH", "*/bin") if os.name == "nt" else ("LD_LIBRARY_PATH", "*/lib")
+    wheels = importlib.util.find_spec("nvidia")
+    roots = (wheels and wheels.submodule_search_locations) or ()
+    folders = [str(folder) for root in roots for folder in sorted(Path(root).glob(pattern))]
+    return {variable: os.pathsep.join(filter(None, [os.environ.get(variable), *folders]))}
+
+
+def create(choice: Choice) -> Hosted:
+    environment = {"ORT_ENABLE_ATTENTION_KERNEL_DEBUG_INFO": "1", **library_path()}
+    pinned, bit = BACKENDS.get(choice.variant, (None, 0))
+    if pinned:
+        environment["ORT_ENABLE_XQA"] = "1" if pinned == "XQA" else "0"
+    return Cuda(
+        choice,
+        family="ort-cuda",
+        runtime="ort_cuda",
+        remedy="It needs an NVIDIA GPU with its driver, and: "
+        'pip uninstall onnxruntime && pip install "onnxruntime-gpu[cuda,cudnn]"',
+        config={"options": ({"sdpa_kernel": str(bit)} if bit else {}) | choice.settings.options},
+        traits=TRAITS,
+        gaps=GAPS,
+        environment=environment,
+        package="onnxruntime-gpu",
+        pinned_kernel=pinned,
+        captures=True,
+    )

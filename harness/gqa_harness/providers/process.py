@@ -1,0 +1,147 @@
+"""A worker process: requests with a time limit, a bounded log, and no survivors."""
+
+import contextlib
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from .base import Stopped
+from .messages import tidy
+from .worker import wire
+
+SCRIPT = Path(__file__).parent / "worker" / "__main__.py"
+LOG_BYTES = 2**16
+
+
+class Log:
+    """The end of what the worker wrote to descriptors 1 and 2 during one request.
+
+    The worker writes a marker before it replies, so the text is complete once the marker is seen.
+    """
+
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self.marker = secrets.token_hex(12)
+        self._text = b""
+        self._complete = threading.Event()
+        threading.Thread(target=self._drain, args=(pipe,), daemon=True).start()
+
+    def _drain(self, pipe: IO[bytes]) -> None:
+        marker, pending = self.marker.encode(), b""
+        with pipe:
+            while chunk := os.read(pipe.fileno(), LOG_BYTES):
+                before, seen, after = (pending + chunk).partition(marker)
+                self._text = before[-LOG_BYTES:]
+                pending = after if seen else self._text
+                if seen:
+                    self._finished = self._text
+                    self._complete.set()
+        self._finished = self._text
+        self._complete.set()
+
+    def take(self) -> str:
+        text = self._finished if self._complete.wait(5) else self._text
+        self._complete.clear()
+        return text.decode(errors="replace")
+
+
+class Process:
+    def __init__(self, python: Sequence[str], environment: dict[str, str]) -> None:
+        self._lifeline = os.pipe()
+        self._child = subprocess.Popen(
+            [*python, str(SCRIPT)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environment,
+            start_new_session=True,
+            pass_fds=self._lifeline[:1] if sys.platform == "linux" else (),
+        )
+        assert self._child.stdin
+        assert self._child.stdout
+        assert self._child.stderr
+        self._requests, self._replies, self._log = (
+            self._child.stdin,
+            self._child.stdout,
+            Log(self._child.stderr),
+        )
+        self._closed = False
+        if sys.platform == "linux":
+            import fcntl
+
+            # The kernel kills the worker's group when our end closes, even if it hangs in native code.
+            fcntl.fcntl(self._lifeline[0], fcntl.F_SETOWN, -self._child.pid)
+            fcntl.fcntl(self._lifeline[0], fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(self._lifeline[0], fcntl.F_SETFL, os.O_ASYNC)
+
+    @property
+    def alive(self) -> bool:
+        return not self._closed and self._child.poll() is None
+
+    def request(
+        self, header: dict[str, Any], tensors: wire.Tensors, timeout: float
+    ) -> tuple[dict[str, Any], wire.Tensors, str]:
+        """The reply, its tensors and the log. Any failure ends the process."""
+        late = threading.Event()
+
+        def expire() -> None:
+            late.set()
+            self._kill()
+
+        timer = threading.Timer(timeout, expire)
+        timer.daemon = True
+        timer.start()
+        try:
+            wire.send(self._requests, {**header, "marker": self._log.marker}, tensors)
+            reply, outputs = wire.receive(self._replies)
+            timer.cancel()
+            return reply, outputs, self._log.take()
+        except wire.NonsenseError:
+            self.close()
+            raise Stopped("crash", "the worker sent a reply that cannot be read") from None
+        except (EOFError, OSError):
+            timer.cancel()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._child.wait(2)
+            self.close()
+            last_words = tidy(self._log.take()[-1000:])
+            cause = f"no answer within {timeout:g} s" if late.is_set() else self._cause_of_death()
+            message = f"{cause}. Its last output: {last_words}" if last_words else cause
+            raise Stopped("timeout" if late.is_set() else "crash", message) from None
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            timer.cancel()
+
+    def _cause_of_death(self) -> str:
+        code = self._child.returncode
+        names = {-member.value: member.name for member in signal.Signals}
+        return (
+            f"the worker died of {names[code]}" if code in names else f"the worker exited with status {code}"
+        )
+
+    def _kill(self) -> None:
+        if sys.platform == "win32":
+            # A virtual environment's python.exe is a launcher, so the worker is its child.
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(self._child.pid)], capture_output=True)
+        else:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self._kill()
+        self._child.wait()
+        for pipe in (self._requests, self._replies):
+            with contextlib.suppress(OSError):
+                pipe.close()
+        for descriptor in self._lifeline:
+            os.close(descriptor)

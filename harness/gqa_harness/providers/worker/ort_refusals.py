@@ -1,0 +1,68 @@
+"""Tells what a release of ONNX Runtime lacks from what it refuses."""
+
+import functools
+import re
+import sys
+from typing import Any
+
+from .protocol import Request, Stop
+
+NO_KERNEL = re.compile(r"Could not find an implementation for|Failed to find kernel for")
+BOUND_OUTPUT_DIFFERS = re.compile(
+    r"OrtValue shape verification failed|OrtValue provided for output|Unexpected output data type"
+)
+TYPE_NAMES = {"float32": "float", "float64": "double", "float8_e4m3fn": "float8e4m3fn"}
+
+
+def _native() -> Any:
+    return sys.modules["onnxruntime.capi._pybind_state"]
+
+
+@functools.cache
+def _schemas() -> dict[str, Any]:
+    return {each.name: each for each in _native().get_all_operator_schema() if each.domain == "com.microsoft"}
+
+
+@functools.cache
+def _cpu_types(op: str) -> set[str]:
+    kernels = [each for each in _native().get_all_opkernel_def() if each.op_name == op]
+    return {
+        name
+        for each in kernels
+        if each.provider == "CPUExecutionProvider"
+        for name in each.type_constraints["T"]
+    }
+
+
+def missing_from_schema(request: Request) -> str | None:
+    schema = _schemas().get(request.op)
+    if schema is None:
+        return f"this release has no {request.op}"
+    for kind, used, known in (
+        ("attribute", request.attributes, set(schema.attributes)),
+        ("input", request.inputs, {each.name for each in schema.inputs}),
+        ("output", request.outputs, {each.name for each in schema.outputs}),
+    ):
+        for name in used:
+            if name not in known:
+                return f"this release's {request.op} has no {kind} {name}"
+    return None
+
+
+def missing_cpu_kernel(request: Request) -> str | None:
+    """Without a float16 kernel, the CPU provider casts to float32 and tries again, so no error says this."""
+    dtype = request.inputs.get("query", "float32")
+    if f"tensor({TYPE_NAMES.get(dtype, dtype)})" in _cpu_types(request.op):
+        return None
+    return f"the CPU provider has no {request.op} kernel for {dtype}"
+
+
+def explain(request: Request, message: str, on_cpu: bool) -> Stop:
+    """The verdict on an error that ONNX Runtime raised."""
+    if missing := missing_from_schema(request) or (on_cpu and missing_cpu_kernel(request)):
+        return Stop("unsupported", missing)
+    if NO_KERNEL.search(message):
+        return Stop("unsupported", f"no kernel for these types: {message}")
+    if BOUND_OUTPUT_DIFFERS.search(message):
+        return Stop("wrong", f"an output has another shape or type than is due: {message}")
+    return Stop("refused", message)
