@@ -44,9 +44,8 @@ def main(args: argparse.Namespace) -> int:
     files.replace(args.output / files.SUMMARY, markdown.render(run, comparison))
 
     table = tabulate(run)
-    print(
-        f"{headline(table)} in {plural(len(run.results), 'result')} from {plural(len(table.columns), 'provider')}"
-    )
+    results, providers = plural(len(run.results), "result"), plural(len(table.columns), "provider")
+    print(f"{headline(table)} in {results} from {providers}")
     if not run.complete:
         print("Incomplete: a run was cut short")
     if comparison:

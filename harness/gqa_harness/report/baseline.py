@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from itertools import product
 
 from gqa_harness.errors import UserError
 from gqa_harness.judging.results import FAILING, Result, Run
@@ -47,29 +46,41 @@ class Comparison:
 
 def compare(run: Run, baseline: Run) -> Comparison:
     now, then = tabulate(run).columns, tabulate(baseline).columns
-    partners = _pair(now, then)
-    if not partners:
+    partners = {new.name: _partners(new, now, then) for new in now}
+    if not any(partners.values()):
         ours, theirs = (", ".join(column.name for column in side) or "none" for side in (now, then))
         raise UserError(
             f"The baseline's providers ({theirs}) include none of this run's ({ours}), so nothing can be "
             "compared. Name a baseline that was run with the same --provider."
         )
-    pairs: list[tuple[Column | None, Column | None]] = [(partners.get(new.name), new) for new in now]
-    pairs += [(old, None) for old in then if all(old is not partner for partner in partners.values())]
-    comparison = Comparison({kind: [] for kind in KINDS}, [])
-    for old, new in pairs:
-        before, after = (column.results if column else {} for column in (old, new))
-        name = next(column.name for column in (new, old) if column)
-        for row in after | before:
-            change = Change(row, name, before.get(row), after.get(row))
-            if kind := _kind(change.before, change.after):
-                comparison.changes[kind].append(change)
-            if _changed_backend(change.before, change.after):
-                comparison.changes["backend"].append(change)
-        comparison.notes.append(f"{name}: {_note(old, new)}")
+    moves, notes = [], []
+    unused = {old.name: dict(old.results) for old in then}
+    for new in now:
+        sources = {}
+        for row, after in new.results.items():
+            # Chosen for each case, since the baseline's cases may have been spread over unlike machines.
+            old = next((old for old in partners[new.name] if row in old.results), None)
+            moves.append(Change(row, new.name, old.results[row] if old else None, after))
+            if old:
+                unused[old.name].pop(row, None)
+                sources[old.name] = old
+        differences = "; ".join(_difference(old, new) for old in sources.values())
+        notes.append(f"{new.name}: {differences or 'nothing in the baseline to compare with'}")
+    for old in then:
+        heirs = [name for name, found in partners.items() if found and found[0] is old]
+        name = heirs[0] if heirs else old.name
+        moves += [Change(row, name, before, None) for row, before in unused[old.name].items()]
+        if not heirs and len(unused[old.name]) == len(old.results):
+            notes.append(f"{old.name}: only in the baseline")
     if not baseline.complete:
-        comparison.notes.append("The baseline is incomplete: cases that it did not reach cannot regress.")
-    return comparison
+        notes.append("The baseline is incomplete: cases that it did not reach cannot regress.")
+    changes: dict[str, list[Change]] = {kind: [] for kind in KINDS}
+    for move in moves:
+        if kind := _kind(move.before, move.after):
+            changes[kind].append(move)
+        if _changed_backend(move.before, move.after):
+            changes["backend"].append(move)
+    return Comparison(changes, notes)
 
 
 def describe(result: Result | None) -> str:
@@ -102,34 +113,28 @@ def _changed_backend(before: Result | None, after: Result | None) -> bool:
     return bool(before and after and before.kernel and after.kernel and before.kernel != after.kernel)
 
 
-def _pair(now: list[Column], then: list[Column]) -> dict[str, Column]:
-    """For each provider's name, the nearest one of the baseline. The release and the device may differ."""
+def _partners(new: Column, now: list[Column], then: list[Column]) -> list[Column]:
+    """The baseline's runs of a provider, the nearest first. The release and the device may differ."""
 
     def family(column: Column) -> str:
         return re.sub("@[^:]*", "", column.typed)
 
-    def likeness(pair: tuple[Column, Column]) -> tuple[bool, ...]:
-        new, old = pair
+    def likeness(old: Column) -> tuple[bool, ...]:
         return (
-            new.typed == old.typed,
             new.provider.device == old.provider.device,
             new.provider.versions == old.provider.versions,
             new.origins[0].seed == old.origins[0].seed,
             new.name == old.name,
         )
 
-    partners: dict[str, Column] = {}
-    for new, old in sorted(product(now, then), key=likeness, reverse=True):
-        # Two runs of one provider may share a baseline, but an added pinned release may not borrow one.
-        free = new.typed == old.typed or all(old is not partner for partner in partners.values())
-        if family(new) == family(old) and free:
-            partners.setdefault(new.name, old)
-    return partners
+    namesakes = [old for old in then if old.typed == new.typed]
+    # A pin that moved is compared. One that was added beside the others has no past of its own.
+    typed = {column.typed for column in now}
+    repinned = [old for old in then if family(old) == family(new) and old.typed not in typed]
+    return sorted(namesakes or repinned, key=likeness, reverse=True)
 
 
-def _note(old: Column | None, new: Column | None) -> str:
-    if old is None or new is None:
-        return "not in the baseline" if old is None else "only in the baseline"
+def _difference(old: Column, new: Column) -> str:
     before, after = (
         (column.typed, column.release, column.provider.device, f"seed {column.origins[0].seed}")
         for column in (old, new)

@@ -21,6 +21,7 @@ class Suspect:
     features: tuple[str, ...]
     failed: int
     judged: int
+    cases: int  # as bits
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Cell:
     state: State
     passed: int
     failed: int
-    new: int  # of the failures
+    new: int  # of the failures; for a suspect, only those that are put down to it
     unsupported: int
     partners: list[str]  # of a suspect that fails only together with another feature
 
@@ -67,19 +68,24 @@ def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, C
         for name in (result.definition or table.rows[row]).features:
             using[name] |= bit
     suspects, unexplained = _suspects(using, having["pass"], having["failed"])
+    blamed = _blame(suspects, having["new"])
     cells = {}
     for name in names:
         passed, failed, new, unsupported = (
             (using[name] & having[key]).bit_count() for key in ("pass", "failed", "new", "unsupported")
         )
         groups = [suspect.features for suspect in suspects if name in suspect.features]
+        # Refusing an invalid case does not show that a provider can compute a feature.
+        works = passed and (name == "rejection" or using[name] & having["pass"] & ~using["rejection"])
         state: State
         if groups:
-            state = "suspect"
+            state, new = "suspect", sum(blamed[group] for group in groups)
         elif failed:
-            state = "bystander" if passed and not using[name] & unexplained else "wrong"
+            state = "bystander" if works and not using[name] & unexplained else "wrong"
+        elif unsupported and not works:
+            state = "unsupported"
         else:
-            state = "right" if passed else "unsupported" if unsupported else "untested"
+            state = "right" if passed else "untested"
         partners = [] if (name,) in groups else [other for g in groups for other in g if other != name]
         cells[name] = Cell(state, passed, failed, new, unsupported, partners)
     return cells, suspects
@@ -104,6 +110,16 @@ def _suspects(using: dict[str, int], passed: int, failed: int) -> tuple[list[Sus
     while groups := {group: cases for group, cases in groups.items() if score(group) >= LEAST_SCORE}:
         best = max(groups, key=score)
         cases = groups[best]
-        suspects.append(Suspect(best, (cases & failed).bit_count(), (cases & (failed | passed)).bit_count()))
+        judged = cases & (failed | passed)
+        suspects.append(Suspect(best, (cases & failed).bit_count(), judged.bit_count(), cases))
         left &= ~cases
     return suspects, left
+
+
+def _blame(suspects: list[Suspect], new: int) -> dict[tuple[str, ...], int]:
+    """Gives each new failure to one suspect, so that a known fault does not look new beside another."""
+    blamed = {}
+    for suspect in sorted(suspects, key=lambda s: (s.cases & new).bit_count() / s.failed, reverse=True):
+        blamed[suspect.features] = (suspect.cases & new).bit_count()
+        new &= ~suspect.cases
+    return blamed

@@ -77,11 +77,21 @@ def read(path: Path) -> Run:
             "Upgrade gqa-harness."
         )
     try:
+        _name_providers(data)
         return Run.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise UserError(f"{path} is not a valid results file: {place}: {first['msg']}. {remedy}") from error
+
+
+def _name_providers(data: dict[str, Any]) -> None:
+    """Entries that hold only versions and a device stand in the order in which the results name them."""
+    providers, results = data.get("providers"), data.get("results")
+    if isinstance(providers, list) and isinstance(results, list):
+        names = dict.fromkeys(str(result.get("provider")) for result in results if isinstance(result, dict))
+        if len(names) == len(providers) and all(isinstance(p, dict) and "name" not in p for p in providers):
+            data["providers"] = [entry | {"name": name} for entry, name in zip(providers, names, strict=True)]
 
 
 def _unwritable(folder: Path, cause: str | None) -> UserError:

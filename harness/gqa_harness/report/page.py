@@ -1,6 +1,7 @@
 """The HTML page: one file that needs no network.
 
-The overview is rendered here. The script draws the matrix from a plain index, and a case from compressed details.
+The overview is rendered here. The script draws the matrix from a plain index, and a case from
+compressed details.
 """
 
 import base64

@@ -65,13 +65,13 @@ function resultView(cell, result) {
     known && element("p", { class: "banner" }, element("b", {}, known), result.known_reason, " ", webLink(result.known_link ?? "")),
     result.diagnosis && element("p", { class: "banner diagnosis" }, element("b", {}, "Diagnosis: "), result.diagnosis),
     result.message && element("pre", {}, result.message),
-    copyable("Repeat it", result.command),
     result.worst && [element("h3", {}, "Worst elements"), worstElements(result.worst)],
     result.maps && [
       element("h3", {}, "Error over bound"),
       element("p", { class: "legend" }, legend),
       element("div", { class: "maps" }, result.maps.map(heatMap)),
     ],
+    copyable("Repeat it", result.command),
   ];
 }
 
