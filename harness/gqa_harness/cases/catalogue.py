@@ -1,0 +1,146 @@
+"""Finding case files, and loading their cases."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from ..errors import UserError
+from . import document, expansion
+from .document import At, Lined, Mistake
+from .plan import Plan, plan
+from .schema import Case
+from .usage import features_of
+
+SUFFIXES = (".yaml", ".yml")
+_PACKAGE = Path(__file__).parents[1]
+# The wheel holds the catalogue inside the package, and a checkout holds it at its root.
+BUNDLED = _PACKAGE / "catalogue" if (_PACKAGE / "catalogue").is_dir() else _PACKAGE.parents[1] / "cases"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A case, where it came from, and what follows from it."""
+
+    case: Case
+    plan: Plan
+    path: Path
+    line: int
+
+    @classmethod
+    def of(cls, case: Case, path: Path = Path("case.yaml"), line: int = 1) -> "Entry":
+        """Raises ValueError if the case's settings contradict each other."""
+        return cls(case, plan(case), path, line)
+
+    @functools.cached_property
+    def features(self) -> frozenset[str]:
+        return features_of(self.case, self.plan)
+
+    def mistake(self, cause: str) -> UserError:
+        return Mistake(self.line, f"{self.case.id}: {cause}").in_file(self.path)
+
+
+def load(path: Path) -> list[Entry]:
+    try:
+        return list(_entries(document.read(path), path))
+    except Mistake as mistake:
+        raise mistake.in_file(path) from None
+
+
+def _entries(top: object, path: Path) -> Iterator[Entry]:
+    if top is None:
+        raise Mistake(1, "the file is empty; it needs a list under `cases`")
+    if not isinstance(top, Lined):
+        raise Mistake(1, "a case file is a mapping, with a list under `cases`")
+    keys = [*Case.model_fields, *expansion.KEYS]
+    _check_keys(top, ["cases", *keys])
+    if not isinstance(top.get("cases"), list) or not top["cases"]:
+        raise Mistake(top.lines.get("cases", 1), "`cases` must be a list of one case or more")
+    written: dict[str, int] = {}
+    expanded: set[str] = set()
+    for own in top["cases"]:
+        if not isinstance(own, Lined) or own.get("id") is None:
+            raise Mistake(getattr(own, "line", top.lines["cases"]), "each case is a mapping with an `id`")
+        _check_keys(own, keys)
+        if str(own["id"]) in written:
+            raise Mistake(
+                own.lines["id"], f"the id {own['id']!r} is repeated from line {written[str(own['id'])]}"
+            )
+        written[str(own["id"])] = own.line
+        merged = expansion.merge(top.without("cases"), own)
+        merged.line = own.line
+        for data in expansion.expand(merged):
+            case = document.validate(Case, data)
+            if case.id in expanded:
+                raise Mistake(own.line, f"the id {case.id!r} is repeated: two variants have the same label")
+            expanded.add(case.id)
+            if len(expanded) > expansion.MAX_CASES:
+                raise Mistake(own.line, f"the file passes the limit of {expansion.MAX_CASES:,} cases")
+            try:
+                yield Entry.of(case, path, own.line)
+            except At as error:
+                line, where = document.locate(data, error.path)
+                raise Mistake(line, f"{case.id}: {where}: {error}") from None
+
+
+def _check_keys(mapping: Lined, valid: list[str]) -> None:
+    for key in mapping:
+        if key not in valid:
+            raise Mistake(mapping.lines[key], f"unknown key {key!r}; {document.nearest(key, valid)}")
+
+
+def load_all(paths: Sequence[Path] = ()) -> list[Entry]:
+    """The cases in some files and folders; by default, the bundled catalogue."""
+    entries = []
+    for path in paths or [BUNDLED]:
+        files = (
+            sorted(file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES)
+            if path.is_dir()
+            else [path]
+        )
+        if not files:
+            raise UserError(f"{path} holds no case file")
+        entries += [entry for file in files for entry in load(file)]
+    return entries
+
+
+def select(what: str) -> list[Entry]:
+    """The cases that a user means by FILE, FILE::ID, or an ID of the bundled catalogue."""
+    file, separator, pattern = what.partition("::")
+    if not separator:
+        file, pattern = (
+            (what, "*") if what.lower().endswith(SUFFIXES) or Path(what[:255]).is_dir() else ("", what)
+        )
+    entries = load_all([Path(file)] if file else [])
+    if chosen := [entry for entry in entries if matches(pattern, entry.case.id)]:
+        return chosen
+    ids = dict.fromkeys(
+        entry.case.id if "[" in pattern else entry.case.id.partition("[")[0] for entry in entries
+    )
+    raise UserError(f"no case is called {pattern!r}; {document.nearest(pattern, ids)[:300]}")
+
+
+def matches(pattern: str, case_id: str) -> bool:
+    """`*` is the only wildcard, since ids hold brackets. An id as written covers all of its expansions."""
+    return _compiled(pattern).fullmatch(case_id) is not None
+
+
+@functools.cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, pattern.split("*"))) + r"(\[.*\])?")
+
+
+def dump(*cases: Case) -> str:
+    """A case file that holds the given cases."""
+    data = [case.model_dump(exclude_defaults=True) for case in cases]
+    return yaml.dump(
+        {"cases": data},
+        Dumper=yaml.CSafeDumper,
+        sort_keys=False,
+        default_flow_style=None,
+        allow_unicode=True,
+        width=110,
+    )

@@ -1,0 +1,311 @@
+"""One expanded case. The docstrings of the fields are the descriptions in the JSON Schema."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from .document import At, Closed, nearest, word
+from .features import TRAITS
+from .operators import GQA, OPERATORS, PAGED
+
+MAX_STEPS = 10_000
+
+Op = Literal["GroupQueryAttention", "PagedAttention"]
+Dtype = Literal["float32", "float16", "bfloat16"]
+CacheDtype = Literal["int8", "int4", "float8"]
+Mode = Literal["none", "growing", "static", "windowed"]
+Scales = Literal["per_tensor", "per_channel"]
+Source = Literal["feed", "initializer", "computed", "mask_sum", "mask_shape", "mask_max"]
+Design = Literal["coded", "thin", "dense", "positive"]
+Unused = Literal["poison", "nan", "infinity"]
+Dims = Literal["auto", "literal", "symbolic"]
+Unmapped = Literal["trailing", "evicted"]
+Level = Literal["required", "advisory"]
+MASK_SOURCES = {
+    "mask_sum": "seqlens_k",
+    "mask_shape": "total_sequence_length",
+    "mask_max": "total_sequence_length",
+}
+
+
+def one_of(words: Any, **aliases: str) -> BeforeValidator:
+    return word(*get_args(words), **aliases)
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _numbers(values: Any) -> Any:
+    try:
+        if values is None or np.asarray(values).dtype.kind in "iuf":
+            return values
+    except ValueError:
+        pass
+    raise ValueError("must be a number, or nested lists of numbers that form a full tensor")
+
+
+def _name(text: str) -> str:
+    if not text.strip() or not text.isprintable() or "::" in text or len(text) > 400:
+        raise ValueError("must be one line of at most 400 characters, without '::'")
+    return text
+
+
+def _tag(text: str) -> str:
+    # pytest acts on these markers, and a case must not be able to skip itself.
+    reserved = ("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings", "timeout")
+    if not text.replace("-", "_").isidentifier() or text.startswith("_") or text in reserved:
+        raise ValueError(
+            f"{text!r} cannot be a tag: use letters, digits, '-' and '_', and no marker of pytest's"
+        )
+    return text
+
+
+Listed = BeforeValidator(_as_list)
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+Size = Annotated[int, Field(gt=0, lt=2**31)]
+Counts = Annotated[tuple[Count, ...], Listed]
+
+
+class Heads(Closed):
+    query: Size = 4
+    """Query heads."""
+    kv: Size = 2
+    """Key and value heads."""
+    size: Size = 64
+    """Channels in a head."""
+    rotary: Size | None = None
+    """Channels that `do_rotary` rotates. By default, all from `rotary_offset` on."""
+
+
+class Cache(Closed):
+    mode: Annotated[Mode, one_of(Mode)] = "growing"
+    """How GroupQueryAttention's cache is kept."""
+    capacity: Size | None = None
+    """Rows of a static or windowed cache. By default a few more than are needed, or the window."""
+    shared: bool = False
+    """Past and present are one buffer."""
+    dtype: Annotated[CacheDtype, one_of(CacheDtype, fp8="float8", float8e4m3fn="float8")] | None = None
+    """Quantise the cache. Brings the attributes and the scale inputs."""
+    scales: Annotated[
+        tuple[Annotated[Scales, one_of(Scales)], ...], Listed, Field(min_length=1, max_length=2)
+    ] = ("per_tensor",)
+    """The kind of scale, or one for K and one for V."""
+    block_size: Size = 16
+    """Tokens in a block of PagedAttention's pool."""
+    blocks: Count | None = None
+    """Blocks in the pool. By default enough for every column of the table, and one more."""
+    columns: Size | None = None
+    """Width of the block table. By default one more than the longest sequence needs."""
+    prefix: Count = 0
+    """Leading blocks that all sequences share."""
+    unmapped: Annotated[tuple[Annotated[Unmapped, one_of(Unmapped)], ...], Listed] = ()
+    """Columns of the table that hold -1: `trailing` past a sequence's end, `evicted` left of the window."""
+
+
+class Input(Closed):
+    source: Annotated[Source, one_of(Source)] = "feed"
+    """How the tensor reaches the node. The mask_ forms derive a length from an attention mask, as exports do."""
+    shape: tuple[Count | None, ...] | None = None
+    """Another shape. A null keeps that dimension."""
+    values: Annotated[Any, AfterValidator(_numbers)] = None
+    """The whole tensor, as nested lists."""
+    fill: float | None = None
+    """One value for every element."""
+    std: float = 1
+    """A factor on the generated numbers."""
+    mean: float = 0
+    """A shift of the generated numbers."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.values is not None and self.fill is not None:
+            raise At("give `values` or `fill`, not both", "fill")
+        sizes = [size for size in self.shape or () if size is not None]
+        if self.values is not None and self.shape is not None and np.size(self.values) != np.prod(sizes):
+            raise At(f"{np.size(self.values)} values do not fill the shape {list(self.shape)}", "values")
+        return self
+
+
+class Step(Closed):
+    new: Annotated[Counts, Field(min_length=1)]
+    """New tokens of each batch entry."""
+    repeat: Size = 1
+    """How often the step is taken."""
+    undo: Counts | None = None
+    """Tokens that each entry takes back first, by lowering its length."""
+    rows: Count | None = None
+    """Query rows, padding included. By default the largest of `new`."""
+    total: Count | None = None
+    """`total_sequence_length`, with the bias and the scores sized to match. By default the least that is valid."""
+    append: bool = True
+    """False gives K and V a length of 0: the queries are the last `new` tokens of the past."""
+    inputs: dict[str, Input] = {}
+    """Overrides for this step alone."""
+
+
+class Graph(Closed):
+    packed_qkv: bool = False
+    """Q, K and V arrive in `query`."""
+    dims: Annotated[Dims, one_of(Dims)] = "auto"
+    """Declared dimensions. `auto` makes those symbolic that can change from step to step."""
+    omit: Annotated[tuple[str, ...], Listed] = ()
+    """Outputs that the node leaves out."""
+    producers: bool = False
+    """The caches are inner tensors, with nodes before and after the attention node."""
+    consumer: bool = False
+    """The output goes through a MatMul."""
+    capture: bool = False
+    """The first step is captured as a CUDA graph, and the others replay it."""
+
+
+class Data(Closed):
+    values: Annotated[Design, one_of(Design)] = "coded"
+    """The design of V. docs/numerics.md says what each one shows."""
+    unused: Annotated[Unused, one_of(Unused)] = "poison"
+    """What cache rows hold that were never written."""
+
+
+class Expect(Closed):
+    error: (
+        Literal[True]
+        | Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Listed, Field(min_length=1)]
+    )
+    """Text that the refusal must contain, or several texts of which one will do. `true` takes any clean refusal."""
+    optional: bool = False
+    """The contract allows the refusal, and also the reference's result."""
+
+
+class Case(Closed):
+    id: Annotated[str, AfterValidator(_name)]
+    """The name of the case in pytest, the report and known-failure files."""
+    why: str = ""
+    """What the case guards against."""
+    links: Annotated[tuple[str, ...], Listed] = ()
+    """Issues or pull requests."""
+    tags: Annotated[tuple[Annotated[str, AfterValidator(_tag)], ...], Listed] = ()
+    """pytest markers. `long` cases run only with `-m long`."""
+    level: Annotated[Level, one_of(Level)] = "required"
+    """`advisory` is for behaviour on which the contract is silent: it is reported and never fails a run."""
+    needs: Annotated[tuple[Annotated[str, word(*TRAITS)], ...], Listed] = ()
+    """Traits without which the case says nothing about a provider."""
+    op: Annotated[Op, one_of(Op)] = "GroupQueryAttention"
+    """The operator."""
+    dtype: Annotated[
+        Dtype, one_of(Dtype, fp32="float32", float="float32", fp16="float16", half="float16", bf16="bfloat16")
+    ] = "float16"
+    """The type of the activations."""
+    heads: Heads = Heads()
+    """The head layout."""
+    attributes: dict[str, Any] = {}
+    """The node's attributes, under ONNX's names. A null omits one that would be derived."""
+    cache: Cache = Cache()
+    """The KV cache."""
+    past: Counts | None = None
+    """Tokens that each batch entry has cached before the first step."""
+    steps: Annotated[tuple[Step, ...], Field(min_length=1)]
+    """Runs of the node. Each continues from the cache of the one before."""
+    cycles: Size = 1
+    """How often the whole list of steps is taken."""
+    inputs: dict[str, Input | None] = {}
+    """Inputs under ONNX's names. Naming an optional one turns it on, and a null omits one."""
+    graph: Graph = Graph()
+    """What surrounds the node."""
+    data: Data = Data()
+    """How the numbers are generated."""
+    expect: Expect | None = None
+    """The case breaks the contract, and must be refused."""
+
+    @property
+    def batch(self) -> int:
+        return len(self.steps[0].new)
+
+    @property
+    def window(self) -> int:
+        return max(int(self.attributes.get("local_window_size") or 0), 0)
+
+    @property
+    def latent(self) -> bool:
+        return self.attributes.get("kv_cache_layout") == "LATENT"
+
+    def names(self, name: str) -> bool:
+        """Whether the case turns an optional input on."""
+        return self.inputs.get(name) is not None or any(name in step.inputs for step in self.steps)
+
+    def node_attributes(self) -> dict[str, Any]:
+        """Those that the case implies and those that it gives. Defaults stay out, for old releases' sake."""
+        implied: dict[str, Any] = {"num_heads": self.heads.query, "kv_num_heads": self.heads.kv}
+        if self.cache.mode == "windowed":
+            implied["sliding_window_cache"] = 1
+        if self.cache.dtype:
+            for side, kind in zip("k" if self.latent else "kv", self.cache.scales * 2, strict=False):
+                implied[f"{side}_quant_type"] = kind.upper()
+                if self.op == PAGED and self.cache.dtype == "int4":
+                    implied[f"{side}_cache_dtype"] = "int4"
+            if self.op == GQA:
+                implied["kv_cache_bit_width"] = 4 if self.cache.dtype == "int4" else 8
+        types = OPERATORS[self.op].attributes
+        return {
+            name: types[name](value)
+            for name, value in (implied | self.attributes).items()
+            if value is not None
+        }
+
+    @model_validator(mode="after")
+    def _names_fit_the_operator(self) -> Self:
+        operator = OPERATORS[self.op]
+        for name, value in self.attributes.items():
+            if name not in operator.attributes:
+                raise At(
+                    f"{self.op} has no such attribute; {nearest(name, operator.attributes)}",
+                    "attributes",
+                    name,
+                )
+            kind = operator.attributes[name]
+            whole = isinstance(value, int | float) and abs(value) < 2**63 and value == int(value)
+            if not (
+                value is None
+                or (whole if kind is int else isinstance(value, kind) or (kind is float and whole))
+            ):
+                wanted = {int: "a whole number", float: "a number", str: "text"}[kind]
+                raise At(f"must be {wanted}, not {value!r}", "attributes", name)
+        places: list[tuple[tuple[str | int, ...], Any]] = [((), self.inputs)]
+        places += [(("steps", index), step.inputs) for index, step in enumerate(self.steps)]
+        for place, inputs in places:
+            for name, given in inputs.items():
+                if name not in operator.inputs:
+                    raise At(
+                        f"{self.op} has no such input; {nearest(name, operator.inputs)}",
+                        *place,
+                        "inputs",
+                        name,
+                    )
+                if given and MASK_SOURCES.get(given.source, name) != name:
+                    raise At(
+                        f"{given.source} is for {MASK_SOURCES[given.source]}",
+                        *place,
+                        "inputs",
+                        name,
+                        "source",
+                    )
+                if place and given.source != "feed":
+                    raise At("a source holds for the whole case, not for one step", *place, "inputs", name)
+        for name in self.graph.omit:
+            if name not in operator.outputs[1:]:
+                raise At(
+                    f"{name!r} is no optional output; {nearest(name, operator.outputs[1:])}", "graph", "omit"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        lists: list[tuple[tuple[int, ...] | None, tuple[str | int, ...]]] = [(self.past, ("past",))]
+        for index, step in enumerate(self.steps):
+            lists += [(step.new, ("steps", index, "new")), (step.undo, ("steps", index, "undo"))]
+        for counts, place in lists:
+            if counts is not None and len(counts) != self.batch:
+                raise At(f"the batch size is {len(counts)} here, but {self.batch} in the first step", *place)
+        if self.cycles * sum(step.repeat for step in self.steps) > MAX_STEPS:
+            raise At(f"the case passes the limit of {MAX_STEPS:,} steps", "steps")
+        return self

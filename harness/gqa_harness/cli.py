@@ -1,0 +1,45 @@
+"""The `gqa-harness` command."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from .errors import UserError
+
+# Listed here, so that a command pays only for its own imports.
+COMMANDS = {
+    "run": "run cases on providers; takes paths and every pytest option",
+    "report": "merge results into one report, and compare them with a baseline",
+    "doctor": "list which providers and references are ready",
+    "schema": "print the JSON Schema of case files",
+    "audit": "show which cases catch which seeded faults",
+    "bisect": "find the releases at which a case's verdict changes",
+    "fuzz": "search for failures beyond the catalogue, and shrink them",
+    "export": "write a case as a model, tensors and a script",
+    "import": "write cases from the attention nodes of a real model",
+}
+USAGE_ERROR, INTERRUPTED = 4, 2  # as in pytest
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="gqa-harness", description="Conformance tests for grouped-query attention."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    parsers = {
+        name: commands.add_parser(name, help=text, description=text) for name, text in COMMANDS.items()
+    }
+    name = words[0] if words and words[0] in COMMANDS else parser.parse_args(words).command
+    module = importlib.import_module(f"{__package__}.commands.{'import_model' if name == 'import' else name}")
+    try:
+        if name == "run":  # pytest reads the options
+            return int(module.main(words[1:]))
+        module.add_arguments(parsers[name])
+        return int(module.main(parser.parse_args(words)))
+    except UserError as error:
+        print(f"gqa-harness: {error}", file=sys.stderr)
+        return USAGE_ERROR
+    except KeyboardInterrupt:
+        return INTERRUPTED

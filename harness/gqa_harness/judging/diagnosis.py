@@ -1,0 +1,2 @@
+def diagnose(entry, call, outputs):
+    return ""

@@ -1,0 +1,55 @@
+"""A small ONNX graph, built node by node."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+from gqa_references.step import Array
+
+# Old enough for ONNX Runtime 1.17, and new enough for float8.
+IR_VERSION = 9
+OPSET = 19
+
+Dimension = int | str
+
+
+class GraphBuilder:
+    def __init__(self) -> None:
+        self.nodes: list[NodeProto] = []
+        self.inputs: list[ValueInfoProto] = []
+        self.outputs: list[ValueInfoProto] = []
+        self.initializers: list[TensorProto] = []
+        self.feeds: dict[str, Array] = {}
+
+    def feed(self, name: str, tensor: Array, dims: Sequence[Dimension]) -> str:
+        if name not in self.feeds:
+            self.feeds[name] = np.asarray(tensor)
+            self.inputs.append(_declared(name, tensor.dtype, dims))
+        return name
+
+    def constant(self, name: str, tensor: Array) -> str:
+        self.initializers.append(numpy_helper.from_array(tensor, name))
+        return name
+
+    def node(self, op: str, inputs: Sequence[str], output: str, **attributes: Any) -> str:
+        """A standard node, named after its output."""
+        self.nodes.append(helper.make_node(op, inputs, [output], name=f"make_{output}", **attributes))
+        return output
+
+    def output(self, name: str, dtype: np.dtype[Any], dims: Sequence[Dimension]) -> None:
+        self.outputs.append(_declared(name, dtype, dims))
+
+    def serialise(self) -> bytes:
+        graph = helper.make_graph(self.nodes, "case", self.inputs, self.outputs, self.initializers)
+        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)]
+        model = helper.make_model(
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="gqa-harness"
+        )
+        data: bytes = model.SerializeToString()
+        return data
+
+
+def _declared(name: str, dtype: np.dtype[Any], dims: Sequence[Dimension]) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), dims)

@@ -1,0 +1,169 @@
+"""Case files as pytest collectors, and each case on each provider as a pytest item."""
+
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..cases import catalogue
+from ..cases.catalogue import Entry
+from ..errors import UserError
+from ..judging.results import FAILING, CaseInfo, Result
+from .context import Context
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, entry: Entry, provider: str, context: Context, **rest: Any) -> None:
+        super().__init__(**rest)
+        self.entry, self.provider, self.context = entry, provider, context
+        self.originalname = entry.case.id.partition("[")[0]
+        self.result: Result | None = None
+        for tag in entry.case.tags:
+            self.add_marker(tag)
+
+    def runtest(self) -> None:
+        try:
+            result = self.result = self.context.run(self.entry, self.provider)
+        except UserError as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        if result.fails_run:
+            pytest.fail(describe(result), pytrace=False)
+        if result.verdict == "unsupported":
+            raise pytest.skip.Exception(f"unsupported: {result.message}", _use_item_location=True)
+        if result.verdict in FAILING:
+            why = f"known: {result.known_reason}" if result.known else f"advisory: {result.message}"
+            raise pytest.xfail.Exception(f"{result.verdict}, {why}", pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, self.entry.line - 1, self.name
+
+    def record(self) -> dict[str, str]:
+        """The result as plain data, which xdist can carry to the controller."""
+        assert self.result
+        entry, case = self.entry, self.entry.case
+        info = CaseInfo(
+            op=case.op,
+            why=case.why,
+            links=list(case.links),
+            file=self.context.shown(entry.path),
+            line=entry.line,
+            features=sorted(entry.features),
+            yaml=catalogue.dump(case.model_copy(update={"why": "", "links": ()})),
+        )
+        provider = self.context.start(self.provider).info
+        return {
+            "result": self.result.model_dump_json(),
+            "case": info.model_dump_json(),
+            "provider": provider.model_dump_json(),
+        }
+
+
+def describe(result: Result) -> str:
+    step = f" at step {result.step}" if result.step else ""
+    backend = f", backend {result.kernel}" if result.kernel else ""
+    ratio = (
+        f", {result.error_ratio:.3g} times the bound"
+        if result.verdict == "wrong" and result.error_ratio
+        else ""
+    )
+    head = "known failure is gone" if result.stale_known else result.verdict
+    lines = [f"{head}{step} on {result.provider}{backend}{ratio}", result.message, result.diagnosis]
+    return "\n".join(filter(None, [*lines, f"repeat: {result.command}"]))
+
+
+class CaseFile(pytest.File):
+    def __init__(self, *, collection: "Collection", **rest: Any) -> None:
+        super().__init__(**rest)
+        self.collection = collection
+
+    def collect(self) -> Iterator[CaseItem]:
+        context = self.collection.context
+        try:
+            entries = self.collection.load(self.path)
+        except UserError as error:
+            raise self.CollectError(str(error)) from None
+        patterns = context.options.case
+        for entry in entries:
+            case_id = entry.case.id
+            if not patterns or any(catalogue.matches(pattern, case_id) for pattern in patterns):
+                for provider in context.names:
+                    name = (
+                        f"{case_id[:-1]}-{provider}]" if case_id.endswith("]") else f"{case_id}[{provider}]"
+                    )
+                    yield CaseItem.from_parent(
+                        self, name=name, entry=entry, provider=provider, context=context
+                    )
+
+
+class Collection:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.entries: dict[str, Entry] = {}
+        self.files: set[Path] = set()
+        self.tags: set[str] = set()
+
+    def load(self, path: Path) -> list[Entry]:
+        entries = catalogue.load(path)
+        self.files.add(path)
+        for entry in entries:
+            first = self.entries.setdefault(entry.case.id, entry)
+            if first.path != path:
+                raise entry.mistake(f"the id is repeated from {first.path}:{first.line}")
+            for tag in set(entry.case.tags) - self.tags:
+                self.tags.add(tag)
+                self.context.config.addinivalue_line("markers", f"{tag}: a tag of gqa-harness cases")
+        return entries
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
+        known = {Path(file).resolve() for file in self.context.options.known_failures}
+        if file_path.suffix.lower() in catalogue.SUFFIXES and file_path.resolve() not in known:
+            return CaseFile.from_parent(parent, path=file_path, collection=self)
+        return None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        """The long tier runs only when it is asked for: by its marker, or by a case's id."""
+        if "long" in config.option.markexpr:
+            return
+        named = {*config.option.case, *(arg.partition("::")[2] for arg in config.args)}
+
+        def held_back(item: pytest.Item) -> bool:
+            return (
+                isinstance(item, CaseItem)
+                and "long" in item.entry.case.tags
+                and named.isdisjoint((item.name, item.originalname, item.entry.case.id))
+            )
+
+        config.hook.pytest_deselected(items=[item for item in items if held_back(item)])
+        items[:] = [item for item in items if not held_back(item)]
+
+    def unmatched(self) -> list[str]:
+        """The user's known failures that name no case. The harness's own tests check the shipped ones."""
+        notes = []
+        entries = list(self.entries.values())
+        for listing in self.context.own_known if entries else ():
+            failure = listing.failure
+            alone = [failure.model_copy(update={"cases": (pattern,)}) for pattern in failure.cases] or [
+                failure
+            ]
+            notes += [
+                f"{listing.path}:{listing.line}: the known failure {', '.join(part.cases or part.features)!r} "
+                "matches no case in the files of this run"
+                for part in alone
+                if not any(part.covers(entry) for entry in entries)
+            ]
+        return notes
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CaseItem) and call.when == "call":
+            record: dict[str, Any] = dict(item.record()) if item.result else {}
+            if self.files:  # once for each process
+                record["notes"], self.files = self.unmatched(), set()
+            report.gqa_harness = record  # type: ignore[attr-defined]
+            item.result = None
+        return report

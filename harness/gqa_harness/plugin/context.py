@@ -1,0 +1,112 @@
+"""What one pytest process holds for the whole run: its providers, and the case in hand."""
+
+import functools
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from gqa_references import EngineUnavailable, engines
+
+from .. import providers
+from ..cases.catalogue import BUNDLED, Entry
+from ..errors import UserError
+from ..judging import known
+from ..judging.results import ProviderInfo, Result
+from ..judging.runner import Trial
+from ..providers.base import Provider
+from .options import settings_of
+
+
+@contextmanager
+def usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except (UserError, EngineUnavailable) as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+@dataclass(frozen=True)
+class Started:
+    provider: Provider
+    info: ProviderInfo
+    known: list[known.Listing]
+
+
+class Context:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config, self.options = config, config.option
+        self.names: list[str] = list(dict.fromkeys(self.options.provider)) or ["ort-cpu"]
+        worker = getattr(config, "workerinput", {}).get("workerid", "gw0")
+        with usage_errors():
+            settings = settings_of(self.options, gpu=int("".join(filter(str.isdigit, worker)) or 0))
+            self._providers = {name: providers.create(name, settings) for name in self.names}
+        self._started: dict[str, Started] = {}
+        self._trial: Trial | None = None
+
+    @functools.cached_property
+    def own_known(self) -> list[known.Listing]:
+        files = [] if self.options.no_known_failures else self.options.known_failures
+        return [listing for file in files for listing in known.load(Path(file))]
+
+    def start(self, name: str) -> Started:
+        if name not in self._started:
+            provider = self._providers[name]
+            identity = provider.start()
+            listings = (
+                [] if self.options.no_known_failures else self.own_known + known.shipped(provider.family)
+            )
+            info = ProviderInfo(
+                name=name, versions=identity.versions, device=identity.device, details=identity.details
+            )
+            self._started[name] = Started(provider, info, known.applying(listings, name, identity.versions))
+        return self._started[name]
+
+    def start_all(self) -> list[Started]:
+        with usage_errors():
+            started = [self.start(name) for name in self.names]
+            if self.options.reference != "auto":
+                engines.resolve(self.options.reference)
+            return started
+
+    def run(self, entry: Entry, name: str) -> Result:
+        options, started = self.options, self.start(name)
+        if not self._trial or self._trial.entry is not entry:
+            self._trial = Trial(
+                entry, options.seed, options.reference, options.memory_limit, len(self.names) > 1
+            )
+        result = self._trial.run(started.provider)
+        known.mark(result, entry, started.known)
+        result.command = self._command(entry, name)
+        return result
+
+    def _command(self, entry: Entry, name: str) -> str:
+        words = [
+            "gqa-harness",
+            "run",
+            *([] if entry.path.is_relative_to(BUNDLED) else [self.shown(entry.path)]),
+        ]
+        words += [f"--case={entry.case.id}"] if entry.case.id.startswith("-") else ["--case", entry.case.id]
+        words += ["--provider", name]
+        words += [word for option in self.options.provider_option for word in ("--provider-option", option)]
+        for flag, value, default in (
+            ("--seed", self.options.seed, 0),
+            ("--reference", self.options.reference, "auto"),
+        ):
+            words += [flag, str(value)] if value != default else []
+        return shlex.join(words)
+
+    def shown(self, path: Path) -> str:
+        """A path as the user would type it."""
+        if path.is_relative_to(BUNDLED):
+            return f"cases/{path.relative_to(BUNDLED).as_posix()}"
+        here = self.config.invocation_params.dir
+        return os.fspath(path.relative_to(here) if path.is_relative_to(here) else path)
+
+    def close(self) -> None:
+        for provider in self._providers.values():
+            provider.close()

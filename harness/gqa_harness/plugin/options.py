@@ -1,0 +1,74 @@
+"""The command-line options that pytest and the other commands share."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+
+from ..errors import UserError
+from ..judging.oracle import REFERENCES
+from ..providers import Settings
+from ..tensors import MEMORY_LIMIT_GIB
+
+
+def _positive(text: str) -> float:
+    if not 0 < float(text) < 1e9:
+        raise argparse.ArgumentTypeError("must be positive")
+    return float(text)
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError("must be a whole number from 0")
+    return int(text)
+
+
+def add_trial_options(add: Callable[..., Any]) -> None:
+    add("--seed", type=_seed, default=0, help="seed of the inputs (default: 0)")
+    add(
+        "--reference",
+        choices=REFERENCES,
+        default="auto",
+        help="auto: NumPy, or CUDA or PyTorch for large cases",
+    )
+    add("--provider-option", action="append", default=[], metavar="KEY=VALUE", help="passed to the provider")
+    add("--step-timeout", type=_positive, default=120, metavar="SECONDS", help="for each step (default: 120)")
+    add("--memory-limit", type=_positive, default=MEMORY_LIMIT_GIB, metavar="GIB",
+        help=f"for the tensors of one step (default: {MEMORY_LIMIT_GIB:g})")  # fmt: skip
+
+
+def add_options(group: pytest.OptionGroup) -> None:
+    add = group.addoption
+    add(
+        "--provider",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="what to test; repeats (default: ort-cpu)",
+    )
+    add(
+        "--case",
+        action="append",
+        default=[],
+        metavar="ID",
+        help="only this case; * stands for any text; repeats",
+    )
+    add("--report-dir", default="reports/latest", metavar="DIR", help="default: reports/latest")
+    add(
+        "--known-failures",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="your own, beside the shipped ones",
+    )
+    add("--no-known-failures", action="store_true", help="ignore all known failures")
+    add_trial_options(add)
+
+
+def settings_of(options: argparse.Namespace, gpu: int = 0) -> Settings:
+    pairs = [text.partition("=") for text in options.provider_option]
+    for key, equals, _ in pairs:
+        if not key or not equals:
+            raise UserError(f"--provider-option takes KEY=VALUE, not {key!r}")
+    return Settings(timeout=options.step_timeout, options={key: value for key, _, value in pairs}, gpu=gpu)

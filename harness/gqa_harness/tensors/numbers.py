@@ -1,0 +1,70 @@
+"""Seeded numbers, designed so that faults show. docs/numerics.md gives the reasons."""
+
+import zlib
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from gqa_references import codes
+from gqa_references.step import Array
+
+from ..cases.schema import Design
+
+DTYPES: dict[str, np.dtype[Any]] = {
+    "float32": np.dtype(np.float32),
+    "float16": np.dtype(np.float16),
+    "bfloat16": np.dtype(ml_dtypes.bfloat16),
+    "int8": np.dtype(np.int8),
+    "int4": codes.INT4,
+    "float8": codes.FLOAT8,
+}
+POISON = 256  # far above any real value, and far enough below float16's limit to be summed
+
+
+def stream(seed: int, name: str, *place: int) -> np.random.Generator:
+    """Each tensor has a stream of its own, so that nothing else about a case or a run can change it."""
+    return np.random.default_rng([seed, zlib.crc32(name.encode()), *place])
+
+
+def normal(rng: np.random.Generator, *shape: int) -> Array:
+    return rng.standard_normal(shape, np.float32)
+
+
+def values(rng: np.random.Generator, design: Design, tokens: int, heads: int, size: int) -> Array:
+    """V for consecutive tokens of one sequence."""
+    if design == "dense":
+        return normal(rng, tokens, heads, size)
+    if design == "positive":
+        return 1 + rng.random((tokens, heads, size), np.float32)
+    # One channel for each key, so that a key's weight can be read off the output. The channels are dealt
+    # evenly, each round from another start. A thin V gives a key its channel in only one of the heads.
+    hands = (heads, size) if design == "coded" else (1, heads * size)
+    token = np.arange(tokens)[:, None]
+    starts = rng.integers(hands[1], size=(tokens // hands[1] + 1, hands[0]))
+    channel = (token + starts[token[:, 0] // hands[1]]) % hands[1]
+    coded = np.zeros((tokens, *hands), np.float32)
+    coded[token, np.arange(hands[0]), channel] = rng.uniform(1, 2, channel.shape) * rng.choice(
+        [-1, 1], channel.shape
+    )
+    return coded.reshape(tokens, heads, size)
+
+
+def poison(rng: np.random.Generator, *shape: int) -> Array:
+    return (POISON * rng.uniform(1, 2, shape) * rng.choice([-1, 1], shape)).astype(np.float32)
+
+
+def scale(rng: np.random.Generator, dtype: np.dtype[Any], reach: float, shape: tuple[int, ...]) -> Array:
+    """Scales whose largest code stands for about `reach`, so that a few numbers are clamped."""
+    spread = (0.95, 1.05) if shape == (1,) else (0.7, 1.6)
+    return (reach / codes.CODE_RANGE[dtype][1] * rng.uniform(*spread, shape)).astype(np.float32)
+
+
+def convert(numbers: Array, dtype: np.dtype[Any]) -> Array:
+    """Numbers that a case spells out, in an input's type. They must fit it."""
+    with np.errstate(all="ignore"):
+        converted = numbers.astype(dtype)
+    lost = converted != numbers if dtype.kind in "iu" else np.isfinite(numbers) & ~np.isfinite(converted)
+    if np.any(lost):
+        raise ValueError(f"{numbers[lost].flat[0]:g} does not fit the type {dtype}")
+    return converted
