@@ -19,6 +19,9 @@ NAMES = {
     "ort-cuda:efficient": "ort_cuda",
     "ort-cuda:math": "ort_cuda",
     "backend:MODULE": "backend",
+    "kernel:MODULE:FUNCTION": "kernels.provider",
+    "torch-sdpa": "kernels.provider",
+    "torch-flex": "kernels.provider",
 }
 
 

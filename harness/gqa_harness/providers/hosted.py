@@ -94,6 +94,8 @@ class Hosted:
         kernel = reply.get("kernel") or self.kernel(job, log)
         if "verdict" in reply:
             raise self._stopped(job, features, reply, kernel)
+        if reply.get("damaged"):
+            self.close()  # what writes where it must not may have spoilt the heap for later cases
         arrays = {name: tensor.array() for name, tensor in outputs.items()}
         return Ran(arrays, kernel, tuple(reply.get("damaged", ())))
 

@@ -75,6 +75,15 @@ def install(package: str, version: str) -> Path:
     return folder
 
 
+def published(package: str) -> list[str]:
+    """The releases that pip's index has for this Python, oldest first."""
+    pip = subprocess.run(_pip("index", "versions", package), capture_output=True, text=True, errors="replace")
+    listed = re.search(r"^Available versions: (.*)", pip.stdout, re.MULTILINE)
+    if not listed:
+        raise UserError(f"Cannot list the releases of {package}. pip said: {pip.stderr.strip()[-300:]}")
+    return [version for version in reversed(listed[1].strip().split(", ")) if VERSION.fullmatch(version)]
+
+
 def _pip(*arguments: str) -> list[str]:
     return [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input", *arguments]
 
@@ -96,6 +105,6 @@ def _pip_install(package: str, version: str, target: Path) -> None:
                 print(f"  {line.strip()}", file=sys.stderr, flush=True)
     if pip.returncode:
         raise UserError(
-            f"Cannot install {package} {version}. Check that pip is installed and reaches its index, and that "
+            f"Cannot install {package} {version}. Check that pip reaches its index, and that "
             f"the release has a wheel for this Python. pip said: {' '.join(lines[-3:])}"
         )

@@ -1,0 +1,1 @@
+"""Plain attention functions as providers. All but `provider` runs in the worker, in this environment."""

@@ -1,0 +1,99 @@
+from dataclasses import replace
+
+import ml_dtypes
+import numpy as np
+import pytest
+from handmade import decode, output_of, stop_of
+
+from gqa_harness import providers
+from gqa_harness.cases.features import FEATURES
+from gqa_harness.errors import UserError
+from gqa_harness.providers import messages, ort_cpu, ort_cuda
+from gqa_harness.providers.gaps import Gap
+from gqa_harness.providers.worker.buffers import GUARD, Buffer
+
+
+@pytest.fixture(scope="module")
+def cpu():
+    provider = providers.create("ort-cpu", providers.Settings())
+    yield provider
+    provider.close()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("shared", [False, True])
+def test_decode(cpu, dtype, shared):
+    job = decode(dtype, shared)
+    ran = cpu.run(job, frozenset(), True)
+    assert (ran.outputs["output"] == 2).all()
+    assert ran.outputs["present_value"][0, 0, :2, 0].tolist() == [1, 3]
+    assert not ran.damaged
+    assert not job.feeds["past_value"][0, 0, 1].any()
+
+
+def test_a_shared_buffer_keeps_its_spare_rows(cpu):
+    job = decode(shared=True)
+    job.feeds["past_value"][:, :, 3] = 7
+    assert (cpu.run(job, frozenset(), True).outputs["present_value"][:, :, 3] == 7).all()
+
+
+@pytest.mark.parametrize(
+    ("job", "verdict", "text"),
+    [
+        (decode(ml_dtypes.bfloat16), "unsupported", "no GroupQueryAttention kernel for bfloat16"),
+        (decode(from_the_future=1), "unsupported", "no attribute from_the_future"),
+        (replace(decode(), capture=True), "unsupported", "captures graphs"),
+        (replace(decode(), placed=("attention", "absent")), "unsupported", "absent"),
+        (decode(causal=2), "refused", "causal must be 0 or 1"),
+        (decode(lengths=[9]), "refused", "out of range"),
+        (decode(due_rows=5), "wrong", "another shape"),
+    ],
+)
+def test_verdicts(cpu, job, verdict, text):
+    stop = stop_of(cpu, job)
+    assert (stop.verdict, text in str(stop)) == (verdict, True)
+    assert output_of(cpu, decode()) == 2
+
+
+def test_a_gap_needs_its_features_message_and_release():
+    gap = Gap({"bias", "sink"}, "bias with sink", "<1.27")
+    both = frozenset({"bias", "sink", "gqa"})
+    assert gap.covers(both, "no bias with sink", "1.26.0")
+    assert not gap.covers(frozenset({"bias"}), "no bias with sink", "1.26.0")
+    assert not gap.covers(both, "bias is not supported", "1.26.0")
+    assert not gap.covers(both, "no bias with sink", "1.27.0")
+    assert not gap.covers(both, "no bias with sink", None)
+
+
+def test_gaps_name_real_features():
+    assert {name for gap in ort_cpu.GAPS + ort_cuda.GAPS for name in gap.features} <= FEATURES.keys()
+
+
+@pytest.mark.parametrize("offset", [GUARD - 1, GUARD + 8])
+def test_a_write_beside_a_buffer_shows(offset):
+    buffer = Buffer("float32", [2])
+    buffer.write(None)
+    contents, whole = buffer.read()
+    assert whole
+    assert np.isnan(contents.array()).all()
+    buffer.image[offset] = 0
+    assert not buffer.read()[1]
+
+
+def test_messages_lose_build_paths():
+    text = (
+        "\x1b[31m/src/onnxruntime/core/gqa.h:98 void onnxruntime::Check(const T&) [with T = float] it failed"
+    )
+    assert messages.tidy(text) == "gqa.h:98 it failed"
+
+
+@pytest.mark.parametrize(("name", "hint"), [("ort_cpu", "ort-cpu"), ("ort-cuda:flsh", "ort-cuda:flash")])
+def test_an_unknown_name_gets_the_nearest(provider, name, hint):
+    with pytest.raises(UserError, match=f"Did you mean {hint}\\?"):
+        provider(name)
+
+
+def test_cuda_without_a_gpu_says_what_to_install(provider, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with pytest.raises(UserError, match="onnxruntime-gpu"):
+        provider("ort-cuda").start()
