@@ -1,0 +1,47 @@
+// The pack's C interface. It includes no PyTorch header, which keeps the build short.
+#include "finish.cuh"
+
+#ifdef _WIN32
+#define EXPORT extern "C" __declspec(dllexport)
+#else
+#define EXPORT extern "C"
+#endif
+
+// What launch.py needs to know to divide the work and to allocate for it.
+struct Layout {
+  int64_t step_bytes, summary_bytes, shared_bytes, chunk, max_warps, max_size;
+};
+
+EXPORT void describe(Layout* layout) {
+  *layout = {sizeof(Step), sizeof(Summary), sizeof(Shared), CHUNK, MAX_WARPS, MAX_SIZE};
+}
+
+static unsigned blocks_for(int64_t items, int64_t per_block) { return (items + per_block - 1) / per_block; }
+
+static cudaError_t enqueue(const Step& step, int device, cudaStream_t stream) {
+  if (const cudaError_t error = cudaSetDevice(device)) return error;
+  if (step.new_keys) {
+    const dim3 grid(blocks_for(step.new_keys * step.kv_heads, 4), step.value.data ? 2 : 1);
+    append<<<grid, 4 * 32, 0, stream>>>(step);
+    if (const cudaError_t error = cudaGetLastError()) return error;
+  }
+  if (!step.tokens) return cudaSuccess;
+
+  const auto kernel = step.bounded ? attend<true> : attend<false>;
+  const int bytes = step.warps * step.warp_bytes;
+  if (const cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes))
+    return error;
+  const int64_t items = step.tiles * step.kv_heads * blocks_for(step.value_size, CHUNK) * step.splits;
+  kernel<<<blocks_for(items, step.warps), 32 * step.warps, bytes, stream>>>(step);
+  if (const cudaError_t error = cudaGetLastError()) return error;
+
+  // With many splits there are few rows, and each needs more threads.
+  finish<<<step.tokens * step.heads, step.splits > 1 ? 128 : 32, step.splits * sizeof(double), stream>>>(step);
+  return cudaGetLastError();
+}
+
+// Enqueues one step. Returns null, or what went wrong.
+EXPORT const char* launch(const Step* step, int device, cudaStream_t stream) {
+  const cudaError_t error = enqueue(*step, device, stream);
+  return error ? cudaGetErrorString(error) : nullptr;
+}

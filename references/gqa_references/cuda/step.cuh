@@ -1,0 +1,63 @@
+// What a launch is given. launch.py mirrors these structs field for field; step.py says what they mean.
+#pragma once
+#include <cstdint>
+
+enum Type : int64_t { F64, F32, F16, BF16, FP8, INT8, INT4 };
+
+// Up to four dimensions, the last of them contiguous. `data` is null if the tensor is absent.
+struct Tensor {
+  char* data;
+  Type type;
+  int64_t strides[3];  // in bytes
+
+  __device__ char* row(int64_t i, int64_t j = 0, int64_t k = 0) const {
+    return data + i * strides[0] + j * strides[1] + k * strides[2];
+  }
+};
+
+struct Pool {
+  Tensor cells;
+  const float* scale;
+};
+
+struct Norm {
+  const double* weight;
+  double epsilon;
+};
+
+struct Bounded {
+  double* due;
+  double* bound;
+};
+
+// The softmax of one query row over one split of its keys. The sums are relative to exp(top).
+struct Summary {
+  double top, total;
+  float moved, doubt;  // sums of weight * logit error, and of weight * value doubt
+  int visible, sequence;
+};
+
+struct Step {
+  Tensor query, key, value, bias;
+  Tensor cos, sin;  // one row for each token
+  Pool key_pool, value_pool;  // the same pool twice if the values are the keys' first channels
+  Norm query_norm, key_norm;
+  const double* sink;
+  const int64_t *starts, *lengths, *block_table, *slots;
+  int64_t tokens, new_keys, sequences, heads, kv_heads, size, value_size, block_rows, columns, longest;
+  int64_t causal, window, scores, rotary_pairs, rotary_offset, interleaved;
+  double scale, softcap, relative, tiny, spread, drift, reciprocal;
+
+  // How the work is divided
+  const int64_t* tile_starts;  // (sequences + 1,) the first row tile of each sequence
+  int64_t tiles, tile_rows, splits, warps, warp_bytes, bounded;
+
+  Bounded output, new_key, new_value, score;
+
+  // Scratch
+  Bounded partial;     // (splits, tokens, heads, value_size); the output itself if there is one split
+  Summary* summaries;  // (splits, tokens, heads)
+  double* squares;     // (sequences, kv_heads, value_size): the sum of the squares of the cached values
+  int* writers;        // for each slot, 1 + the new token that it holds, or 0; null if nothing is in doubt
+  float2* doubts;      // (new_keys, kv_heads): of the key, and of the value
+};

@@ -1,0 +1,33 @@
+"""The engine that runs the CUDA kernel pack."""
+
+from collections.abc import Sequence
+
+import torch
+
+from ..cuda.launch import Launch, Pack
+from ..step import Outcome, Step
+from . import EngineUnavailable
+
+
+class CudaEngine:
+    def __init__(self, shared_memory: int | None = None, flags: Sequence[str] = ()) -> None:
+        """Build or load the pack for the current GPU.
+
+        To stand in for another GPU, give its bytes of `shared_memory` for a block, or `flags` for nvcc.
+        """
+        if torch.version.cuda is None:
+            raise EngineUnavailable(
+                "the cuda reference needs an NVIDIA GPU and a CUDA build of PyTorch, and this build has no "
+                "CUDA: install one, or use the numpy or torch reference"
+            )
+        if not torch.cuda.is_available() or torch.cuda.get_device_capability() < (7, 5):
+            raise EngineUnavailable(
+                "the cuda reference needs an NVIDIA GPU of compute capability 7.5 or later, and PyTorch sees "
+                "none: check nvidia-smi and CUDA_VISIBLE_DEVICES, or use the numpy or torch reference"
+            )
+        self.pack = Pack(shared_memory, flags)
+
+    def run(self, step: Step) -> Outcome:
+        launch = Launch(self.pack, step)
+        launch.run()
+        return launch.collect()
