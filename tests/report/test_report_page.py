@@ -233,8 +233,8 @@ def test_20000_results_stay_under_10_mb_and_every_case_can_be_reached(show, tmp_
     cases = {f"case-{n}": CaseInfo(yaml=rng.randbytes(200).hex()) for n in range(2000)}
     page = show(run_of(*(one(case, provider) for case in cases for provider in "abcdefghij"), cases=cases))
     assert (tmp_path / "index.html").stat().st_size < 10e6
-    expect(page.locator(NAMES)).to_have_count(100)
+    expect(page.locator(NAMES)).to_have_count(50)
     page.locator("#cases .scroll").evaluate("box => box.scrollTop = box.scrollHeight")
-    expect(page.locator(NAMES)).to_have_count(200)
+    expect(page.locator(NAMES)).to_have_count(100)
     page.get_by_label("Search").fill("case-1999")
     expect(page.locator(NAMES)).to_have_text(["case-1999"])

@@ -16,7 +16,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gqa_harness.cases.features import FEATURES
-from gqa_harness.judging.results import HeatMap, Result, Run
+from gqa_harness.judging.results import Element, HeatMap, Result, Run
 from gqa_harness.report.baseline import KINDS, Comparison, describe
 from gqa_harness.report.features import by_feature
 from gqa_harness.report.table import Column, Table, headline, outcome, plural, tabulate
@@ -112,7 +112,7 @@ def _result(result: Result | None, before: str | None) -> dict[str, Any]:
     if result.error_ratio is not None:
         fields["ratio"] = _ratio(result.error_ratio)
     if result.worst:
-        fields["worst"] = [[e.where, f"{e.seen:.8g}", f"{e.due:.8g}", f"{e.bound:.3g}"] for e in result.worst]
+        fields["worst"] = [_element(element) for element in result.worst]
     if result.heat_maps:
         fields["maps"] = [_heat_map(heat_map) for heat_map in result.heat_maps]
     return fields
@@ -122,6 +122,12 @@ def _ratio(ratio: float) -> str:
     """Three digits, or more where three would round a ratio to the limit."""
     text = f"{ratio:.3g}"
     return f"{ratio:.9g}" if text == "1" else text
+
+
+def _element(element: Element) -> list[str]:
+    """Four digits where they show the error, and otherwise all those of a float32."""
+    digits = 9 if math.isclose(element.seen, element.due, rel_tol=0.05) else 4
+    return [element.where, f"{element.seen:.{digits}g}", f"{element.due:.{digits}g}", f"{element.bound:.3g}"]
 
 
 def _heat_map(heat_map: HeatMap) -> dict[str, Any]:

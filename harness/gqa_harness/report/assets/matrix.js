@@ -1,6 +1,6 @@
 // The matrix of cases by providers, its filters, and the URL that holds them.
 
-const PAGE_ROWS = 100;
+const PAGE_ROWS = 50;
 const form = $("#filters");
 const dialog = $("#case");
 const body = $("#matrix tbody");
