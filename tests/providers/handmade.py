@@ -1,9 +1,14 @@
-"""Small jobs made by hand, so that these tests do not depend on the case format."""
+"""Small jobs made by hand, and short ways to run them."""
+
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx import helper
 
+from gqa_harness.cases import catalogue
+from gqa_harness.judging.runner import Trial
 from gqa_harness.models.job import Job, Output
 from gqa_harness.providers.base import Stopped
 
@@ -45,3 +50,17 @@ def stop_of(provider, job, *features):
 
 def output_of(provider, job, first=True):
     return float(provider.run(job, frozenset(), first).outputs["output"].ravel()[0])
+
+
+def results(provider, cases):
+    """Those of a case file's text."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "cases.yaml")
+        path.write_text(cases)
+        entries = catalogue.load(path)
+    provider.start()
+    return [Trial(entry, diagnose=False).run(provider) for entry in entries]
+
+
+def verdicts(provider, cases):
+    return [result.verdict for result in results(provider, cases)]

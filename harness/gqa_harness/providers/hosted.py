@@ -31,6 +31,7 @@ class Hosted:
     gaps: tuple[Gap, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
     package: str | None = None  # what NAME@X installs; None if the provider has no releases
+    oldest: str = "0"  # where `bisect` begins unless it is told otherwise
     pinned_kernel: str | None = None
     captures: bool = False  # whether it can capture CUDA graphs
 

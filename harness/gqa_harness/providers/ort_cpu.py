@@ -21,4 +21,5 @@ def create(choice: Choice) -> Hosted:
         traits=TRAITS,
         gaps=GAPS,
         package="onnxruntime",
+        oldest="1.20",
     )

@@ -30,7 +30,7 @@ class Operator(NumpyEngine):
     def describe(self) -> dict[str, Any]:
         declared = self.kernel.features
         own = ALWAYS | declared | {name for name, needs in IMPLIED.items() if needs in declared}
-        refused = {"rejection", "output_qk", "neighbours", "graph_capture", "smooth_softmax"}
+        refused = {"rejection", "output_qk", "graph_capture", "smooth_softmax"}
         refused |= ARGUMENTS.keys() - {"batch", "paged", "unmapped_blocks"}
         details = {
             "declared": ", ".join(name for name in FEATURES if name in declared),

@@ -15,7 +15,6 @@ SHIPPED = {"torch-sdpa": f"{__package__}.sdpa:sdpa", "torch-flex": f"{__package_
 BEYOND_A_KERNEL = {
     "rejection": "the operator's input checks are no part of a kernel",
     "output_qk": "a kernel returns no logits or weights",
-    "neighbours": "a kernel has no graph around it",
 }
 
 

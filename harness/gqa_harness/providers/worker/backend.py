@@ -42,8 +42,8 @@ class Backend:
         except NotImplementedError as error:
             raise Stop("unsupported", str(error) or "not implemented") from None
         except Exception as error:
-            if "[ONNXRuntimeError]" in str(error) and "onnxruntime" in sys.modules:
-                raise ort_refusals.explain(request, str(error), only_cpu()) from None
+            if "onnxruntime" in sys.modules and passes_on_load_error(request, str(error)):
+                raise ort_refusals.explain(request, str(error), on_cpu=True) from None
             raise Stop("refused", f"{type(error).__name__}: {error}") from None
 
     def run(self, request: Request) -> Reply:
@@ -70,10 +70,18 @@ class Backend:
         return Reply(outputs, damaged)
 
 
-def only_cpu() -> bool:
-    """Whether the ONNX Runtime that a backend wraps can have used nothing but its CPU provider."""
-    providers = set(sys.modules["onnxruntime"].get_available_providers())
-    return providers <= {"CPUExecutionProvider", "AzureExecutionProvider"}
+def passes_on_load_error(request: Request, message: str) -> bool:
+    """Whether this is just what ONNX Runtime's CPU provider says when it cannot load the model."""
+    if "[ONNXRuntimeError]" not in message:
+        return False
+    onnxruntime = sys.modules["onnxruntime"]
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    try:
+        onnxruntime.InferenceSession(request.model, options, ["CPUExecutionProvider"], enable_fallback=0)
+    except Exception as error:
+        return str(error).strip() in message
+    return False
 
 
 def named_outputs(request: Request, results: Any) -> dict[str, Tensor]:
