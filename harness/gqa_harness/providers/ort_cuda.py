@@ -67,6 +67,7 @@ def create(choice: Choice) -> Hosted:
         gaps=GAPS,
         environment=environment,
         package="onnxruntime-gpu",
+        oldest="1.20",
         pinned_kernel=pinned,
         captures=True,
     )
