@@ -54,6 +54,9 @@ def plan(case: Case) -> Plan:
         if case.graph.capture:  # a replay keeps the total of the step that was captured
             total = capacity if mode == "static" else longest
         total = total if step.total is None else step.total
+        source = getattr(case.inputs.get("total_sequence_length"), "source", None)
+        if source == "mask_max" and total != max(after) and not case.graph.capture:
+            raise At(f"mask_max gives {max(after)}, where the step needs {total}", "inputs")
         held = max(held, total)
         steps.append(Lengths(step, before, after, rows, total))
     return Plan(past, tuple(steps), capacity, 0)

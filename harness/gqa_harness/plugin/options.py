@@ -12,7 +12,7 @@ from ..providers import Settings
 from ..tensors import MEMORY_LIMIT_GIB
 
 
-def _positive(text: str) -> float:
+def positive(text: str) -> float:
     if not 0 < float(text) < 1e9:
         raise argparse.ArgumentTypeError("must be positive")
     return float(text)
@@ -33,8 +33,8 @@ def add_trial_options(add: Callable[..., Any]) -> None:
         help="auto: NumPy, or CUDA or PyTorch for large cases",
     )
     add("--provider-option", action="append", default=[], metavar="KEY=VALUE", help="passed to the provider")
-    add("--step-timeout", type=_positive, default=120, metavar="SECONDS", help="for each step (default: 120)")
-    add("--memory-limit", type=_positive, default=MEMORY_LIMIT_GIB, metavar="GIB",
+    add("--step-timeout", type=positive, default=120, metavar="SECONDS", help="for each step (default: 120)")
+    add("--memory-limit", type=positive, default=MEMORY_LIMIT_GIB, metavar="GIB",
         help=f"for the tensors of one step (default: {MEMORY_LIMIT_GIB:g})")  # fmt: skip
 
 

@@ -1,0 +1,115 @@
+"""Search valid cases beyond the catalogue, and shrink each distinct failure to a minimal case.
+
+Exits with 1 if the search finds a failure that is not known.
+"""
+
+import argparse
+import contextlib
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from gqa_references import EngineUnavailable
+
+from .. import providers
+from ..cases import catalogue
+from ..errors import UserError
+from ..fuzzing.findings import Finding
+from ..fuzzing.search import Search
+from ..fuzzing.shrink import Bench, shrink
+from ..judging import known
+from ..plugin.options import add_trial_options, positive, settings_of
+
+PROGRESS_SECONDS = 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+
+    def add_shared(flag: str, **rest: Any) -> None:
+        seed = {"help": "seed of the search, or of the inputs of CASE (default: 0)"}
+        add(flag, **rest | (seed if flag == "--seed" else {}))
+
+    add(
+        "case",
+        nargs="?",
+        metavar="CASE",
+        help="shrink this failing case, with no search: ID, FILE or FILE::ID",
+    )
+    add("--provider", default="ort-cpu", metavar="NAME", help="default: ort-cpu")
+    add("--seconds", type=positive, default=60, metavar="N", help="how long to search (default: 60)")
+    add("--shrink-seconds", type=positive, default=60, metavar="N", help="for each failure (default: 60)")
+    add("-o", "--output", type=Path, default=Path("fuzzed"), metavar="DIR", help="default: fuzzed")
+    add("--known-failures", action="append", default=[], type=Path, metavar="FILE", help="your own; repeats")
+    add("--no-known-failures", action="store_true", help="report known failures too")
+    add_trial_options(add_shared)
+
+
+def main(args: argparse.Namespace) -> int:
+    entries = catalogue.select(args.case) if args.case else []
+    try:
+        args.output.mkdir(parents=True, exist_ok=True)
+        with contextlib.closing(providers.create(args.provider, settings_of(args))) as provider:
+            versions = provider.start().versions
+            bench = Bench(provider, [], args.reference, args.memory_limit)
+            if entries:
+                return _shrink(bench, entries, args)
+            if not args.no_known_failures:
+                listings = [listing for path in args.known_failures for listing in known.load(path)]
+                bench.listings = known.applying(
+                    listings + known.shipped(provider.family), provider.name, versions
+                )
+            return _search(bench, args)
+    except OSError as error:
+        raise UserError(f"cannot write to {args.output}: {error.strerror}") from None
+    except EngineUnavailable as error:
+        raise UserError(str(error)) from None
+
+
+def _show(finding: Finding, folder: Path) -> None:
+    print(f"{finding.write(folder)}\n  {finding.summary()}", flush=True)
+
+
+def _shrink(bench: Bench, entries: list[catalogue.Entry], args: argparse.Namespace) -> int:
+    findings: list[Finding] = []
+    for entry in entries:
+        attempt = bench.attempt(entry, args.seed)
+        if attempt.failed:
+            print(f"shrinking {entry.case.id}", file=sys.stderr)
+            finding = Finding.of(bench, *shrink(bench, attempt, time.monotonic() + args.shrink_seconds))
+            if not any(old.resembles(finding.attempt) for old in findings):
+                findings.append(finding)
+                _show(finding, args.output)
+    if not findings:
+        raise UserError(
+            f"{args.case} does not fail on {args.provider} with seed {args.seed}: nothing to shrink"
+        )
+    return 0
+
+
+def _search(bench: Bench, args: argparse.Namespace) -> int:
+    search, found = Search(bench, args.seed, args.shrink_seconds), 0
+    began = shown = time.monotonic()
+
+    def progress() -> str:
+        counts = ", ".join(
+            f"{search.counts[kind]:,} {kind}" for kind in ("passed", "unsupported", "known", "failed")
+        )
+        return (
+            f"{time.monotonic() - began:.0f} of {args.seconds:g} s: {counts} ({found} distinct); "
+            f"the nearest pass used {search.nearest:.2f} of its bound"
+        )
+
+    print(f"searching on {args.provider} with seed {args.seed}", file=sys.stderr)
+    for finding in search.run(args.seconds):
+        if finding:
+            found += 1
+            _show(finding, args.output)
+        if time.monotonic() - shown >= PROGRESS_SECONDS:
+            shown = time.monotonic()
+            print(progress(), file=sys.stderr)
+    print(progress())
+    if not any(search.counts[kind] for kind in ("passed", "known", "failed")):
+        raise UserError(f"{args.provider} ran none of the cases, so the search says nothing")
+    return 1 if found else 0

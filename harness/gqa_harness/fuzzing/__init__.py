@@ -1,0 +1,1 @@
+"""Searching valid cases for failures, and shrinking those that fail."""

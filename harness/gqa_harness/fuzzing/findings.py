@@ -1,0 +1,59 @@
+"""A shrunk failure, and the case file that records it."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..cases import catalogue
+from ..cases.catalogue import Entry
+from .shrink import DEFAULT_SEED, Attempt, Bench
+
+# Every case has some of these, so they say little about a fault.
+PLAIN = frozenset({"gqa", "paged", "float16", "prompt", "chunk", "decode", "growing_cache"})
+
+
+@dataclass
+class Finding:
+    attempt: Attempt
+    repeats: bool  # it failed again when it was run once more
+    minimal: bool  # shrinking ended before its time ran out
+    hits: int = 1
+
+    @classmethod
+    def of(cls, bench: Bench, shrunk: Attempt, minimal: bool) -> "Finding":
+        """Names the case by its content, so that the same fault gets the same id in every search."""
+        bare = shrunk.entry.case.model_copy(update={"id": "fuzz", "why": "", "links": (), "tags": ()})
+        digest = hashlib.sha256(catalogue.dump(bare).encode()).hexdigest()[:6]
+        words = ["fuzz", *sorted(shrunk.entry.features - PLAIN)[:4], digest]
+        case = bare.model_copy(update={"id": "-".join(words).replace("_", "-")})
+        again = bench.attempt(Entry.of(case), shrunk.seed, diagnose=True)
+        if repeats := again.symptom == shrunk.symptom:
+            return cls(again, repeats, minimal)
+        return cls(Attempt(again.entry, shrunk.seed, shrunk.result, shrunk.rule), repeats, minimal)
+
+    @property
+    def causes(self) -> frozenset[str]:
+        """The features that shrinking could not take away."""
+        return self.attempt.entry.features - PLAIN
+
+    def resembles(self, failure: Attempt) -> bool:
+        return failure.symptom == self.attempt.symptom and self.causes <= failure.entry.features
+
+    def summary(self) -> str:
+        result, seed = self.attempt.result, self.attempt.seed
+        backend = f", backend {result.kernel}" if result.kernel else ""
+        notes = [
+            f"{result.verdict} on {result.provider}{backend}: {'; '.join(result.message.splitlines()[:2])}",
+            result.diagnosis,
+            "" if seed == DEFAULT_SEED else f"Fails only with --seed {seed}",
+            "" if self.repeats else "Does not fail every time",
+            "" if self.minimal else "Shrinking ran out of time",
+        ]
+        return re.sub(r"\s+", " ", " ".join(f"{note.rstrip('.')}." for note in notes if note))
+
+    def write(self, folder: Path) -> Path:
+        case = self.attempt.entry.case
+        path = folder / f"{case.id}.yaml"
+        path.write_text(catalogue.dump(case.model_copy(update={"why": self.summary()})), encoding="utf-8")
+        return path

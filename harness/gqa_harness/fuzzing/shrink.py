@@ -1,0 +1,112 @@
+"""From a failing case to the simplest one that fails in the same way."""
+
+import re
+import time
+from dataclasses import dataclass, field
+
+from ..cases.catalogue import Entry
+from ..cases.schema import Case
+from ..errors import UserError
+from ..judging import known
+from ..judging.results import FAILING, Result
+from ..judging.runner import Stage, Trial
+from ..providers.base import Provider
+from ..tensors import MEMORY_LIMIT_GIB
+from ..tensors.base import Caches
+from .moves import simpler
+
+DEFAULT_SEED = 0
+
+
+@dataclass(frozen=True)
+class Attempt:
+    entry: Entry
+    seed: int
+    result: Result
+    rule: str  # what the last step broke, in a case that expects a refusal
+
+    @property
+    def failed(self) -> bool:
+        return self.result.verdict in FAILING and not self.result.known
+
+    @property
+    def symptom(self) -> tuple[str, ...]:
+        """What stays the same while a failure shrinks."""
+        message = self.result.message.partition("\n")[0].partition(". Its last output")[0]
+        if self.result.worst:
+            message = message.partition(":")[0]  # the tensor
+        return self.entry.case.op, self.result.verdict, _gist(message), _gist(self.rule)
+
+
+def _gist(text: str) -> str:
+    return re.sub(r"-?(0x[0-9a-f]+|\d[\d,. ]*)", "#", text)
+
+
+class _Watched(Trial):
+    rule = ""
+
+    def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
+        stage = super().stage(index, caches, traits)
+        self.rule = stage.invalid
+        return stage
+
+
+@dataclass
+class Bench:
+    """A started provider, and how cases are judged on it."""
+
+    provider: Provider
+    listings: list[known.Listing] = field(default_factory=list)
+    reference: str = "auto"
+    memory_limit: float = MEMORY_LIMIT_GIB
+
+    def attempt(self, entry: Entry, seed: int = DEFAULT_SEED, diagnose: bool = False) -> Attempt:
+        """Raises UserError if the case itself is at fault."""
+        trial = _Watched(entry, seed, self.reference, self.memory_limit, diagnose=diagnose)
+        result = trial.run(self.provider)
+        if result.verdict in FAILING:
+            known.mark(result, entry, self.listings)
+            by_words = any(each.failure.message and each.failure.covers(entry) for each in self.listings)
+            if by_words and result.worst and not (result.known or diagnose):
+                return self.attempt(entry, seed, diagnose=True)  # the words may be those of a diagnosis
+        return Attempt(entry, seed, result, trial.rule)
+
+
+def shrink(bench: Bench, failure: Attempt, deadline: float) -> tuple[Attempt, bool]:
+    """The simplest failure found, and whether that was before the deadline on the monotonic clock."""
+    if failure.rule == "the case expects a refusal":
+        raise UserError(
+            f"{failure.entry.case.id} cannot be shrunk: the reference does not know which rule it breaks, "
+            "so a simpler case might break none"
+        )
+    best = _at_default_seed(bench, failure)
+    tried = {best.entry.case.model_dump_json()}
+    # After a success the round goes on from the same move, as those before it have just failed.
+    position, improved = 0, False
+    while time.monotonic() < deadline:
+        for index, data in enumerate(simpler(best.entry)):
+            if index < position or time.monotonic() >= deadline:
+                continue
+            try:
+                entry = Entry.of(Case.model_validate(data))
+                if (key := entry.case.model_dump_json()) in tried:
+                    continue
+                tried.add(key)
+                attempt = bench.attempt(entry, best.seed)
+            except (ValueError, UserError):  # no valid case
+                continue
+            if attempt.failed and attempt.symptom == best.symptom:
+                best, position, improved = attempt, max(index - 2, 0), True
+                break
+        else:
+            if not improved:
+                break
+            position, improved = 0, False
+    return _at_default_seed(bench, best), time.monotonic() < deadline
+
+
+def _at_default_seed(bench: Bench, failure: Attempt) -> Attempt:
+    if failure.seed == DEFAULT_SEED:
+        return failure
+    attempt = bench.attempt(failure.entry)
+    return attempt if attempt.failed and attempt.symptom == failure.symptom else failure
