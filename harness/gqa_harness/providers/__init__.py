@@ -21,6 +21,7 @@ NAMES = {
     "ort-webgpu": "ort_webgpu",
     "ort-openvino": "ort_openvino",
     "openvino": "openvino",
+    "openvino:static": "openvino",
     "ort-web:wasm": "ort_web",
     "ort-web:jsep": "ort_web",
     "ort:NAME": "ort_named",

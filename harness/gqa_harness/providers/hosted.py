@@ -50,7 +50,8 @@ class Hosted:
         home = self._home = self._home or locate(self.package, self.choice.release)
         settings = self.choice.settings
         config = {"options": settings.options, "gpu": settings.gpu, **self.config}
-        environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, **self.environment}
+        defaults = {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+        environment = {**defaults, **os.environ, **self.environment}
         try:
             self._process = Process(home.python, environment)
             request = {"runtime": self.runtime, "path": home.path, "config": config}

@@ -1,0 +1,41 @@
+"""`openvino` and `openvino:static`: OpenVINO's own ONNX reader and runtime, without ONNX Runtime."""
+
+from dataclasses import replace
+
+import onnx
+
+from ..models.job import Job
+from .base import Ran, Stopped
+from .choice import Choice
+from .gaps import Gap
+from .hosted import Hosted
+
+TRAITS = frozenset({"own_wording"})
+GAPS = (Gap({"paged"}, "No conversion rule found for operations: com.microsoft.PagedAttention"),)
+
+
+class Static(Hosted):
+    """Fixes every dimension at each step. Only then does OpenVINO keep a cache at its capacity."""
+
+    def run(self, job: Job, features: frozenset[str], first: bool) -> Ran:
+        if "growing_cache" in features or "symbolic_dims" in features:
+            raise Stopped("unsupported", "the case needs dimensions that are not fixed")
+        model = onnx.load_model_from_string(job.model)
+        for declared in model.graph.input:
+            for dim, size in zip(
+                declared.type.tensor_type.shape.dim, job.feeds[declared.name].shape, strict=True
+            ):
+                dim.dim_value = size
+        return super().run(replace(job, model=model.SerializeToString()), features, first)
+
+
+def create(choice: Choice) -> Hosted:
+    return (Static if choice.variant == "static" else Hosted)(
+        choice,
+        family="openvino",
+        runtime="openvino",
+        remedy="Install it with: pip install openvino",
+        traits=TRAITS,
+        gaps=GAPS,
+        package="openvino",
+    )

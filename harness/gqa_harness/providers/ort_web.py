@@ -1,0 +1,59 @@
+"""`ort-web:wasm` and `ort-web:jsep`: onnxruntime-web on the CPU in Node, and on WebGPU in Chromium."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from . import ort_cpu
+from .choice import Choice
+from .gaps import Gap
+from .hosted import Hosted
+
+INSTALL = "npm install onnxruntime-web, in the current folder or with NODE_PATH naming its node_modules"
+REMEDIES = {
+    "wasm": f"It needs Node.js, and: {INSTALL}.",
+    "jsep": f"It needs Chromium or Chrome, pip install playwright, and: {INSTALL}.",
+}
+TRAITS = {"wasm": ort_cpu.TRAITS, "jsep": frozenset({"own_wording"})}
+COMMON = (
+    Gap({"query_seqlens"}, r"has input size 17 not in range \[min=7, max=16\]"),
+    # With no kernel for the node, the runtime casts its inputs to float32, which the schema forbids.
+    Gap({"paged"}, r"InsertedPrecisionFreeCast_\w+\) of operator \(PagedAttention\)"),
+)
+GAPS = {
+    "wasm": COMMON + ort_cpu.GAPS,
+    "jsep": (
+        *COMMON,
+        Gap({"softcap"}, "Softcap is not supported"),
+        Gap({"smooth_softmax"}, "Smooth softmax is not supported"),
+        Gap({"interleaved_rotary"}, "Rotary interleaved is not supported"),
+        Gap({"bidirectional"}, "causal=0 is not implemented"),
+        Gap({"windowed_cache"}, "sliding_window_cache=1 is not implemented"),
+        Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported"),
+        Gap({"empty_kv"}, "has zero-sized tensor.* This is not supported"),
+        Gap({"int8_cache"}, "Unknown data type: 3"),
+        Gap({"int4_cache"}, "Unknown data type: 2"),
+    ),
+}
+
+
+class Web(Hosted):
+    """Owns the worker's temporary folder: a killed worker cannot remove the browser's profile."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._scratch = tempfile.TemporaryDirectory(prefix="gqa-", ignore_cleanup_errors=True)
+        self.environment = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self._scratch.name)
+
+
+def create(choice: Choice) -> Hosted:
+    folders = [Path.cwd() / "node_modules", *filter(None, os.environ.get("NODE_PATH", "").split(os.pathsep))]
+    return Web(
+        choice,
+        family="ort-web",
+        runtime="ort_web",
+        remedy=REMEDIES[choice.variant],
+        config={"variant": choice.variant, "folders": list(map(str, folders))},
+        traits=TRAITS[choice.variant],
+        gaps=GAPS[choice.variant],
+    )

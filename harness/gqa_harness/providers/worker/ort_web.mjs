@@ -1,0 +1,78 @@
+// Runs one step on onnxruntime-web, in Node or in a page. Tensors travel as base64.
+
+const ARRAYS = {
+  float32: Float32Array,
+  float16: Uint16Array,
+  int8: Int8Array,
+  uint8: Uint8Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+};
+
+const decode = (text) =>
+  globalThis.Buffer ? new Uint8Array(Buffer.from(text, "base64")) : Uint8Array.fromBase64(text);
+const encode = (bytes) => (globalThis.Buffer ? Buffer.from(bytes).toString("base64") : bytes.toBase64());
+
+// The runtime says only in its log where nodes were placed. It binds the console as it loads.
+let log = [];
+for (const level of ["log", "debug", "info", "warn", "error"]) {
+  console[level] = (...words) => log.push(words.join(" "));
+}
+
+let ort, provider;
+const sessions = new Map();
+
+export async function start(request) {
+  ort = await import(request.bundle);
+  ort.env.wasm.numThreads = 1;
+  provider = request.provider;
+  const reply = { version: ort.env.versions.web };
+  if (provider === "webgpu") {
+    const adapter = await navigator.gpu?.requestAdapter();
+    if (!adapter) return { error: "the browser has no WebGPU adapter" };
+    const { vendor, architecture, description } = adapter.info;
+    ort.env.webgpu.adapter = adapter;
+    reply.device = description || `${vendor} ${architecture}`;
+    reply.f16 = adapter.features.has("shader-f16");
+  }
+  return reply;
+}
+
+export async function run(request) {
+  log = [];
+  const reply = {};
+  try {
+    if (request.first) {
+      for (const session of sessions.values()) await session.release();
+      sessions.clear();
+    }
+    if (!sessions.has(request.model)) {
+      const options = { executionProviders: [provider], logSeverityLevel: 0 };
+      sessions.set(request.model, await ort.InferenceSession.create(decode(request.model), options));
+      reply.loading = log.splice(0).join("\n");
+    }
+    const feeds = {};
+    for (const [name, [type, shape, data]] of Object.entries(request.feeds)) {
+      feeds[name] = new ort.Tensor(type, new ARRAYS[type](decode(data).buffer), shape);
+    }
+    const outputs = await sessions.get(request.model).run(feeds, { logSeverityLevel: 3 });
+    reply.outputs = {};
+    for (const [name, { type, dims, data }] of Object.entries(outputs)) {
+      reply.outputs[name] = [type, dims, encode(new Uint8Array(data.buffer, data.byteOffset, data.byteLength))];
+    }
+  } catch (error) {
+    reply.error = String(error?.message ?? error);
+    // A trap, an abort or a C++ exception that nothing caught leaves the module in an unknown state.
+    reply.fatal = error instanceof WebAssembly.RuntimeError || !(error instanceof Error);
+  }
+  reply.log = log.join("\n").slice(-2000);
+  return reply;
+}
+
+if (globalThis.process) {
+  const { createInterface } = await import("node:readline");
+  for await (const line of createInterface({ input: process.stdin })) {
+    const [name, request] = JSON.parse(line);
+    process.stdout.write(`${JSON.stringify(await { start, run }[name](request))}\n`);
+  }
+}
