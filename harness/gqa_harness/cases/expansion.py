@@ -20,11 +20,13 @@ Variant = tuple[str, Lined]  # a label, and what it changes
 
 
 def merge(base: Lined, patch: Lined) -> Lined:
-    """Mappings merge key by key, and anything else is replaced."""
+    """Mappings merge key by key, a mapping merges into each step, and anything else is replaced."""
     merged = base.without()
     for key, value in patch.items():
         if isinstance(value, Lined) and isinstance(merged.get(key), Lined):
             value = merge(merged[key], value)
+        elif key == "steps" and isinstance(value, Lined) and isinstance(merged.get(key), list):
+            value = [merge(step, value) if isinstance(step, Lined) else step for step in merged[key]]
         merged.put(key, value, patch.lines[key])
     return merged
 

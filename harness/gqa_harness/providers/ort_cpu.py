@@ -8,7 +8,7 @@ TRAITS = frozenset({"prompt_base_position", "checks_values"})
 GAPS = (
     Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported"),
     Gap({"mixed_scales"}, "requires k_quant_type == v_quant_type"),
-    Gap({"windowed_cache", "output_qk"}, "qk_output is not implemented"),
+    Gap({"omitted_outputs"}, "must be provided for quantized KV cache"),
 )
 
 

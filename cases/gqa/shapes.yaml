@@ -1,0 +1,114 @@
+# Lengths and head layouts at which kernels change tile, split or template.
+op: GroupQueryAttention
+dtype: float16
+heads: {query: 4, kv: 2, size: 64}
+cases:
+  - id: prompt-length
+    why: The last tile of queries and of keys is full, short by one, or holds one.
+    matrix:
+      length: {s1: {steps: [{new: [1]}]}, s2: {steps: [{new: [2]}]}, s63: {steps: [{new: [63]}]},
+               s64: {steps: [{new: [64]}]}, s65: {steps: [{new: [65]}]}, s127: {steps: [{new: [127]}]},
+               s128: {steps: [{new: [128]}]}, s129: {steps: [{new: [129]}]}, s257: {steps: [{new: [257]}]}}
+      dtype: &dtypes [float32, float16, bfloat16]
+
+  - id: long-prompt
+    why: Whole tiles are masked, and may be skipped.
+    heads: {query: 2, kv: 1}
+    matrix:
+      kind:
+        causal: {steps: [{new: [1030]}]}
+        window: {steps: [{new: [530]}], attributes: {local_window_size: 130, do_rotary: 1}}
+        bidirectional: {steps: [{new: [300, 129]}], attributes.causal: 0}
+        bias: {steps: [{new: [270]}], inputs.attention_bias: {}, attributes.softcap: 2}
+        chunk: {past: [700], steps: [{new: [200]}], inputs.head_sink: {}}
+      dtype: *dtypes
+
+  - id: decode-length
+    why: Three decodes that cross an edge at which the keys are split.
+    heads: {query: 8, size: 128}
+    cache: {mode: static, shared: true}
+    steps: [{new: [1], repeat: 3}]
+    matrix:
+      past: [[254], [510], [1022], [2046], [4094]]
+      dtype: *dtypes
+
+  - id: long-decode
+    why: Each feature once more, where the keys are split and the parts merged.
+    heads: {query: 8}
+    past: [2100, 700]
+    steps: [{new: [1, 1]}]
+    cache: {mode: static, shared: true}
+    matrix:
+      feature:
+        growing: {cache: {mode: growing, shared: false}}
+        rotary: {attributes.do_rotary: 1}
+        window: {attributes.local_window_size: 1024}
+        windowed: {attributes.local_window_size: 512, cache.mode: windowed}
+        softcap: {attributes.softcap: 2}
+        sink: {inputs.head_sink: {}}
+        bias: {inputs.attention_bias: {}}
+        int8: {cache: {dtype: int8, scales: per_channel}}
+        float8: {cache.dtype: float8}
+      dtype: *dtypes
+
+  - id: far-decode
+    why: Lengths and positions that fit neither 8 bits nor a 16-bit float.
+    heads: {query: 4, kv: 1, size: 128}
+    attributes: {do_rotary: 1}
+    cache: {mode: static, shared: true}
+    past: [8200]
+    steps: [{new: [1]}, {new: [3]}]
+    matrix: {dtype: *dtypes}
+
+  - id: far-window
+    why: A position past 65,535, on a cache that holds only the window.
+    heads: {size: 32}
+    attributes: {do_rotary: 1, local_window_size: 64}
+    cache: {mode: windowed, shared: true}
+    past: [66000]
+    steps: [{new: [1]}]
+    matrix: {dtype: *dtypes}
+
+  - id: head-size
+    why: Each size has a kernel of its own, or is padded to the next.
+    cache: {mode: static, shared: true}
+    steps: [{new: [19]}, {new: [1]}]
+    data: {values: dense}
+    matrix:
+      heads.size: [8, 16, 24, 32, 40, 48, 72, 80, 96, 112, 128, 160, 192, 224, 256, 320, 512]
+      dtype: *dtypes
+
+  - id: head-groups
+    why: From one query head for each KV head to one KV head for all.
+    cache: {mode: static, shared: true}
+    steps: [{new: [9, 5]}, {new: [1, 1]}]
+    matrix:
+      heads:
+        one: {heads: {query: 1, kv: 1}}
+        multi_query: {heads: {query: 71, kv: 1}}
+        by_3: {heads: {query: 6, kv: 2}}
+        by_5: {heads: {query: 40, kv: 8, size: 128}}
+        by_6: {heads: {query: 12, kv: 2, size: 128}}
+        by_7: {heads: {query: 28, kv: 4, size: 128}}
+        phi2: {heads: {query: 32, kv: 32, size: 80, rotary: 32}, attributes.do_rotary: 1}
+        phi3: {heads: {query: 32, kv: 32, size: 96}, attributes.do_rotary: 1}
+        phi4_mini: {heads: {query: 24, kv: 8, size: 128, rotary: 96}, attributes.do_rotary: 1}
+        mistral: {heads: {query: 32, kv: 8, size: 128}, attributes.local_window_size: 4}
+        llama3_70b: {heads: {query: 64, kv: 8, size: 128}}
+      dtype: *dtypes
+
+  - id: wide-batch
+    why: More entries than a warp has threads, each with its own length.
+    heads: {size: 32}
+    cache: {mode: static, shared: true}
+    past: [3, 40, 0, 17, 31, 32, 33, 8, 1, 22, 15, 16, 9, 5, 38, 27, 2, 11, 19, 36, 7, 25, 30, 13, 4, 21, 34, 6, 28, 12, 39, 10, 18, 24]
+    steps: [{new: [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]}]
+    matrix: {dtype: *dtypes}
+
+  - id: window-size
+    why: A window of one key, one that ends on a tile edge, and ones as long as the sequence.
+    steps: [{new: [64]}, {new: [1], repeat: 2}]
+    cache: {mode: static, shared: true}
+    matrix:
+      attributes.local_window_size: [1, 2, 16, 32, 33, 63, 64, 65]
+      dtype: *dtypes

@@ -1,0 +1,135 @@
+# Blocks, slots, lengths and layouts.
+op: PagedAttention
+heads: {query: 8, kv: 2, size: 64}
+matrix: {dtype: [float16, bfloat16]}
+cases:
+  - id: block-size
+    why: A chunk and decodes that cross the end of a block.
+    past: [500, 254]
+    steps: [{new: [20, 1]}, {new: [1, 1], repeat: 2}]
+    matrix:
+      cache.block_size: [16, 32, 64, 128, 256, 512]
+      metadata: &metadata {plain: {}, metadata: {inputs.attention_metadata: {}}}
+
+  - id: paged-head-size
+    why: Each size has a kernel of its own, or is padded to the next.
+    data: {values: dense}
+    steps: [{new: [19, 3]}, {new: [1, 1]}]
+    matrix:
+      heads.size: [8, 32, 40, 80, 96, 128, 192, 256]
+      cache.block_size: [16, 256]
+
+  - id: paged-long-decode
+    why: The keys are split, and the parts merged.
+    past: [2100, 700, 1]
+    steps: [{new: [1, 1, 1]}]
+    inputs: {attention_metadata: {}}
+    matrix:
+      feature:
+        plain: {}
+        window: {attributes.local_window_size: 1024, cache.unmapped: [evicted]}
+        sink: {inputs.head_sink: {}}
+        int8: {cache: {dtype: int8, scales: per_channel}}
+        float8: {cache.dtype: float8}
+      cache.block_size: [16, 256]
+
+  - id: paged-long-prompt
+    why: Several tiles of queries, in sequences that start in the middle of one.
+    heads: {query: 2, kv: 1}
+    past: [0, 300, 0]
+    steps: [{new: [257, 130, 64]}]
+    matrix: {cache.block_size: [16, 256], attributes.local_window_size: [-1, 70]}
+
+  - id: paged-long-sum
+    why: Thousands of like terms stall a sum that is kept in 16 bits.
+    heads: {query: 4, kv: 1}
+    data: {values: positive}
+    inputs: {query: {std: 0.1}}
+    past: [8190]
+    steps: [{new: [1]}]
+
+  - id: few-tokens
+    why: No more tokens than sequences does not mean one token each.
+    attributes: {do_rotary: 1}
+    past: [7, 20]
+    steps: [{new: [2, 0]}, {new: [0, 2]}, {new: [0, 1]}]
+    matrix:
+      cache: {plain: {}, int8: {cache.dtype: int8}, large: {cache.block_size: 256}}
+      metadata: *metadata
+
+  - id: no-tokens
+    why: A step without tokens leaves the pool alone.
+    past: [7, 20]
+    steps: [{new: [0, 0]}, {new: [1, 1]}]
+
+  - id: metadata-bounds
+    why: Unknown, tight and loose bounds give the same result.
+    past: [40, 9]
+    cache: {columns: 16}
+    matrix:
+      step: {decode: {steps: [{new: [1, 1]}]}, chunk: {steps: [{new: [4, 2]}]}}
+      bounds:
+        unknown: {inputs.attention_metadata.values: [0, 0]}
+        loose: {inputs.attention_metadata.values: [8, 200]}
+        lower_bound: {inputs.attention_metadata.shape: [3]}
+
+  - id: given-slots
+    why: Slots as the table would give them, skipped ones, and ones outside the pool.
+    cache: {blocks: 3}
+    past: [14]
+    steps: [{new: [4]}]
+    inputs: {block_table: {values: [[2, 0]]}}
+    matrix:
+      slots:
+        as_table: {inputs.slot_mapping.values: [46, 47, 0, 1]}
+        all_skipped: {inputs.slot_mapping.values: [-1, -1, -1, -1]}
+        outside: {inputs.slot_mapping.values: [46, 48, -7, 1]}
+
+  - id: paged-quantised
+    why: Each kind of code with each kind of scale, in groups that XQA serves.
+    heads: {size: 128}
+    past: [0, 30]
+    steps: [{new: [18, 3]}, {new: [1, 1], repeat: 2}]
+    inputs: {attention_metadata: {}}
+    matrix:
+      cache.dtype: [int8, int4, float8]
+      scales:
+        per_tensor: {}
+        per_channel: {cache.scales: per_channel}
+        k_per_channel: {cache.scales: [per_channel, per_tensor]}
+      cache.block_size: [16, 256]
+
+  - id: paged-ties
+    why: A number halfway between two codes goes to the even one.
+    data: {values: dense}
+    cache: {dtype: int8}
+    inputs: {k_scale: {fill: 0.03125}, v_scale: {fill: 0.015625}}
+    steps: [{new: [40]}]
+
+  - id: latent
+    why: DeepSeek's layout, and one in which the values are the whole row.
+    heads: {query: 16, kv: 1}
+    past: [0, 70]
+    steps: [{new: [9, 2]}, {new: [1, 1]}]
+    attributes: {kv_cache_layout: LATENT, do_rotary: 1}
+    matrix:
+      layout:
+        deepseek: {heads: {size: 576, rotary: 64}, attributes: {v_head_size: 512, rotary_offset: 512, scale: 0.05}}
+        whole_row: {heads: {size: 128}}
+      cache: {plain: {}, int8: {cache: {dtype: int8, scales: per_channel}}}
+
+  - id: paged-replay
+    why: A captured decode is replayed as the lengths rise and fall and the table fills.
+    graph: {capture: true}
+    inputs: {attention_metadata: {}}
+    cache: {unmapped: [trailing]}
+    past: [254, 15]
+    steps: [{new: [1, 1], repeat: 3}, {new: [1, 1], undo: [200, 0]}, {new: [1, 1]}]
+    matrix:
+      feature:
+        plain: {}
+        rotary: {attributes.do_rotary: 1}
+        window: {attributes.local_window_size: 40}
+        int8: {cache.dtype: int8}
+        chunks: {steps: [{new: [3, 1]}, {new: [2, 2]}, {new: [0, 4]}]}
+      cache.block_size: [16, 256]

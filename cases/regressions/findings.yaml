@@ -1,0 +1,37 @@
+# The smallest inputs for faults in current releases. docs/findings.md describes each.
+op: GroupQueryAttention
+dtype: float32
+heads: {query: 1, kv: 1, size: 8}
+tags: [regression]
+cases:
+  - id: empty-batch
+    why: A batch of 0 must be refused, and not kill the process.
+    cache: {mode: none}
+    inputs: {query: {shape: [0, 1, 8]}, key: {shape: [0, 1, 8]}, value: {shape: [0, 1, 8]}, seqlens_k: {shape: [0]}}
+    steps: [{new: [1]}]
+    expect: {error: true}
+
+  - id: length-beyond-total
+    why: A sequence longer than the total makes the kernel read past the end of the bias.
+    needs: [checks_values]
+    cache: {mode: static, capacity: 3}
+    inputs: {attention_bias: {}}
+    past: [2]
+    steps: [{new: [1], total: 2}]
+    expect: {error: true}
+
+  - id: wide-position-ids
+    why: Ids that are wider than the query pass the check, so each entry must get its own row of them.
+    level: advisory
+    heads: {size: 16}
+    attributes: {do_rotary: 1}
+    inputs: {position_ids: {values: [[5, 1], [9, 2]]}}
+    past: [3, 3]
+    steps: [{new: [1, 1]}]
+
+  - id: fully-masked-row
+    why: The contract is silent on a row that sees no key. The references give 0.
+    level: advisory
+    inputs: {attention_bias: {fill: -.inf}}
+    steps: [{new: [2]}]
+    matrix: {path: {float32: {}, float16: {dtype: float16}, softcap: {attributes.softcap: 2}}}
