@@ -22,8 +22,9 @@ ALWAYS = ("case", "provider", "verdict", "known", "error_ratio", "kernel", "refe
 def check_writable(folder: Path) -> None:
     """Finds a bad folder before the run, and leaves a report that is there alone."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        # The folder is not made yet: xdist's workers would take an existing one for a path to test.
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise _unwritable(folder, error.strerror) from error
     for name in (RESULTS, PAGE):
