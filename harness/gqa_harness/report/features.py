@@ -18,7 +18,7 @@ State = Literal["suspect", "wrong", "bystander", "right", "unsupported", "untest
 
 @dataclass
 class Suspect:
-    features: tuple[str, ...]
+    features: tuple[str, ...]  # of a pair, the one with fewer passes is first, and takes the blame
     failed: int
     judged: int
     cases: int  # as bits
@@ -49,10 +49,11 @@ def by_feature(table: Table) -> FeatureTable:
     columns = [_column(table, column, names) for column in table.columns]
     rows = {name: [cells[name] for cells, _ in columns] for name in names}
 
-    def rank(name: str) -> tuple[int, ...]:
+    def rank(name: str) -> tuple[float, ...]:
         states = Counter(cell.state for cell in rows[name])
         new = sum(cell.new for cell in rows[name] if cell.state == "suspect")
-        return -new, -states["suspect"], not states["wrong"], states["untested"] == len(columns)
+        share = max((c.failed / (c.failed + c.passed) for c in rows[name] if c.state == "wrong"), default=0)
+        return -new, -states["suspect"], -share, states["untested"] == len(columns)
 
     return FeatureTable({name: rows[name] for name in sorted(rows, key=rank)}, [s for _, s in columns])
 
@@ -74,7 +75,7 @@ def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, C
         passed, failed, new, unsupported = (
             (using[name] & having[key]).bit_count() for key in ("pass", "failed", "new", "unsupported")
         )
-        groups = [suspect.features for suspect in suspects if name in suspect.features]
+        groups = [suspect.features for suspect in suspects if name == suspect.features[0]]
         # Refusing an invalid case does not show that a provider can compute a feature.
         works = passed and (name == "rejection" or using[name] & having["pass"] & ~using["rejection"])
         state: State
@@ -86,7 +87,7 @@ def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, C
             state = "unsupported"
         else:
             state = "right" if passed else "untested"
-        partners = [] if (name,) in groups else [other for g in groups for other in g if other != name]
+        partners = [] if (name,) in groups else [group[1] for group in groups]
         cells[name] = Cell(state, passed, failed, new, unsupported, partners)
     return cells, suspects
 
@@ -97,6 +98,7 @@ def _suspects(using: dict[str, int], passed: int, failed: int) -> tuple[list[Sus
     Also returns the failures that are left.
     """
     involved = [name for name in using if using[name] & failed]
+    involved.sort(key=lambda name: (using[name] & passed).bit_count())
     groups: dict[tuple[str, ...], int] = {(name,): using[name] for name in involved}
     groups |= {(a, b): using[a] & using[b] for a, b in combinations(involved, 2)}
     # Unless some case passes without it, nothing speaks against a feature in particular.
