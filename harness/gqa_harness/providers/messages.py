@@ -4,13 +4,13 @@ import re
 
 LONGEST = 2000
 
-_DEVICE_FAULT = re.compile(
+DEVICE_FAULT = re.compile(
     r"\b(CUDA|cuDNN|cuDNN_FE|cuBLAS)( runtime| driver| kernel| launch)? (failure|error)\b"
     r"|\bcudaError[A-Z]|\bCUDA_ERROR_|\bCU(DNN|BLAS)_STATUS_|Error \[CUDA\]"
     r"|illegal memory access|device-side assert|unspecified launch failure|no kernel image is available",
     re.IGNORECASE,
 )
-_NO_MEMORY = re.compile(
+NO_MEMORY = re.compile(
     r"Failed to allocate memory for requested buffer|(CUDA|GPU|device)[^\n]{0,30}out of memory"
     r"|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|_STATUS_ALLOC_FAILED"
 )
@@ -25,11 +25,11 @@ _SIGNATURE = re.compile(
 
 
 def is_device_fault(message: str) -> bool:
-    return _DEVICE_FAULT.search(message) is not None
+    return DEVICE_FAULT.search(message) is not None
 
 
 def is_out_of_memory(message: str) -> bool:
-    return _NO_MEMORY.search(message) is not None
+    return NO_MEMORY.search(message) is not None
 
 
 def is_absurd_request(message: str, input_bytes: int) -> bool:
