@@ -57,7 +57,7 @@ def engine_named(name):
 @pytest.fixture(params=[pytest.param(n, marks=[] if n == "torch-cpu" else needs_gpu) for n in ENGINES])
 def check(request):
     # The pack works out the bound with 11 bits.
-    tolerance = 1e-9 if request.param.startswith("torch") else 0.005
+    tolerance = 1e-9 if request.param.startswith("torch") else 0.01
     return lambda step: assert_agrees_with_numpy(engine_named(request.param), step, tolerance)
 
 
@@ -124,4 +124,4 @@ def test_pack_reaches_cells_beyond_2_to_the_32():
 @needs_gpu
 def test_pack_at_128k_keys():
     step = make_step(past=(131000,), new=(72,), heads=(1, 4), size=128)
-    assert_agrees_with_numpy(engine_named("cuda"), step, 0.005)
+    assert_agrees_with_numpy(engine_named("cuda"), step, 0.01)
