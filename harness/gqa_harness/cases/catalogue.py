@@ -134,8 +134,12 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def dump(*cases: Case) -> str:
-    """A case file that holds the given cases."""
-    data = [case.model_dump(exclude_defaults=True) for case in cases]
+    """A case file that holds the given cases. Of the defaults it states only op, dtype and heads."""
+    data = []
+    for case in cases:
+        stated = case.model_dump(include={"op", "dtype", "heads"}, exclude_none=True)
+        given = case.model_dump(exclude_defaults=True) | stated
+        data.append({key: given[key] for key in Case.model_fields if key in given})
     return yaml.dump(
         {"cases": data},
         Dumper=yaml.CSafeDumper,

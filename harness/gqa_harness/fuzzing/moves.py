@@ -99,6 +99,8 @@ def _fewer_settings(data: Data) -> Iterator[Data]:
     cache = data.get("cache", {})
     if cache.get("mode") == "windowed":
         yield _changed(data, {("cache", "mode"): "static", ("cache", "capacity"): None})
+    if cache.get("dtype") in ("int4", "float8"):
+        yield _changed(data, {("cache", "dtype"): "int8"})
     for key in ("scales", "unmapped"):
         if len(cache.get(key, ())) > 1:
             yield from (_changed(data, {("cache", key): [one]}) for one in cache[key])

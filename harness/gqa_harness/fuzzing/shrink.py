@@ -39,7 +39,8 @@ class Attempt:
 
 
 def _gist(text: str) -> str:
-    return re.sub(r"-?(0x[0-9a-f]+|\d[\d,. ]*)", "#", text)
+    """Without numbers, and without the place in the source that an error comes from."""
+    return re.sub(r"\w+\.(cc|cu|h):\d+( [A-Z]\w+)?|-?(0x[0-9a-f]+|\d[\d,. ]*)", "#", text)
 
 
 class _Watched(Trial):

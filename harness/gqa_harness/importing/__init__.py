@@ -1,0 +1,1 @@
+"""From the attention nodes of a real model to cases."""

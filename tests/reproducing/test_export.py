@@ -1,0 +1,160 @@
+"""An exported script fails exactly when its case does."""
+
+import json
+import runpy
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from agreement import both_outcomes, run_script, sample
+from onnx import numpy_helper
+
+from gqa_harness.cases import catalogue
+from gqa_harness.exporting import runtimes
+from gqa_harness.exporting.export import SCRIPT, folder_name
+from gqa_references import codes
+
+STEPS = "id: a, cache: {mode: static, shared: true}, past: [3, 1], steps: [{new: [1, 1], repeat: 3}]"
+PADDED = "id: a, cache: {mode: static}, steps: [{new: [4, 2]}]"
+INVALID = "id: a, attributes: {causal: 0, local_window_size: 2}, steps: [{new: [4]}], expect: {error: %s}"
+
+
+def test_scripts_agree_with_a_sample_of_the_catalogue(cpu, tmp_path):
+    entries = catalogue.load_all([catalogue.BUNDLED / "regressions", catalogue.BUNDLED / "models"])
+    outcomes = set()
+    for entry in sample(entries, cpu, count=12, seed=0):
+        due, said, text = both_outcomes(cpu, entry, tmp_path / folder_name(entry.case.id))
+        assert said == due, f"{entry.case.id}: {text}"
+        outcomes.add(due)
+    assert outcomes == {"pass", "fails", "unsupported"}
+
+
+@pytest.mark.parametrize(
+    ("case", "due", "words"),
+    [
+        (
+            STEPS.replace("static", "static, dtype: int4") + ", attributes: {do_rotary: 1}",
+            "pass",
+            "step 3 of 3",
+        ),
+        ("id: a, graph: {dims: literal}, past: [2], steps: [{new: [2]}, {new: [1]}]", "pass", "step 2 of 2"),
+        (INVALID % "local_window_size must be -1", "pass", "refused"),
+        (INVALID % "other words", "fails", "for another reason"),
+        ("id: a, steps: [{new: [4]}], expect: {error: true}", "fails", "accepted"),
+        ("id: a, dtype: bfloat16, steps: [{new: [4]}]", "unsupported", "bfloat16"),
+    ],
+)
+def test_the_script_gives_the_verdict_of_the_case(cpu, case_file, tmp_path, case, due, words):
+    (entry,) = catalogue.load(case_file(case))
+    *outcomes, text = both_outcomes(cpu, entry, tmp_path / "out")
+    assert outcomes == [due, due], text
+    assert words in text
+
+
+@pytest.mark.parametrize(
+    ("case", "fault", "verdict", "words"),
+    [
+        (PADDED, "outputs[0][1, 2:] = outputs[1][1, :, 2:] = np.nan", "pass", "within its bound"),
+        (PADDED, "outputs[0][1, 1, 5] += 0.02", "wrong", "worst at [1, 1, 5]"),
+        (PADDED, "outputs[0][0, 0, 0] = np.nan", "wrong", "seen nan"),
+        (PADDED, "outputs[2][1, 0, 1, 7] += 0.01", "wrong", "present_value: 1 of"),
+        (PADDED, "outputs[0] = outputs[0].astype('f4')", "wrong", "not due"),
+        (
+            STEPS,
+            "outputs[1].view('u2')[0, 1, 2, 9] ^= self.runs == 3",
+            "wrong",
+            "step 3 of 3\nwrong: present_key",
+        ),
+        (STEPS, "feeds['query'][0] = 0", "wrong", "changed its input query"),
+        (STEPS, "raise ValueError('no thanks')", "refused", "no thanks"),
+        (STEPS, "raise ValueError('CUDA failure 700')", "crash", "CUDA failure"),
+        (STEPS, "import time; time.sleep(60)", "timeout", "Timeout"),
+    ],
+)
+def test_the_script_sees_what_the_harness_sees(cli, faulty, case_file, case, fault, verdict, words):
+    options = ["--provider", faulty(fault), "--step-timeout", 1 if verdict == "timeout" else 60]
+    status, _, said = cli("export", case_file(case), "-o", "out", *options)
+    assert (status, f"a: {verdict} on" in said) == (0, True)
+    done = run_script(Path("out"), ["gqa_harness", "gqa_references"])
+    assert done.returncode == (verdict != "pass")
+    assert words in done.stdout + done.stderr
+
+
+def test_the_script_passes_once_the_fault_is_mended(cli, faulty, case_file):
+    cli("export", case_file(STEPS), "-o", "out", "--provider", faulty("outputs[1] += 1"))
+    faulty("pass  # mended")
+    done = run_script(Path("out"), [])
+    assert (done.returncode, "step 3 of 3" in done.stdout) == (0, True)
+
+
+def test_the_files_are_onnx_test_data(cli, case_file):
+    cli(
+        "export", case_file("id: a, dtype: float32, steps: [{new: [4]}, {new: [1]}]"), "-o", "out", "--no-run"
+    )
+    session = onnxruntime.InferenceSession("out/model.onnx")
+
+    def load(step, kind, count):
+        files = (f"out/test_data_set_{step}/{kind}_{index}.pb" for index in range(count))
+        return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
+
+    for step in range(2):
+        names = [each.name for each in session.get_inputs()]
+        seen = session.run(None, dict(zip(names, load(step, "input", len(names)), strict=True)))
+        for output, due in zip(seen, load(step, "output", 3), strict=True):
+            np.testing.assert_allclose(output, due, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, np.uint8, np.int8, np.float16]
+)
+def test_the_script_reads_every_bit_pattern(cpu, tmp_path, dtype):
+    size = np.dtype(dtype).itemsize
+    cells = np.arange(256**size, dtype=f"u{size}").view(dtype).reshape(2, -1)
+    onnx.save_tensor(numpy_helper.from_array(cells, "x"), tmp_path / "x.pb")
+    (tmp_path / SCRIPT).write_text(runtimes.script(cpu))
+    script = runpy.run_path(str(tmp_path / SCRIPT))
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(script["numbers"](script["read"]("x.pb")), codes.unpack(cells))
+
+
+def test_text_becomes_neither_code_nor_a_path(cli, cpu, case_file, tmp_path):
+    code = '"""\'\'\'; open("ran", "w") #'
+    ids = ["../../up", "/root", "C:\\x", "..", "nul", "A", "a", "é", code]
+    text = json.dumps(f"{code}\n{code}")
+    cases = [
+        f"id: {json.dumps(name)}, why: {text}, steps: [{{new: [1]}}], expect: {{error: {text}}}"
+        for name in ids
+    ]
+    assert cli("export", case_file(*cases), "-o", "deep/er/out", "--no-run")[0] == 0
+    scripts = list(tmp_path.rglob(SCRIPT))
+    assert len({script.parent.name.lower() for script in scripts}) == len(ids)
+    assert {script.parent.parent for script in scripts} == {tmp_path / "deep/er/out"}
+    assert {script.read_text() for script in scripts} == {runtimes.script(cpu)}
+    assert run_script(tmp_path / "deep/er/out" / folder_name(code)).returncode == 1
+    assert not list(tmp_path.rglob("ran"))
+
+
+def test_an_earlier_export_is_replaced_and_other_files_are_not(cli, case_file, tmp_path):
+    cli("export", case_file(STEPS), "-o", "out", "--no-run")
+    cli("export", case_file(PADDED), "-o", "out", "--no-run")
+    assert [path.name for path in Path("out").glob("test_data_set_*")] == ["test_data_set_0"]
+    Path("model.onnx").write_text("mine")
+    status, _, said = cli("export", case_file(PADDED), "-o", ".", "--no-run")
+    assert (status, "is in the way" in said, Path("model.onnx").read_text()) == (4, True, "mine")
+
+
+def test_a_case_can_be_exported_for_another_machine(cli, case_file):
+    assert cli("export", case_file(STEPS), "-o", "out", "--provider", "ort-cuda:flash", "--no-run")[0] == 0
+    settings = json.loads(Path("out/case.json").read_text())
+    assert (settings["backend"], settings["options"]) == ("FLASH_ATTENTION", {"sdpa_kernel": "1"})
+    assert all(name.startswith("ORT_") for name in settings["environment"])
+    on_gpu = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    assert run_script(Path("out")).returncode == (0 if on_gpu else 125)
+
+
+def test_a_provider_with_no_script_is_a_clear_error(cli, case_file):
+    status, _, said = cli("export", case_file(STEPS), "--provider", "torch-sdpa")
+    assert (status, "there is no script for torch-sdpa" in said) == (4, True)
