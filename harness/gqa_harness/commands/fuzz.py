@@ -28,8 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
 
     def add_shared(flag: str, **rest: Any) -> None:
-        seed = {"help": "seed of the search, or of the inputs of CASE (default: 0)"}
-        add(flag, **rest | (seed if flag == "--seed" else {}))
+        if flag == "--seed":
+            rest["help"] = "seed of the search, or of the inputs of CASE (default: 0)"
+        add(flag, **rest)
 
     add(
         "case",

@@ -253,7 +253,7 @@ class _Draft:
             self.graph["dims"] = self.pick("literal", "symbolic") if self.maybe(0.2) else "auto"
             self.graph["consumer"] = self.heads["query"] * self.heads["size"] <= 512 and self.maybe(0.08)
         if self.maybe(0.25):  # as in a real model
-            weights = [
+            weights: list[str] = [
                 name for name in ("head_sink", "q_norm_weight", "k_norm_weight") if name in self.inputs
             ]
             weights += ["cos_cache", "sin_cache"] * ("do_rotary" in self.attributes)

@@ -141,7 +141,7 @@ def _lower_numbers(data: Data) -> Iterator[Data]:
 def _at(data: Data, place: Place) -> Any:
     node: Any = data
     for part in place:
-        node = node[part] if isinstance(node, list) else (node or {}).get(part)
+        node = node[int(part)] if isinstance(node, list) else (node or {}).get(part)
     return node
 
 

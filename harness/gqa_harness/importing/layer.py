@@ -8,8 +8,16 @@ from onnx import NodeProto, TensorProto, helper
 from ..cases.operators import GQA, OPERATORS
 from .scope import Known, Scope
 
-DTYPES = {TensorProto.FLOAT: "float32", TensorProto.FLOAT16: "float16", TensorProto.BFLOAT16: "bfloat16"}
-CACHE_DTYPES = {TensorProto.INT8: "int8", TensorProto.UINT8: "int4", TensorProto.FLOAT8E4M3FN: "float8"}
+DTYPES: dict[int, str] = {
+    TensorProto.FLOAT: "float32",
+    TensorProto.FLOAT16: "float16",
+    TensorProto.BFLOAT16: "bfloat16",
+}
+CACHE_DTYPES: dict[int, str] = {
+    TensorProto.INT8: "int8",
+    TensorProto.UINT8: "int4",
+    TensorProto.FLOAT8E4M3FN: "float8",
+}
 ACTIVATIONS = ("query", "key", "value")
 # Inputs that a case has without naming them.
 IMPLIED = [
@@ -135,7 +143,7 @@ class Layer:
             self["key"].size(1) == 0 or "present_key" not in self.names
         ):  # one step is all that such a node can take
             rows = rows or 1
-            step = {"new": [rows] * batch, "append": self["key"].size(1) != 0}
+            step: dict[str, Any] = {"new": [rows] * batch, "append": self["key"].size(1) != 0}
             return {
                 "past": [min(PROMPT + rows, (held or 2**31) - rows * step["append"])] * batch,
                 "steps": [step],
