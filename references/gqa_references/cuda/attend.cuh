@@ -8,56 +8,53 @@
 #include <cfloat>
 
 #include "append.cuh"
+#include "functions.cuh"
 
-#ifndef KEY_GROUPS
-#define KEY_GROUPS 2
-#endif
-constexpr int GROUPS = KEY_GROUPS, KEYS = 8 * GROUPS, CHUNK = 128, MAX_WARPS = 4, MAX_SIZE = 1024;
+constexpr int GROUPS = 2, KEYS = 8 * GROUPS, CHUNK = 128, MAX_WARPS = 4, MAX_SIZE = 1024;
 
 // Read in place of every key that is unmapped or out of range, whose own row may hold anything.
 __device__ const double2 BLANK_ROW[MAX_SIZE / 2] = {};
 
-// exp(x) for x <= 0. It has no branch, so the compiler can interleave several.
-__device__ __forceinline__ double decay(double x) {
-  constexpr double ROUNDER = 0x1.8p52;
-  const double rounded = fma(x, 1.4426950408889634, ROUNDER), k = rounded - ROUNDER;
-  const double r = fma(k, -2.3190468138462996e-17, fma(k, -0.6931471805599453, x));
-  double term = 1.0 / 479001600, series = term;
-#pragma unroll
-  for (int n = 12; n > 0; --n) series = fma(series, r, term *= n);
-  return x < -708 ? 0 : series * __hiloint2double((__double2loint(rounded) + 1023) << 20, 0);
-}
-
 // A warp's shared memory. The queries follow it.
 struct Shared {
   float4 spread[CHUNK / 8][32];  // the sum of weight * error * |value|, laid out like the output
-  double squares[8][32];
+  float squares[CHUNK / 8][32];  // of the values, likewise
+  double powers[POWERS];
+  // For each lane's two rows. The registers are too few to hold these as well.
+  float query_norm[2][32], moved[2][32], doubt[2][32];
+  int visible[2][32];
 };
 
-// Where a key is. Lane 4q + s looks after key 8s + q of the KEYS in hand.
-struct Place {
-  int block, row;  // the block is -1 if there is no key
+// Each lane keeps track of one row of the cache. Of the KEYS in hand, lane 4q + j has the key 8j + q,
+// and lane 4q + j + GROUPS has its value.
+struct Kept {
+  const char* row;
+  float doubt;
+  unsigned mapped;  // a bit for each lane whose row exists
 };
 
-template <bool BOUNDED>
+// TYPE is that of both pools, or ANY if it is known only at run time.
+template <Type TYPE, bool BOUNDED>
 struct Attention {
   const Step& step;
   Shared& shared;
-  double* const queries;  // in the order in which multiply() reads them
+  double2* const queries;  // in the order in which multiply() reads them
 
   int sequence, head, split, first_channel;
   int first_row, rows;  // counted in the sequence's (token, head of the group) pairs
   int begin, end;       // the keys of this split
+  int earliest, latest;  // the positions of the first and the last row
+  int seen_by_all = 0;   // keys that needed no mask
   int counted;          // the squares of the values before this one are summed by earlier row tiles
 
-  // Of this lane's two rows, quad() and quad() + 8. The sums hold its own keys' share.
-  int position[2];
-  float query_norm[2] = {};
+  // Of this lane's two rows, row_at(0) and row_at(1). The sums hold its own keys' share.
   double top[2] = {-DBL_MAX, -DBL_MAX}, total[2] = {};
-  float moved[2] = {}, doubt[2] = {};
-  int visible[2] = {};
   double output[CHUNK / 8][4] = {};
 
+  // 64 channels of the keys or values in hand: [group][32 channels], or [group][even or odd key].
+  using Slice = Cells[GROUPS][2];
+
+  __device__ __forceinline__ static int row_at(int r) { return 2 * quad() + r; }
   __device__ __forceinline__ int group() const { return int(step.heads) / int(step.kv_heads); }
   __device__ __forceinline__ int64_t token_of(int row) const {
     return step.starts[sequence] + (first_row + row) / group();
@@ -75,8 +72,8 @@ struct Attention {
     const int chunks = (step.value_size + CHUNK - 1) / CHUNK;
     const int tile = step.tiles - 1 - item % step.tiles, rest = item / step.tiles;
     first_channel = rest % chunks * CHUNK;
-    split = rest / chunks % int(step.splits);
-    head = rest / chunks / int(step.splits);
+    split = rest / chunks % step.splits;
+    head = rest / chunks / step.splits;
     if (head >= step.kv_heads) return false;
 
     sequence = 0;
@@ -86,11 +83,11 @@ struct Attention {
       else after = middle;
     }
     first_row = (tile - step.tile_starts[sequence]) * step.tile_rows;
-    rows = min(step.tile_rows, (step.starts[sequence + 1] - step.starts[sequence]) * group() - first_row);
-    for (int r = 0; r < 2; ++r) position[r] = position_of(quad() + 8 * r);
+    rows = min(int64_t(step.tile_rows), (step.starts[sequence + 1] - step.starts[sequence]) * group() - first_row);
+    earliest = position_of(0), latest = position_of(rows - 1);
     counted = first_row ? end_for(-1) : 0;
 
-    const int first = step.window ? max(int64_t(0), position_of(0) - step.window + 1) : 0;
+    const int first = step.window ? max(0, earliest - step.window + 1) : 0;
     const int last = max(first, end_for(rows - 1)), stride = KEYS * step.splits;
     const int share = (last - first + stride - 1) / stride * KEYS;
     begin = first + split * share;
@@ -100,9 +97,7 @@ struct Attention {
 
   // Both scales go into the queries, so that the keys can be used as they are stored.
   __device__ __forceinline__ void load_queries() {
-    const int size = step.size, padded = (size + 31) / 32 * 32, tile_rows = step.tile_rows;
-    for (int i = lane(); i < padded * tile_rows; i += 32) queries[i] = 0;
-    __syncwarp();
+    const int size = step.size, tile_rows = step.tile_rows;
 #pragma unroll 1
     for (int row = 0; row < rows; ++row) {
       const Prepared query(step, step.query, token_of(row), head_of(row), step.query_norm, true);
@@ -111,160 +106,164 @@ struct Attention {
       for (int channel = lane(); channel < size; channel += 32) {
         const double x = step.scale * query[channel].due;
         fourth_powers += x * x * x * x;
-        queries[((channel / 32 * 8 + channel % 8) * tile_rows + row) * 4 + channel / 8 % 4] =
-            step.key_pool.scale ? x * step.key_pool.scale[head * size + channel] : x;
+        double2& pair = queries[(channel / 32 * 8 + channel % 8) * 2 * tile_rows + row / 2 * 4 + channel / 8 % 4];
+        (row % 2 ? pair.y : pair.x) = step.key_pool.scale ? x * step.key_pool.scale[head * size + channel] : x;
       }
-      const float norm = sqrt(sqrt(sum_over<32>(fourth_powers)));
+      const float norm = fourth_root(sum_over<32>(fourth_powers));
       for (int r = 0; r < 2; ++r)
-        if (row == quad() + 8 * r) query_norm[r] = norm;
+        if (row == row_at(r)) shared.query_norm[r][lane()] = norm;
     }
-    __syncwarp();
   }
 
-  __device__ __forceinline__ Place locate(int first_key) const {
-    const unsigned key = first_key + 8 * seat() + quad(), block_rows = step.block_rows;
-    if (seat() >= GROUPS || int(key) >= end) return {-1, 0};
-    return {int(step.block_table[sequence * step.columns + key / block_rows]), int(key % block_rows)};
+  __device__ __forceinline__ static int kept_key() { return seat() % GROUPS * 8 + quad(); }
+  __device__ __forceinline__ unsigned column_of(unsigned key) const {
+    return __umul64hi(2 * key, step.block_rows_inverse);
+  }
+  __device__ __forceinline__ int block_of(int key) const {
+    return key < end ? int(step.block_table[sequence * step.columns + column_of(key)]) : -1;
   }
 
-  __device__ __forceinline__ const char* address(const Pool& pool, Place place) const {
-    return place.block < 0 ? reinterpret_cast<const char*>(BLANK_ROW) : pool.cells.row(place.block, place.row, head);
+  // Finds this lane's row, and starts to bring it near.
+  __device__ __forceinline__ Kept locate(unsigned key, int block) const {
+    const bool is_key = seat() < GROUPS;
+    const unsigned row = key - column_of(key) * unsigned(step.block_rows);
+    const char* address = is_key ? step.key_pool.cells.row(unsigned(block), row, unsigned(head))
+                                 : step.value_pool.cells.row(unsigned(block), row, unsigned(head));
+    Kept kept = {block < 0 ? reinterpret_cast<const char*>(BLANK_ROW) : address, 0,
+                 __ballot_sync(ALL_LANES, block >= 0)};
+    const Type type = TYPE != ANY ? TYPE : is_key ? step.key_pool.cells.type : step.value_pool.cells.type;
+    const int bytes = step.size / 8 * bits_of(type);
+#pragma unroll
+    for (int at = 0; at < 512; at += 128)
+      if (at < bytes) asm volatile("prefetch.global.L2 [%0];" ::"l"(kept.row + at));
+    if (BOUNDED && step.writers && block >= 0)
+      if (const int writer = step.writers[block * step.block_rows + row])
+        kept.doubt = (&step.doubts[(writer - 1) * step.kv_heads + head].x)[!is_key];
+    return kept;
   }
 
-  __device__ __forceinline__ void prefetch(const Pool& pool, Place place) const {
-    const char* row = address(pool, place);
-    const int bytes = int(step.size) * bits_of(pool.cells.type) / 8;
-#pragma unroll 1
-    for (int at = 0; at < bytes && place.block >= 0; at += 128) asm volatile("prefetch.global.L2 [%0];" ::"l"(row + at));
-  }
-
-  // product += Q K^T. Returns the sum of the fourth powers of this lane's key.
-  template <class C>
-  __device__ __forceinline__ double multiply(const char* own_row, double (&product)[GROUPS][4]) const {
-    const int size = step.size, stride = 4 * step.tile_rows;
-    const int lower = stride - 32;  // a tile of 8 rows reads them twice
-    const char* row[GROUPS];
-    C next[GROUPS];
-    typename C::Power powers[GROUPS] = {};
+  // Lanes past the head's end read its last cells again. Their queries are 0, and their outputs unused.
+  template <class F>
+  __device__ __forceinline__ void load_keys(Slice& keys, const char* kept_row, int first) const {
 #pragma unroll
     for (int j = 0; j < GROUPS; ++j) {
-      row[j] = from_lane(own_row, 4 * quad() + j);
-      next[j].load(row[j], min(8 * seat(), size - 8));
+      const char* row = from_lane(kept_row, 4 * quad() + j);
+#pragma unroll
+      for (int part = 0; part < 2; ++part) keys[j][part] = F::load(row, min(first + 32 * part + 8 * seat(), step.size - 8));
     }
-    const double* query = queries + lane();
+  }
+
+  template <class F>
+  __device__ __forceinline__ void load_values(Slice& values, const char* kept_row, int half) const {
+    const int channel = min(first_channel + 64 * half + 8 * quad(), step.size - 8);
+#pragma unroll
+    for (int n = 0; n < 2 * GROUPS; ++n)
+      values[n / 2][n % 2] = F::load(from_lane(kept_row, keeper(n / 2, n % 2) + GROUPS), channel);
+  }
+
+  // product += Q K^T, given the keys' first slice. Returns the 4-norm of the kept key.
+  template <class F>
+  __device__ __forceinline__ float multiply(Slice& keys, const char* kept_row, double (&product)[GROUPS][4]) const {
+    const int size = step.size, stride = 2 * step.tile_rows;
+    const double2* query = queries + (lane() & (stride - 1));  // a tile of 8 rows reads them twice
+    typename F::Power powers[GROUPS] = {};
+    int first = 0;
 #pragma unroll 1
-    for (int first = 0; first < size; first += 32) {
-      // Lanes past the head's end read its last cells again, and their queries are 0.
-      const int channel = first + 8 * seat();
-      C keys[GROUPS];
-      typename C::Power more[GROUPS] = {};
+    do {
+      Slice next;
+      load_keys<F>(next, kept_row, first + 64);
 #pragma unroll
-      for (int j = 0; j < GROUPS; ++j) {
-        keys[j] = next[j];
-        next[j].load(row[j], min(channel + 32, size - 8));
-      }
+      for (int part = 0; part < 2; ++part) {
+        const int channel = first + 32 * part + 8 * seat();
+        typename F::Power more[GROUPS] = {};
 #pragma unroll
-      for (int c = 0; c < 8; c += 2, query += 2 * stride) {
-        const double a[4] = {query[0], query[lower], query[stride], query[stride + lower]};
+        for (int c = 0; c < 8; c += 2, query += 2 * stride) {
+          const double2 even = query[0], odd = query[stride];
+          const double a[4] = {even.x, even.y, odd.x, odd.y};
+#pragma unroll
+          for (int j = 0; j < GROUPS; ++j) {
+            mma(product[j], a, F::wide(keys[j][part], c), F::wide(keys[j][part], c + 1));
+#pragma unroll
+            for (int i = c; BOUNDED && i < c + 2; ++i) {
+              typename F::Power x = F::at(keys[j][part], i);
+              if (F::QUANTISED) x *= __ldg(step.key_pool.scale + head * size + min(channel, size - 8) + i);
+              more[j] += (x * x) * (x * x);
+            }
+          }
+        }
 #pragma unroll
         for (int j = 0; j < GROUPS; ++j) {
-          mma(product[j], a, double(keys[j][c]), double(keys[j][c + 1]));
-#pragma unroll
-          for (int i = c; BOUNDED && i < c + 2; ++i) {
-            typename C::Power x = keys[j][i];
-            if (C::QUANTISED) x *= __ldg(step.key_pool.scale + head * size + min(channel, size - 8) + i);
-            more[j] += (x * x) * (x * x);
-          }
+          if (channel < size) powers[j] += more[j];
+          keys[j][part] = next[j][part];
         }
       }
-#pragma unroll
-      for (int j = 0; j < GROUPS; ++j)
-        if (channel < size) powers[j] += more[j];
-    }
-    typename C::Power own = 0;
-#pragma unroll
-    for (int j = 0; BOUNDED && j < GROUPS; ++j) {
-      const auto sum = sum_over<4>(powers[j]);
-      if (seat() == j) own = sum;
-    }
-    return own;
+    } while ((first += 64) < size);
+    if (!BOUNDED) return 0;
+    const bool odd = seat() % 2;
+    auto sum = powers[0], other = powers[1];
+    if (odd) sum = powers[1], other = powers[0];
+    sum += __shfl_xor_sync(ALL_LANES, other, 1);
+    return fourth_root(sum + __shfl_xor_sync(ALL_LANES, sum, 2));
   }
 
-  // Element i of group j of a product belongs to the row quad() + 8 * (i / 2), and to this key,
+  // Element i of group j of a product belongs to the row row_at(i / 2), and to this key,
   __device__ __forceinline__ static int key_at(int j, int i) { return 8 * j + 2 * seat() + i % 2; }
-  // which this lane looks after.
+  // which this lane keeps.
   __device__ __forceinline__ static int keeper(int j, int i) { return 8 * seat() + 4 * (i % 2) + j; }
 
-  // From products to logits, -inf where masked, and the error that each may have.
-  __device__ __forceinline__ void to_logits(int first_key, unsigned mapped, float own_key_error,
-                                            double (&logits)[GROUPS][4], float (&errors)[GROUPS][4]) {
-    const float relative = step.relative;
+  // From products to logits, -inf where masked. Adds their rounding to the errors.
+  __device__ __forceinline__ void to_logits(int first_key, unsigned mapped, double (&logits)[GROUPS][4],
+                                            float (&errors)[GROUPS][4]) {
+    const bool plain = !step.softcap && !step.bias.data && !step.scores;
     const int nearest = step.causal ? 0 : INT_MIN, window = step.window ? step.window : INT_MAX;
-    unsigned seen = 0;
+    if (plain && mapped == ALL_LANES && earliest - (first_key + KEYS - 1) >= nearest && latest - first_key < window) {
 #pragma unroll
-    for (int n = 0; n < 4 * GROUPS; ++n) {
-      const int j = n / 4, i = n % 4, r = i / 2, behind = position[r] - first_key - key_at(j, i);
-      const bool sees = (mapped >> keeper(j, i) & 1) && behind >= nearest && behind < window && quad() + 8 * r < rows;
-      seen |= sees << n;
-      if (BOUNDED) {
-        visible[r] += sees;
-        errors[j][i] = query_norm[r] * from_lane(own_key_error, keeper(j, i));
-      }
+      for (int n = 0; BOUNDED && n < 4 * GROUPS; ++n)
+        errors[n / 4][n % 4] += float(step.relative) * fabsf(float(logits[n / 4][n % 4]));
+      seen_by_all += KEYS;
+      return;
     }
-
-    if (step.softcap || step.bias.data || step.scores) {
 #pragma unroll
-      for (int r = 0; r < 2; ++r) {
-        const int64_t token = token_of(quad() + 8 * r);
-        const int query_head = head_of(quad() + 8 * r);
+    for (int r = 0; r < 2; ++r) {
+      const int64_t token = token_of(row_at(r));
+      const int query_head = head_of(row_at(r)), position = position_of(row_at(r));
 #pragma unroll
-        for (int n = 0; n < 2 * GROUPS; ++n) {
-          const int j = n / 2, i = 2 * r + n % 2, key = first_key + key_at(j, i);
-          if (!(seen >> (4 * j + i) & 1)) continue;
-          const double product = logits[j][i];
-          double logit = step.softcap ? step.softcap * tanh(product / step.softcap) : product;
-          if (step.bias.data) logit += number(step.bias.type, step.bias.row(token, query_head), key);
-          logits[j][i] = logit;
-          if (!BOUNDED) continue;
-          const double rounding = logit > -INFINITY ? step.relative * fmax(fabs(product), fabs(logit)) : 0;
-          if (step.scores && !first_channel) {
-            const int64_t cell = (token * step.heads + query_head) * step.longest + key;
-            step.score.due[cell] = logit;
-            step.score.bound[cell] = errors[j][i] + (step.scores == 1 ? 2 : 1) * rounding + 2 * step.tiny;
-          }
-          errors[j][i] += float(rounding);
+      for (int n = 0; n < 2 * GROUPS; ++n) {
+        const int j = n / 2, i = 2 * r + n % 2, key = first_key + key_at(j, i), behind = position - key;
+        const double product = logits[j][i];
+        logits[j][i] = -INFINITY;
+        if (!(mapped >> keeper(j, i) & 1) || behind < nearest || behind >= window || row_at(r) >= rows) continue;
+        double logit = step.softcap ? step.softcap * tanh(product / step.softcap) : product;
+        if (step.bias.data) logit += number(step.bias.type, step.bias.row(token, query_head), key);
+        logits[j][i] = logit;
+        if (!BOUNDED) continue;
+        const double rounding = logit > -INFINITY ? step.relative * fmax(fabs(product), fabs(logit)) : 0;
+        if (step.scores && !first_channel) {
+          const int64_t cell = (token * step.heads + query_head) * step.longest + key;
+          step.score.due[cell] = logit;
+          step.score.bound[cell] = errors[j][i] + (step.scores == 1 ? 2 : 1) * rounding + 2 * step.tiny;
         }
+        errors[j][i] += float(rounding);
+        ++shared.visible[r][lane()];
       }
-    } else if (BOUNDED) {
-#pragma unroll
-      for (int n = 0; n < 4 * GROUPS; ++n) errors[n / 4][n % 4] += relative * fabsf(float(logits[n / 4][n % 4]));
     }
-#pragma unroll
-    for (int n = 0; n < 4 * GROUPS; ++n)
-      if (!(seen >> n & 1)) logits[n / 4][n % 4] = -INFINITY;
   }
 
-  // Keeps `top` at or above every logit, and the sums relative to it.
+  // Brings `top` up to the highest logit, and keeps the sums relative to it.
   __device__ __forceinline__ void raise_top(const double (&logits)[GROUPS][4]) {
-    bool above = false;
-#pragma unroll
-    for (int n = 0; n < 4 * GROUPS; ++n) above |= logits[n / 4][n % 4] > top[n % 4 / 2];
-    if (!__any_sync(ALL_LANES, above)) return;
     float shrink[2];
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       double highest = top[r];
 #pragma unroll
       for (int j = 0; j < GROUPS; ++j) highest = fmax(highest, fmax(logits[j][2 * r], logits[j][2 * r + 1]));
-      // The margin makes the next raise rare.
       highest = max_over<4>(highest);
-      highest = highest > top[r] ? highest + 1 : highest;
-      const double factor = decay(top[r] - highest);
+      const double factor = quick_exp(top[r] - highest, top[r] - highest, shared.powers);
       top[r] = highest;
       total[r] *= factor;
       shrink[r] = factor;
-      moved[r] *= shrink[r];
-      doubt[r] *= shrink[r];
+      shared.moved[r][lane()] *= shrink[r];
+      shared.doubt[r][lane()] *= shrink[r];
 #pragma unroll
       for (int c = 0; c < CHUNK / 8; ++c) output[c][2 * r] *= factor, output[c][2 * r + 1] *= factor;
     }
@@ -275,105 +274,123 @@ struct Attention {
     }
   }
 
-  // output += weights V, and spread += spreads |V|.
-  template <class C>
-  __device__ __forceinline__ void mix(const char* own_row, const double (&weights)[GROUPS][4],
-                                      const float (&spreads)[GROUPS][4]) {
-    C values[CHUNK / 64][GROUPS][2];
+  // The weights, and weight * (logit error + one rounding), each as the A of a product: a lane's even key
+  // counts as column seat(), and its odd key as column seat() + 4.
+  __device__ __forceinline__ void weigh(const double (&logits)[GROUPS][4], const float (&errors)[GROUPS][4],
+                                        float kept_doubt, double (&weights)[GROUPS][4], float (&spreads)[GROUPS][4]) {
+    double gaps[GROUPS][4];
+    float rough[GROUPS][4], shifts[2] = {};
+    const auto subtract_top = [&] {
+      float highest = 0;
 #pragma unroll
-    for (int n = 0; n < 2 * GROUPS; ++n) {
-      const char* row = from_lane(own_row, keeper(n / 2, n % 2));
-#pragma unroll
-      for (int half = 0; half < CHUNK / 64; ++half)
-        values[half][n / 2][n % 2].load(row, min(first_channel + 64 * half + 8 * quad(), int(step.size) - 8));
-    }
-#pragma unroll
-    for (int half = 0; half < CHUNK / 64; ++half) {
-      if (half && first_channel + 64 * half >= step.value_size) break;
-#pragma unroll
-      for (int c = 0; c < 8; ++c) {
-        float more[4] = {};
-#pragma unroll
-        for (int j = 0; j < GROUPS; ++j) {
-          const auto even = values[half][j][0][c], odd = values[half][j][1][c];
-          mma(output[8 * half + c], weights[j], double(even), double(odd));
-          if (BOUNDED) mma(more, spreads[j], fabsf(even), fabsf(odd));
-        }
-        if (BOUNDED) {
-          float4& x = shared.spread[8 * half + c][lane()];
-          x = {x.x + more[0], x.y + more[1], x.z + more[2], x.w + more[3]};
-        }
+      for (int n = 0; n < 4 * GROUPS; ++n) {
+        const int j = n / 4, i = n % 4;
+        highest = fmaxf(highest, rough[j][i] = gaps[j][i] = logits[j][i] - top[i / 2]);
       }
+      return highest;
+    };
+    // A logit may stand a little above `top`, which makes raising it rare.
+    if (__any_sync(ALL_LANES, subtract_top() > 4)) {
+      raise_top(logits);
+      subtract_top();
     }
-  }
-
-  // Each half of the warp sums the squares of every other value, over the keepers in `wanted`.
-  template <class C>
-  __device__ __forceinline__ void add_squares(const char* own_row, unsigned wanted) {
-    typename C::Power sums[8] = {};
-#pragma unroll(C::QUANTISED || sizeof(typename C::Power) == 4 ? 8 : 4)
-    for (int key = lane() / 16; key < KEYS; key += 2) {
-      const int source = key % 8 * 4 + key / 8;
-      C values;
-      values.load(from_lane(own_row, source), min(first_channel + lane() % 16 * 8, int(step.size) - 8));
-#pragma unroll
-      for (int c = 0; c < 8; ++c) {
-        const typename C::Power x = values[c];
-        if (wanted >> source & 1) sums[c] += x * x;
-      }
-    }
-#pragma unroll
-    for (int c = 0; c < 8; ++c) shared.squares[c][lane()] += sums[c];
-  }
-
-  __device__ __forceinline__ void take_keys(int first_key, Place place, Place next) {
-    const unsigned mapped = __ballot_sync(ALL_LANES, place.block >= 0);
-    if (!mapped) return;
-    float2 own_doubt = {};
-    if (BOUNDED && step.writers && place.block >= 0)
-      if (const int writer = step.writers[place.block * step.block_rows + place.row])
-        own_doubt = step.doubts[(writer - 1) * step.kv_heads + head];
-
-    double logits[GROUPS][4] = {}, powers;
-    const char* key_row = address(step.key_pool, place);
-    with_cells(step.key_pool.cells.type, [&](auto cells) { powers = multiply<decltype(cells)>(key_row, logits); });
-    prefetch(step.key_pool, next);
-    prefetch(step.value_pool, next);
-
-    float errors[GROUPS][4];
-    const float key_norm = powers < 1e30 && powers > 1e-30 ? sqrtf(sqrtf(powers)) : float(sqrt(sqrt(powers)));
-    to_logits(first_key, mapped, float(step.spread) * key_norm + own_doubt.x, logits, errors);
-    raise_top(logits);
-
-    // As the A of a product, a lane's even key counts as column seat() and its odd key as seat() + 4.
-    double weights[GROUPS][4];
-    float spreads[GROUPS][4];
 #pragma unroll
     for (int n = 0; n < 4 * GROUPS; ++n) {
       const int j = n / 4, i = n % 4, r = i / 2, a = i % 2 * 2 + r;
-      total[r] += weights[j][a] = decay(logits[j][i] - top[r]);
+      total[r] += weights[j][a] = quick_exp(gaps[j][i], rough[j][i], shared.powers);
       if (BOUNDED) {
-        const float weight = weights[j][a], shift = weight > 0 ? weight * errors[j][i] : 0;
-        moved[r] += shift;
-        doubt[r] += weight * from_lane(own_doubt.y, keeper(j, i));
+        const float weight = rough[j][i] = weights[j][a], shift = weight > 0 ? weight * errors[j][i] : 0;
+        shifts[r] += shift;
         spreads[j][a] = shift + float(step.relative) * weight;
       }
     }
+    for (int r = 0; BOUNDED && r < 2; ++r) shared.moved[r][lane()] += shifts[r];
+    if (BOUNDED && step.writers) {
+#pragma unroll
+      for (int n = 0; n < 4 * GROUPS; ++n)
+        shared.doubt[n % 4 / 2][lane()] += rough[n / 4][n % 4] * from_lane(kept_doubt, keeper(n / 4, n % 4) + GROUPS);
+    }
+  }
 
-    const char* value_row = address(step.value_pool, place);
-    const unsigned uncounted = mapped & __ballot_sync(ALL_LANES, first_key + 8 * seat() + quad() >= counted);
-    with_cells(step.value_pool.cells.type, [&](auto cells) {
-      mix<decltype(cells)>(value_row, weights, spreads);
-      if (BOUNDED && uncounted) add_squares<decltype(cells)>(value_row, uncounted);
-    });
+  // output += weights V
+  template <class F>
+  __device__ __forceinline__ void add_output(const Slice (&values)[2], const double (&weights)[GROUPS][4]) {
+#pragma unroll
+    for (int n = 0; n < 16 * GROUPS; ++n) {
+      const int half = n / (8 * GROUPS), j = n / 8 % GROUPS, c = n % 8;
+      mma(output[8 * half + c], weights[j], F::wide(values[half][j][0], c), F::wide(values[half][j][1], c));
+    }
+  }
+
+  // spread += spreads |V|, and if COUNTS, squares += V^2 for the keepers in `uncounted`.
+  template <class F, bool COUNTS>
+  __device__ __forceinline__ void add_spread(const Slice (&values)[2], const float (&spreads)[GROUPS][4],
+                                             unsigned uncounted) {
+#pragma unroll
+    for (int c = 0; c < CHUNK / 8; ++c) {
+      float4& x = shared.spread[c][lane()];
+      float sum[4] = {x.x, x.y, x.z, x.w}, squares = COUNTS ? shared.squares[c][lane()] : 0;
+#pragma unroll
+      for (int j = 0; j < GROUPS; ++j) {
+        float sizes[2];
+#pragma unroll
+        for (int i = 0; i < 2; ++i) {
+          sizes[i] = F::magnitude(values[c / 8][j][i], c % 8);
+          if (COUNTS && uncounted >> keeper(j, i) & 1) squares += (sizes[i] * F::SHRINK) * (sizes[i] * F::SHRINK);
+        }
+        mma(sum, spreads[j], sizes[0], sizes[1]);
+      }
+      x = {sum[0], sum[1], sum[2], sum[3]};
+      if (COUNTS) shared.squares[c][lane()] = squares;
+    }
+  }
+
+  // Each load is issued a stage before its cells are needed.
+  __device__ __forceinline__ void take_keys() {
+    const auto with_keys = [&](auto body) { with_format<TYPE>(step.key_pool.cells.type, body); };
+    const auto with_values = [&](auto body) { with_format<TYPE>(step.value_pool.cells.type, body); };
+    Slice keys, values[2];
+    Kept kept = locate(begin + kept_key(), block_of(begin + kept_key()));
+    with_keys([&](auto format) { load_keys<decltype(format)>(keys, kept.row, 0); });
+
+    for (int first_key = begin; first_key < end; first_key += KEYS) {
+      const int next_key = first_key + KEYS + kept_key(), next_block = block_of(next_key);
+      double logits[GROUPS][4] = {}, weights[GROUPS][4];
+      float key_norm, errors[GROUPS][4], spreads[GROUPS][4];
+      with_keys([&](auto format) { key_norm = multiply<decltype(format)>(keys, kept.row, logits); });
+      with_values([&](auto format) { load_values<decltype(format)>(values[0], kept.row, 0); });
+      const Kept next = locate(next_key, next_block);
+
+      const float key_error = float(step.spread) * key_norm + kept.doubt;
+#pragma unroll
+      for (int n = 0; BOUNDED && n < 2 * GROUPS; ++n) {
+        const float error = from_lane(key_error, keeper(n / 2, n % 2));
+        for (int r = 0; r < 2; ++r) errors[n / 2][2 * r + n % 2] = shared.query_norm[r][lane()] * error;
+      }
+      to_logits(first_key, kept.mapped, logits, errors);
+      weigh(logits, errors, kept.doubt, weights, spreads);
+
+      with_values([&](auto format) {
+        load_values<decltype(format)>(values[1], kept.row, 1);
+        add_output<decltype(format)>(values, weights);
+      });
+      with_keys([&](auto format) { load_keys<decltype(format)>(keys, next.row, 0); });
+      if (BOUNDED)
+        with_values([&](auto format) {
+          if (TYPE != ANY && first_key + KEYS <= counted) return add_spread<decltype(format), false>(values, spreads, 0);
+          const unsigned uncounted = kept.mapped & __ballot_sync(ALL_LANES, first_key + kept_key() >= counted);
+          add_spread<decltype(format), true>(values, spreads, uncounted);
+        });
+      kept = next;
+    }
   }
 
   __device__ __forceinline__ void write() {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      const int row = quad() + 8 * r;
-      const Summary summary = {top[r], sum_over<4>(total[r]), sum_over<4>(moved[r]),
-                               sum_over<4>(doubt[r]), sum_over<4>(visible[r]), sequence};
+      const int row = row_at(r);
+      const Summary summary = {top[r], sum_over<4>(total[r]), sum_over<4>(shared.moved[r][lane()]),
+                               sum_over<4>(shared.doubt[r][lane()]), seen_by_all + sum_over<4>(shared.visible[r][lane()]), sequence};
       if (row >= rows) continue;
       const int64_t index = (split * step.tokens + token_of(row)) * step.heads + head_of(row);
       if (!first_channel && !seat()) step.summaries[index] = summary;
@@ -385,32 +402,33 @@ struct Attention {
         if (BOUNDED) step.partial.bound[index * step.value_size + channel] = (&shared.spread[c][lane()].x)[i];
       }
     }
-    for (int c = 0; BOUNDED && c < 8; ++c) {
-      const int channel = first_channel + lane() % 16 * 8 + c;
-      if (const double sum = shared.squares[c][lane()]; sum != 0 && channel < step.value_size)
+    double shrink;
+    with_format<TYPE>(step.value_pool.cells.type, [&](auto format) { shrink = format.SHRINK; });
+#pragma unroll 1
+    for (int c = 0; BOUNDED && c < CHUNK / 8; ++c) {
+      const int channel = first_channel + c / 8 * 64 + quad() * 8 + c % 8;
+      const double sum = sum_over<4>(double(fminf(shared.squares[c][lane()], FLT_MAX))) * (1 / (shrink * shrink));
+      if (sum != 0 && !seat() && channel < step.value_size)
         atomicAdd(step.squares + (sequence * step.kv_heads + head) * step.value_size + channel, sum);
     }
   }
 
   __device__ __forceinline__ void run() {
+    for (int i = lane(); i < step.warp_bytes / 16; i += 32) reinterpret_cast<int4*>(&shared)[i] = {};
+    __syncwarp();
     load_queries();
-    for (int c = 0; c < CHUNK / 8; ++c) shared.spread[c][lane()] = {};
-    for (int c = 0; c < 8; ++c) shared.squares[c][lane()] = 0;
-    Place place = locate(begin);
-    for (int first_key = begin; first_key < end; first_key += KEYS) {
-      const Place next = locate(first_key + KEYS);
-      take_keys(first_key, place, next);
-      place = next;
-    }
+    shared.powers[lane()] = exp2(double(lane()) / POWERS);
+    __syncwarp();
+    take_keys();
     write();
   }
 };
 
-template <bool BOUNDED>
+template <Type TYPE, bool BOUNDED>
 __global__ void __launch_bounds__(32 * MAX_WARPS) attend(const __grid_constant__ Step step) {
   extern __shared__ float4 memory[];
-  const int warp = threadIdx.x / 32;
+  const int warp = from_lane(threadIdx.x / 32, 0);  // tells the compiler that all lanes agree
   Shared* shared = reinterpret_cast<Shared*>(memory + warp * int(step.warp_bytes / sizeof(float4)));
-  Attention<BOUNDED> attention{step, *shared, reinterpret_cast<double*>(shared + 1)};
-  if (attention.claim(blockIdx.x * step.warps + warp)) attention.run();
+  Attention<TYPE, BOUNDED> attention{step, *shared, reinterpret_cast<double2*>(shared + 1)};
+  if (attention.claim(int64_t(blockIdx.x) * step.warps + warp)) attention.run();
 }

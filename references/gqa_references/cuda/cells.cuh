@@ -20,36 +20,42 @@ __device__ __forceinline__ double number(Type type, const char* row, int64_t i) 
   return type == F16 ? __half2float(__ushort_as_half(bits)) : __uint_as_float(unsigned(bits) << 16);
 }
 
-// Eight neighbouring cells of a cache row, from a channel that is a multiple of 8.
-template <Type TYPE>
+// Eight neighbouring cells of a cache row. Wider types would take too many registers, so they keep
+// only their address here, and are read one by one.
 struct Cells {
+  unsigned words[4];
+};
+
+template <Type TYPE>
+struct Format {
   static constexpr bool QUANTISED = TYPE >= FP8;
   // The narrowest type in which sums of fourth powers of the (scaled) cells cannot overflow.
   using Power = std::conditional_t<TYPE == F16, float, double>;
+  // Cells times this have squares that fit a float.
+  static constexpr float SHRINK = TYPE == F16 || QUANTISED ? 1 : 0x1p-64f;
 
-  unsigned words[4];
-  const char* address;  // wide cells are read one by one, as eight would take too many registers
-
-  __device__ __forceinline__ void load(const char* row, int channel) {
+  // The channel is a multiple of 8.
+  __device__ __forceinline__ static Cells load(const char* row, unsigned channel) {
+    const char* address = row + channel / 8 * bits_of(TYPE);
     if constexpr (TYPE <= F32) {
-      address = row + channel * bits_of(TYPE) / 8;
+      return {unsigned(uint64_t(address)), unsigned(uint64_t(address) >> 32)};
     } else if constexpr (TYPE <= BF16) {
-      const uint4 x = __ldg(reinterpret_cast<const uint4*>(row + 2 * channel));
-      words[0] = x.x, words[1] = x.y, words[2] = x.z, words[3] = x.w;
+      const uint4 x = __ldg(reinterpret_cast<const uint4*>(address));
+      return {x.x, x.y, x.z, x.w};
     } else if constexpr (TYPE <= INT8) {
-      const uint2 x = __ldg(reinterpret_cast<const uint2*>(row + channel));
-      words[0] = x.x, words[1] = x.y;
+      const uint2 x = __ldg(reinterpret_cast<const uint2*>(address));
+      return {x.x, x.y};
     } else {
-      words[0] = __ldg(reinterpret_cast<const unsigned*>(row + channel / 2));
+      return {__ldg(reinterpret_cast<const unsigned*>(address))};
     }
   }
 
   // A float, which is exact, unless the cells are doubles.
-  __device__ __forceinline__ auto operator[](int i) const {
-    if constexpr (TYPE == F64) {
-      return __ldg(reinterpret_cast<const double*>(address) + i);
-    } else if constexpr (TYPE == F32) {
-      return __ldg(reinterpret_cast<const float*>(address) + i);
+  __device__ __forceinline__ static auto at(const Cells& cells, int i) {
+    const auto& words = cells.words;
+    if constexpr (TYPE <= F32) {
+      using Wide = std::conditional_t<TYPE == F64, double, float>;
+      return __ldg(reinterpret_cast<const Wide*>(uint64_t(words[1]) << 32 | words[0]) + i);
     } else if constexpr (TYPE == F16) {
       const __half2 pair = reinterpret_cast<const __half2&>(words[i / 2]);
       return i % 2 ? __high2float(pair) : __low2float(pair);
@@ -67,19 +73,43 @@ struct Cells {
       return __uint_as_float(0x4b000000 | raised) - (0x1p23f + (TYPE == INT8 ? 128 : 8));
     }
   }
+
+  __device__ __forceinline__ static float magnitude(Cells cells, int i) {
+    if constexpr (TYPE == F16 || TYPE == BF16) {
+      cells.words[i / 2] &= 0x7fff7fff;  // two at a time
+      return at(cells, i);
+    } else {
+      return fabsf(at(cells, i));
+    }
+  }
+
+  __device__ __forceinline__ static double wide(const Cells& cells, int i) {
+    if constexpr (TYPE == F16) {
+      double x;  // one instruction, where C++ would go through a float
+      const __half2 pair = reinterpret_cast<const __half2&>(cells.words[i / 2]);
+      asm("cvt.f64.f16 %0, %1;" : "=d"(x) : "h"(__half_as_ushort(i % 2 ? pair.y : pair.x)));
+      return x;
+    } else {
+      return at(cells, i);
+    }
+  }
 };
 
-// Calls `body` with a Cells of the given type, so that its loops are compiled once for each.
-template <class Body>
-__device__ __forceinline__ void with_cells(Type type, Body body) {
-  switch (type) {
-    case F64: return body(Cells<F64>());
-    case F32: return body(Cells<F32>());
-    case F16: return body(Cells<F16>());
-    case BF16: return body(Cells<BF16>());
-    case FP8: return body(Cells<FP8>());
-    case INT8: return body(Cells<INT8>());
-    default: return body(Cells<INT4>());
+// Calls `body` with the type's Format, so that its loops are compiled once for each.
+template <Type KNOWN, class Body>
+__device__ __forceinline__ void with_format(Type type, Body body) {
+  if constexpr (KNOWN != ANY) {
+    body(Format<KNOWN>());
+  } else {
+    switch (type) {
+      case F64: return body(Format<F64>());
+      case F32: return body(Format<F32>());
+      case F16: return body(Format<F16>());
+      case BF16: return body(Format<BF16>());
+      case FP8: return body(Format<FP8>());
+      case INT8: return body(Format<INT8>());
+      default: return body(Format<INT4>());
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 // Joins the splits of each query row, adds the sink, and completes the output, its bound and the scores.
 #pragma once
-#include "attend.cuh"
+#include "step.cuh"
+#include "warp.cuh"
 
 // A block for each (token, head).
 __global__ void finish(const __grid_constant__ Step step) {
@@ -15,14 +16,14 @@ __global__ void finish(const __grid_constant__ Step step) {
   extern __shared__ double factors[];
   for (int split = lane(); split < step.splits; split += 32) {
     const Summary summary = summaries[split * rows];
-    const double factor = decay(summary.top - top);
+    const double factor = exp(summary.top - top);
     if (threadIdx.x < 32) factors[split] = factor;
     total += factor * summary.total;
     moved += factor * summary.moved;
     doubt += factor * summary.doubt;
     visible += summary.visible;
   }
-  total = sum_over<32>(total) + decay(sink - top);
+  total = sum_over<32>(total) + exp(sink - top);
   const double share = total == 0 ? 1 : 1 / total;
   moved = share * sum_over<32>(moved);
   doubt = share * sum_over<32>(doubt);
@@ -50,7 +51,7 @@ __global__ void finish(const __grid_constant__ Step step) {
   for (int key = threadIdx.x; step.scores == 2 && key < step.longest; key += blockDim.x) {
     double &due = step.score.due[row * step.longest + key], &bound = step.score.bound[row * step.longest + key];
     if (bound == 0) continue;
-    due = share * decay(due - top);
+    due = share * exp(due - top);
     bound = due * (bound - 2 * step.tiny + moved + 2 * step.relative) + 2 * step.tiny;
   }
 }

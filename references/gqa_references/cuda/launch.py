@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ class Pack:
 
     def __init__(self, shared_memory: int | None = None, flags: Sequence[str] = ()) -> None:
         self.device = torch.device("cuda", torch.cuda.current_device())
-        properties = torch.cuda.get_device_properties(self.device)
+        properties: Any = torch.cuda.get_device_properties(self.device)
         self.processors: int = properties.multi_processor_count
         self.shared_memory: int = shared_memory or properties.shared_memory_per_block_optin
         target = f"{properties.major}{properties.minor}"
@@ -50,7 +51,7 @@ class Plan:
         _, heads, size = step.query.shape
         kv_heads, layout = step.key_pool.cells.shape[2], pack.layout
         rows = np.diff(step.starts) * (heads // kv_heads)
-        needs = {count: layout.shared_bytes + count * math.ceil(size / 32) * 32 * 8 for count in (8, 16)}
+        needs = {count: layout.shared_bytes + count * math.ceil(size / 64) * 64 * 8 for count in (8, 16)}
         if size % 8 or size > layout.max_size or needs[8] > pack.shared_memory:
             raise ValueError(f"the cuda reference cannot take heads of size {size}; use the torch reference")
         tile_rows = 16 if rows.max(initial=0) > 8 and needs[16] <= pack.shared_memory else 8
@@ -105,6 +106,7 @@ class Launch:
         args.tokens, args.heads, args.size = step.query.shape
         args.new_keys, args.value_size = len(step.key), step.value_size
         args.block_rows, args.kv_heads = step.key_pool.cells.shape[1:3]
+        args.block_rows_inverse = -(-(2**63) // max(args.block_rows, 1))
         args.sequences, args.columns = step.block_table.shape
         args.longest = step.lengths.max(initial=0)
         args.causal, args.window, args.scores = step.causal, min(step.window, 2**31 - 1), step.scores

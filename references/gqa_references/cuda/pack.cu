@@ -1,4 +1,6 @@
 // The pack's C interface. It includes no PyTorch header, which keeps the build short.
+#include "append.cuh"
+#include "attend.cuh"
 #include "finish.cuh"
 
 #ifdef _WIN32
@@ -27,11 +29,15 @@ static cudaError_t enqueue(const Step& step, int device, cudaStream_t stream) {
   }
   if (!step.tokens) return cudaSuccess;
 
-  const auto kernel = step.bounded ? attend<true> : attend<false>;
+  // Only the usual caches have a kernel of their own, as each adds seconds to the build.
+  const Type type = step.key_pool.cells.type == step.value_pool.cells.type ? step.key_pool.cells.type : ANY;
+  auto kernel = attend<ANY, true>;
+  if (type == BF16) kernel = attend<BF16, true>;
+  if (type == F16) kernel = step.bounded ? attend<F16, true> : attend<F16, false>;
   const int bytes = step.warps * step.warp_bytes;
   if (const cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes))
     return error;
-  const int64_t items = step.tiles * step.kv_heads * blocks_for(step.value_size, CHUNK) * step.splits;
+  const int64_t items = int64_t(step.tiles) * step.kv_heads * blocks_for(step.value_size, CHUNK) * step.splits;
   kernel<<<blocks_for(items, step.warps), 32 * step.warps, bytes, stream>>>(step);
   if (const cudaError_t error = cudaGetLastError()) return error;
 

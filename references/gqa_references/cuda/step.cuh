@@ -2,7 +2,7 @@
 #pragma once
 #include <cstdint>
 
-enum Type : int64_t { F64, F32, F16, BF16, FP8, INT8, INT4 };
+enum Type : int { F64, F32, F16, BF16, FP8, INT8, INT4, ANY };
 
 // Up to four dimensions, the last of them contiguous. `data` is null if the tensor is absent.
 struct Tensor {
@@ -44,13 +44,14 @@ struct Step {
   Norm query_norm, key_norm;
   const double* sink;
   const int64_t *starts, *lengths, *block_table, *slots;
-  int64_t tokens, new_keys, sequences, heads, kv_heads, size, value_size, block_rows, columns, longest;
-  int64_t causal, window, scores, rotary_pairs, rotary_offset, interleaved;
+  int64_t tokens, new_keys, sequences, heads, kv_heads, block_rows, columns, longest;
+  uint64_t block_rows_inverse;  // 2^63 / block_rows, rounded up
+  int size, value_size, causal, window, scores, rotary_pairs, rotary_offset, interleaved;
   double scale, softcap, relative, tiny, spread, drift, reciprocal;
 
   // How the work is divided
   const int64_t* tile_starts;  // (sequences + 1,) the first row tile of each sequence
-  int64_t tiles, tile_rows, splits, warps, warp_bytes, bounded;
+  int tiles, tile_rows, splits, warps, warp_bytes, bounded;
 
   Bounded output, new_key, new_value, score;
 

@@ -1,6 +1,6 @@
 """The structs of step.cuh and pack.cu, field for field."""
 
-from ctypes import Structure, c_double, c_int64, c_void_p
+from ctypes import Structure, c_double, c_int, c_int64, c_uint64, c_void_p
 from typing import Any
 
 # NumPy's names, in the order of the enum Type. uint8 holds int4.
@@ -12,7 +12,7 @@ def _each(kind: Any, names: str) -> list[tuple[str, Any]]:
 
 
 class Tensor(Structure):
-    _fields_ = (("data", c_void_p), ("type", c_int64), ("strides", c_int64 * 3))
+    _fields_ = (("data", c_void_p), ("type", c_int), ("strides", c_int64 * 3))
 
 
 class Pool(Structure):
@@ -33,13 +33,12 @@ class Step(Structure):
         *_each(Pool, "key_pool value_pool"),
         *_each(Norm, "query_norm key_norm"),
         *_each(c_void_p, "sink starts lengths block_table slots"),
-        *_each(
-            c_int64, "tokens new_keys sequences heads kv_heads size value_size block_rows columns longest"
-        ),
-        *_each(c_int64, "causal window scores rotary_pairs rotary_offset interleaved"),
+        *_each(c_int64, "tokens new_keys sequences heads kv_heads block_rows columns longest"),
+        ("block_rows_inverse", c_uint64),
+        *_each(c_int, "size value_size causal window scores rotary_pairs rotary_offset interleaved"),
         *_each(c_double, "scale softcap relative tiny spread drift reciprocal"),
         ("tile_starts", c_void_p),
-        *_each(c_int64, "tiles tile_rows splits warps warp_bytes bounded"),
+        *_each(c_int, "tiles tile_rows splits warps warp_bytes bounded"),
         *_each(Bounded, "output new_key new_value score partial"),
         *_each(c_void_p, "summaries squares writers doubts"),
     )

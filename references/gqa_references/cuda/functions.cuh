@@ -1,0 +1,33 @@
+// Quick forms of two functions. Float64 arithmetic shares its unit with the matrix products, so every
+// instruction saved here is time for those.
+#pragma once
+
+constexpr int POWERS = 32;
+
+// exp(x), to 1e-13 of itself, for x up to about 700. `powers[i]` is 2^(i / POWERS), and `rough` is x.
+// It has no branch, so the compiler can interleave several.
+__device__ __forceinline__ double quick_exp(double x, float rough, const double* powers) {
+  constexpr double ROUNDER = 0x1.8p52, STEP = 0.6931471805599453 / POWERS;
+  const double rounded = fma(x, 1 / STEP, ROUNDER), r = fma(rounded - ROUNDER, -STEP, x);
+  const int steps = __double2loint(rounded);
+  const double entry = powers[steps & (POWERS - 1)];
+  const double power = __hiloint2double(__double2hiint(entry) + (steps & -POWERS) * (0x100000u / POWERS),
+                                        __double2loint(entry));
+  const double series = fma(fma(fma(fma(fma(1. / 120, r, 1. / 24), r, 1. / 6), r, .5), r, 1.), r, 1.);
+  double result;
+  asm("{.reg .pred gone; setp.lt.f32 gone, %2, -708.0; selp.f64 %0, 0.0, %1, gone;}"
+      : "=d"(result)
+      : "d"(power * series), "f"(rough));
+  return result;
+}
+
+__device__ __forceinline__ float fourth_root(float x) {
+  asm("sqrt.approx.f32 %0, %0; sqrt.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// The root may fit a float although x does not, so a power of 16 is taken out first.
+__device__ __forceinline__ float fourth_root(double x) {
+  const int high = __double2hiint(x) & 0x7fffffff, exponent = ((high >> 20) - 1023) >> 2;
+  return ldexpf(fourth_root(__int_as_float((high - (4 * exponent + 1023 - 127) * 0x100000) << 3)), exponent);
+}
