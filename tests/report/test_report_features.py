@@ -31,7 +31,8 @@ def test_a_broken_feature_stands_out_from_those_that_it_drags_along():
 
 
 def test_a_fault_that_needs_two_features_names_both():
-    table = cells(lambda used: {"verdict": "wrong" if {"bias", "decode"} <= used else "pass"})
+    groups = [*GROUPS, ["gqa", "decode"]]  # decode now has more passes, so the blame goes to bias
+    table = cells(lambda used: {"verdict": "wrong" if {"bias", "decode"} <= used else "pass"}, groups)
     assert in_state(table, "suspect") == {"bias"}
     assert table["decode"].state == "bystander"
     assert table["bias"].partners == ["decode"]
