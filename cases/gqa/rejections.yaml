@@ -12,7 +12,7 @@ cases:
       rule:
         no_query_heads: {attributes.num_heads: 0, expect.error: num_heads > 0}
         no_kv_heads: {attributes.kv_num_heads: 0, expect.error: num_heads > 0}
-        uneven_groups: {heads: {query: 3}, expect.error: must be a multiple of kv_num_heads, tags: [rejection, smoke]}
+        uneven_groups: {heads: {query: 3}, expect.error: [must be a multiple of kv_num_heads, num_heads % kv_num_heads == 0], tags: [rejection, smoke]}
         odd_size: {heads.size: 12, expect.error: head_size must be a multiple of 8}
         odd_size_for_rotary: {heads: {size: 24, rotary: 16}, attributes.do_rotary: 1, expect.error: head_size shall be a multiple of 16}
 
@@ -27,7 +27,7 @@ cases:
         key_batch: {inputs.key.shape: [2, null, null], expect.error: same dim 0 (batch size)}
         value_batch: {inputs.value.shape: [2, null, null], expect.error: same dim 0 (batch size)}
         value_length: {inputs.value.shape: [null, 2, null], expect.error: same dim 1 (sequence length)}
-        key_length: {inputs.key.shape: [null, 2, null], inputs.value.shape: [null, 2, null], expect.error: must have the same sequence length}
+        key_length: {inputs.key.shape: [null, 2, null], inputs.value.shape: [null, 2, null], expect.error: [must have the same sequence length, same dim 1 (sequence length)]}
         key_width: {inputs.key.shape: [null, null, 32], inputs.value.shape: [null, null, 32], expect.error: kv_hidden_size}
         value_width: {inputs.value.shape: [null, null, 32], expect.error: same hidden size as key}
 
@@ -41,7 +41,7 @@ cases:
         batch: {inputs.past_key.shape: [2, null, null, null], expect.error: should be batch_size}
         heads: {inputs.past_key.shape: [null, 4, null, null], expect.error: shall have kv_num_heads}
         lengths_differ: {inputs.past_value.shape: [null, null, 6, null], expect.error: same dimension 2}
-        width: {inputs.past_key.shape: [null, null, null, 16], expect.error: packed KV head dimension}
+        width: {inputs.past_key.shape: [null, null, null, 16], expect.error: [packed KV head dimension, should be same as head_size]}
         one_present: {graph.omit: [present_value], expect.error: [must both be provided or both omitted, present_key and present_value are required]}
 
   - id: bad-total
@@ -75,7 +75,7 @@ cases:
           cache: {mode: static, capacity: 16}
           attributes.do_rotary: 1
           inputs: {seqlens_k: {fill: 14}}
-          expect.error: out of range for rotary cache
+          expect.error: [out of range for rotary cache, position_ids value]
 
   - id: bad-rotary
     why: The rotary tables and position_ids.
@@ -84,7 +84,7 @@ cases:
       rule:
         no_tables: {inputs: {cos_cache: null, sin_cache: null}, expect.error: cos_cache and sin_cache must be}
         cos_alone: {inputs.sin_cache: null, expect.error: shall be both present}
-        tables_differ: {inputs.sin_cache.shape: [null, 8], expect.error: must have the same shape}
+        tables_differ: {inputs.sin_cache.shape: [null, 8], expect.error: [must have the same shape, dimension 1 must be the same]}
         tables_short: {inputs.cos_cache.shape: [5, null], inputs.sin_cache.shape: [5, null], expect.error: not be less than total_sequence_length}
         unused_tables_short:
           attributes.do_rotary: 0
@@ -113,7 +113,7 @@ cases:
         sink_rank: {inputs.head_sink.shape: [1, 4], expect.error: head_sink must be a 1D tensor}
         sink_length: {inputs.head_sink.shape: [2], expect.error: head_sink dimension 0}
         scores_mode: {attributes.qk_output: 3, expect.error: unsupported value}
-        scores_not_wired: {attributes.qk_output: 1, graph.omit: [output_qk], expect.error: output buffer was not provided}
+        scores_not_wired: {attributes.qk_output: 1, graph.omit: [output_qk], expect.error: [output buffer was not provided, Output QK buffer was not provided]}
         one_norm_weight: {inputs: {q_norm_weight: {}, k_norm_weight: null}, expect.error: must be provided together}
 
   - id: bad-attribute-values
@@ -131,8 +131,9 @@ cases:
     matrix:
       rule:
         unknown_type: {attributes.k_quant_type: PER_ROW, expect.error: Invalid KV quantization type}
-        no_width: {attributes.kv_cache_bit_width: null, expect.error: must be 4 or 8}
-        width_alone: {cache.dtype: null, attributes.kv_cache_bit_width: 8, expect.error: must be 0 when quantization is disabled}
+        # The cache's type already tells the width, and the schema does not demand the attribute.
+        no_width: {level: advisory, attributes.kv_cache_bit_width: null, expect.error: must be 4 or 8}
+        width_alone: {cache.dtype: null, attributes.kv_cache_bit_width: 8, expect.error: [must be 0 when quantization is disabled, packed KV head dimension]}
         wrong_width: {attributes.kv_cache_bit_width: 4, expect.error: [Tensor type mismatch, packed KV head dimension]}
         no_k_scale: {inputs.k_scale: null, expect.error: k_scale must be provided}
         no_v_scale: {inputs.v_scale: null, expect.error: v_scale must be provided}

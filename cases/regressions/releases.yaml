@@ -52,6 +52,7 @@ cases:
     why: From 1.22.0 to 1.30.0 shape inference read an element that was not there.
     links: [https://github.com/microsoft/onnxruntime/pull/32651]
     inputs: {total_sequence_length: {source: initializer, shape: [0]}}
+    graph: {dims: literal} # 1.22 reads it only if the past's length is declared
     past: [5]
     steps: [{new: [1]}]
     expect: {error: true}

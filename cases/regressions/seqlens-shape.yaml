@@ -24,4 +24,4 @@ cases:
         scalar: {inputs.seqlens_k.shape: [], expect.error: must be at least 1D}
         too_many: {inputs.seqlens_k.shape: [2], expect.error: must have batch_size}
         too_few: {past: [5, 5], steps: [{new: [1, 1]}], inputs.seqlens_k.shape: [1], expect.error: must have batch_size}
-        2x2: {past: [5, 4, 3, 2], steps: [{new: [1, 1, 1, 1]}], inputs.seqlens_k.shape: [2, 2], expect.error: unexpected shape}
+        2x2: {past: [5, 4, 3, 2], steps: [{new: [1, 1, 1, 1]}], inputs.seqlens_k.shape: [2, 2], expect.error: [unexpected shape, must be shape (batch_size)]}

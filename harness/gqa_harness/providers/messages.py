@@ -15,6 +15,7 @@ NO_MEMORY = re.compile(
     r"|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|_STATUS_ALLOC_FAILED"
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_HOST = re.compile(r" ; hostname=\S+")
 _FOLDERS = re.compile(
     r"(?<![\w.:/])(?:[A-Za-z]:)?(?:[\\/][\w.+@-]+)+[\\/](?=[\w.-]+\.(?:cc|cpp|cu|cuh|h|hpp)\b)"
 )
@@ -40,6 +41,7 @@ def is_absurd_request(message: str, input_bytes: int) -> bool:
 
 def tidy(message: str) -> str:
     """Without colour codes and build paths, and of bounded length."""
+    message = _HOST.sub("", message)  # reports get shared
     message = _COLOUR.sub("", shorten(message, 10 * LONGEST))
     return shorten(_SIGNATURE.sub(r"\1", _FOLDERS.sub("", message)).strip(), LONGEST)
 

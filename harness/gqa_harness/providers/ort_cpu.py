@@ -9,6 +9,16 @@ GAPS = (
     Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported"),
     Gap({"mixed_scales"}, "requires k_quant_type == v_quant_type"),
     Gap({"omitted_outputs"}, "must be provided for quantized KV cache"),
+    Gap({"windowed_cache", "bias"}, "attention_bias with sliding_window_cache is not implemented", "<1.30"),
+    Gap({"omitted_outputs"}, r"has output size \d not in range|is marked single but has an empty", "<1.27"),
+    Gap({"empty_kv"}, "'query' and 'key' shall have same dim 1", "<1.27"),
+    # The schema had quantised caches two releases before this kernel.
+    *(Gap({cache}, "Tensor type mismatch", "<1.27") for cache in ("int8_cache", "float8_cache")),
+    Gap({"int4_cache"}, "'past_key' dimension 3 should be same as head_size", "<1.27"),
+    *(
+        Gap({cache, "float16"}, "only supports float Q dtype with quantized KV cache", "<1.29")
+        for cache in ("int8_cache", "int4_cache")
+    ),
 )
 
 

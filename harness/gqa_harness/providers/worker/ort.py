@@ -27,12 +27,16 @@ class Bound:
             for name, (dtype, shape) in request.outputs.items()
             if shape is not None and name not in request.shared
         }
+        self.place(runtime.device)
         self.write(request)
         for name, buffer in self.feeds.items():
             self.binding.bind_input(name, *buffer.binding())
         for name, declared in zip(request.outputs, session.get_outputs(), strict=True):
             target = self.feeds[request.shared[name]] if name in request.shared else self.outputs.get(name)
             self.binding.bind_output(declared.name, *(target.binding() if target else runtime.device))
+
+    def place(self, device: tuple[str, int]) -> None:
+        """For buffers that get their addresses together."""
 
     def write(self, request: Request) -> None:
         for name, buffer in self.feeds.items():
@@ -62,6 +66,7 @@ class Bound:
 
 class Ort:
     provider = CPU
+    bound = Bound
     device = ("cpu", 0)
 
     def __init__(self, config: dict[str, Any]) -> None:
@@ -120,7 +125,7 @@ class Ort:
     def execute(self, request: Request) -> Reply:
         if request.model not in self.sessions:
             self.sessions[request.model] = self.load(request)
-        bound = Bound(self, self.sessions[request.model], request)
+        bound = self.bound(self, self.sessions[request.model], request)
         bound.run()
         return bound.read(request)
 
