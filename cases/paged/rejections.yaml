@@ -10,7 +10,7 @@ cases:
     why: Head counts, and the shapes of Q, K and V.
     matrix:
       rule:
-        uneven_groups: {heads.query: 3, expect.error: must be a multiple of kv_num_heads}
+        uneven_groups: {heads.query: 3, expect.error: [must be a multiple of kv_num_heads, num_heads % kv_num_heads == 0]}
         odd_size: {heads.size: 12, expect.error: head_size must be a multiple of 8}
         packed_width: {inputs: {key: null, value: null, query: {shape: [3, 260]}}, expect.error: [num_heads + 2 * kv_num_heads, hidden_size]}
         query_rank: {inputs.query.shape: [1, 3, 256], expect.error: [expected to have 2 dimensions, shall be 2 dimensions]}
@@ -31,7 +31,7 @@ cases:
         width: {inputs.key_cache.shape: [null, null, null, 32], expect.error: should be same as head_size}
         pools_differ: {inputs.value_cache.shape: [9, null, null, null], expect.error: should be num_blocks}
         block_sizes_differ: {inputs.value_cache.shape: [null, 32, null, null], expect.error: should be block_size}
-        no_value_cache: {inputs.value_cache: null, expect.error: "'value_cache' is required unless"}
+        no_value_cache: {inputs.value_cache: null, graph.omit: [key_cache_out, value_cache_out], expect.error: "'value_cache' is required unless"}
         one_output: {graph.omit: [value_cache_out], expect.error: both present or both absent}
 
   - id: paged-bad-indices
@@ -85,7 +85,7 @@ cases:
         value_size_outside: {attributes.kv_cache_layout: SEPARATE, expect.error: may only differ from head_size}
         kv_heads: {heads.kv: 2, expect.error: "'kv_num_heads' must be 1"}
         no_scale: {attributes.scale: null, expect.error: "explicit 'scale' attribute is required"}
-        wide_values: {attributes.v_head_size: 128, expect.error: "'v_head_size' must be 0"}
+        wide_values: {attributes.v_head_size: 128, expect.error: ["'v_head_size' must be 0", v_head_size must not exceed head_size]}
         int4: {cache.dtype: int4, expect.error: does not support an INT4 cache}
         no_key: {inputs.key: null, expect.error: &latent "when 'kv_cache_layout' is 'LATENT'"}
         value_cache: {inputs.value_cache: {}, graph.omit: [key_cache_out, value_cache_out], expect.error: *latent}

@@ -25,6 +25,7 @@ cases:
   - id: bad-block-read
     why: An id outside the pool counts as -1, and block 0 is not read in its place.
     matrix:
+      dtype: [float16, bfloat16]
       block: {minus_2: {inputs.block_table.values: [[3, -2, 2]]}, pool_size: {inputs.block_table.values: [[3, 4, 2]]}}
   - id: bad-block-write
     why: A write into such a block is dropped, and block 0 stays as it is.

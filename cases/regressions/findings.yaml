@@ -35,3 +35,50 @@ cases:
     inputs: {attention_bias: {fill: -.inf}}
     steps: [{new: [2]}]
     matrix: {path: {float32: {}, float16: {dtype: float16}, softcap: {attributes.softcap: 2}}}
+
+  - id: split-keys-sink
+    why: Once Flash splits the keys, the sink must count once.
+    dtype: float16
+    heads: {size: 256}
+    inputs: {query: {fill: 0}, past_value: {fill: 1}, value: {fill: 1}, head_sink: {fill: 4}}
+    past: [63]
+    steps: [{new: [2]}]
+
+  - id: mixed-scales-read
+    why: V must be read with its own kind of scale, and not with K's.
+    dtype: float16
+    heads: {size: 32}
+    cache: {dtype: int8}
+    past: [1]
+    steps: [{new: [1]}]
+    matrix: {scales: {k_per_channel: {cache.scales: [per_channel, per_tensor]}, v_per_channel: {cache.scales: [per_tensor, per_channel]}}}
+
+  - id: quantised-empty-kv
+    why: With zero-length K and V, the last key is in the cache like the others.
+    dtype: float16
+    heads: {size: 32}
+    cache: {dtype: int8}
+    past: [1]
+    steps: [{new: [1], append: false}]
+
+  - id: quantised-bidirectional-padding
+    why: Without the causal mask, only the lengths hide a prompt's padding.
+    dtype: float16
+    heads: {size: 32}
+    attributes: {causal: 0}
+    cache: {dtype: int8}
+    steps: [{new: [1], rows: 2}]
+
+  - id: unused-tables
+    why: Rotary tables without do_rotary must be ignored.
+    dtype: float16
+    heads: {size: 64}
+    inputs: {cos_cache: {}, sin_cache: {}}
+    steps: [{new: [2]}]
+
+  - id: wide-head-sink
+    why: A head too wide for Flash goes to the memory-efficient backend, which must use the sink's value.
+    dtype: float16
+    heads: {size: 264}
+    inputs: {query: {fill: 0}, value: {fill: 1}, head_sink: {fill: 2}}
+    steps: [{new: [1]}]

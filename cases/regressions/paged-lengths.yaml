@@ -31,5 +31,5 @@ cases:
     matrix:
       starts:
         late: {inputs.cumulative_sequence_length.values: [1, 2, 4], expect.error: must start with 0}
-        beyond: {inputs.cumulative_sequence_length.values: [0, 2, 9], expect.error: must end with token_count}
+        beyond: {inputs.cumulative_sequence_length.values: [0, 2, 9], expect.error: end with token_count}
         falling: {inputs.cumulative_sequence_length.values: [0, 7, 4], expect.error: non-decreasing}

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from .document import At, Closed, nearest, word
-from .features import TRAITS
+from .features import FEATURES, TRAITS
 from .operators import GQA, OPERATORS, PAGED
 
 MAX_STEPS = 10_000
@@ -190,6 +190,8 @@ class Case(Closed):
     """`advisory` is for behaviour on which the contract is silent: it is reported and never fails a run."""
     needs: Annotated[tuple[Annotated[str, word(*TRAITS)], ...], Listed] = ()
     """Traits without which the case says nothing about a provider."""
+    idle: Annotated[tuple[Annotated[str, word(*FEATURES)], ...], Listed] = ()
+    """Features that are on and must change nothing, so that `audit` does not warn of them."""
     op: Annotated[Op, one_of(Op)] = "GroupQueryAttention"
     """The operator."""
     dtype: Annotated[

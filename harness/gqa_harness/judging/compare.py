@@ -8,7 +8,7 @@ import numpy as np
 from gqa_references import Cache, Values, codes
 from gqa_references.step import Array
 
-from .oracle import Due
+from ..models.call import Due
 
 
 @dataclass(frozen=True)

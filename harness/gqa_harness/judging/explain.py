@@ -62,7 +62,8 @@ class Explanation:
             columns=[
                 f"{a}" if b - a == 1 else f"{a}-{b - 1}" for a, b in zip(heads, heads[1:], strict=False)
             ],
-            ratios=[[float(f"{ratio:.2g}") for ratio in row] for row in pooled.tolist()],
+            # Rounding must not bring a ratio back within the bound.
+            ratios=[[r if 1 < r < 1.1 else float(f"{r:.2g}") for r in row] for row in pooled.tolist()],
         )
 
 

@@ -21,7 +21,7 @@ from . import oracle
 from .compare import Comparison, compare
 from .diagnosis import diagnose
 from .explain import Explanation
-from .oracle import Call, Due
+from ..models.call import Call, Due
 from .results import Result, Verdict
 
 
@@ -62,10 +62,13 @@ class Trial:
         kernels: list[str | None] = []
         result.verdict, result.message = self._walk(provider, result, kernels)
         result.kernel = "+".join(dict.fromkeys(filter(None, kernels))) or None
-        pinned = provider.pinned_kernel
-        if pinned and pinned not in kernels and result.verdict == "pass":
-            served = f"served by {result.kernel}" if result.kernel else "reached no backend"
-            result.verdict, result.message = "unsupported", f"{served}, so it says nothing about {pinned}"
+        if (pinned := provider.pinned_kernel) and result.verdict in ("pass", "wrong", "accepted"):
+            # A pass needs one step on the pinned backend, and a failure needs its own step there.
+            steps = kernels if result.verdict == "pass" else kernels[-1:]
+            if pinned not in steps:
+                served = f"served by {steps[-1]} ({result.verdict})" if steps[-1] else "reached no backend"
+                result.verdict, result.message = "unsupported", f"{served}, so it says nothing about {pinned}"
+                result.worst, result.heat_maps, result.diagnosis = [], [], ""
         if result.verdict in ("pass", "unsupported"):
             result.step = None
         if result.verdict not in ("pass", "wrong") or not math.isfinite(result.error_ratio or 0):
@@ -78,7 +81,7 @@ class Trial:
         for trait in entry.case.needs:
             if trait not in provider.traits:
                 return "unsupported", f"the case needs the trait {trait}: {TRAITS[trait]}"
-        caches, compared = None, 0
+        caches, before, compared = None, None, 0
         for index in range(len(entry.plan.steps)):
             result.step = index + 1
             stage = self.stage(index, caches, provider.traits)
@@ -98,14 +101,22 @@ class Trial:
             result.error_ratio = max(result.error_ratio or 0, comparison.ratio)
             if comparison.ratio > 1 or ran.damaged:
                 lines = [f"the provider {damage}" for damage in ran.damaged]
-                return "wrong", "\n".join(lines + self._explain(stage, comparison, ran.outputs, result))
+                return "wrong", "\n".join(
+                    lines + self._explain(stage, before, comparison, ran.outputs, result)
+                )
+            before = stage.call
             caches = stage.carry(ran.outputs) if index + 1 < len(entry.plan.steps) else None
         if not compared:
             raise entry.mistake("the contract specifies no value of this case, so it cannot be judged")
         return "pass", ""
 
     def _explain(
-        self, stage: "Stage", comparison: Comparison, outputs: dict[str, Array], result: Result
+        self,
+        stage: "Stage",
+        before: Call | None,
+        comparison: Comparison,
+        outputs: dict[str, Array],
+        result: Result,
     ) -> list[str]:
         if not comparison.wrong:
             return [comparison.malformed] if comparison.malformed else []
@@ -114,7 +125,9 @@ class Trial:
         result.worst = explanations[0].worst()
         result.heat_maps = [explanation.heat_map() for explanation in explanations[:3]]
         if self.diagnose:
-            result.diagnosis = diagnose(self.entry, stage.call, {name: outputs[name] for name in stage.owed})
+            result.diagnosis = diagnose(
+                self.entry, stage.call, before, {name: outputs[name] for name in stage.owed}
+            )
         return [explanation.sentence() for explanation in explanations[:3]]
 
 

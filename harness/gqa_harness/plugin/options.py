@@ -18,14 +18,14 @@ def positive(text: str) -> float:
     return float(text)
 
 
-def _seed(text: str) -> int:
+def seed(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError("must be a whole number from 0")
     return int(text)
 
 
 def add_trial_options(add: Callable[..., Any]) -> None:
-    add("--seed", type=_seed, default=0, help="seed of the inputs (default: 0)")
+    add("--seed", type=seed, default=0, help="seed of the inputs (default: 0)")
     add(
         "--reference",
         choices=REFERENCES,

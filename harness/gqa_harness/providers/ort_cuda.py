@@ -12,6 +12,10 @@ from .hosted import Hosted
 
 TRAITS = frozenset({"fresh_prompt", "checks_attributes"})
 GAPS = (
+    # The node has no CUDA kernel. These are the ways in which that shows before its placement can be read.
+    Gap({"float32", "float8_cache"}, "Provider type for GroupQueryAttention node .* is not set"),
+    Gap({"float32", "graph_capture"}, "nodes have not been partitioned to the CUDAExecutionProvider"),
+    Gap({"output_qk"}, "output_qk optional output is not supported|qk_output attribute is not supported"),
     Gap({"bias", "int8_cache"}, "attention_bias with.*quantized KV cache"),
     Gap({"bias", "int4_cache"}, "attention_bias with.*quantized KV cache"),
     Gap({"bias", "float8_cache"}, "attention_bias with.*quantized KV cache"),
@@ -20,6 +24,16 @@ GAPS = (
     Gap({"bias", "windowed_cache"}, "attention_bias with.*sliding_window_cache"),
     Gap({"windowed_cache"}, "to equal local_window_size|to share the same buffer"),
     Gap({"gqa", "omitted_outputs"}, "present_key and present_value are required"),
+)
+# With the other backends switched off, nothing is left that has these features.
+PINNED_GAPS = (
+    *(
+        Gap({f"{codes}_cache"}, "No available .* supports the quantized KV cache")
+        for codes in ("int8", "int4", "float8")
+    ),
+    *(Gap({name}, "Unfused Group Query Attention not implemented") for name in ("sink", "smooth_softmax")),
+    Gap({"paged"}, "PagedAttention requires FlashAttention"),
+    Gap({"paged", "sink"}, "'head_sink' is only supported by"),
 )
 # The word after `SdpaKernel=` in the debug line, and the bit of the `sdpa_kernel` option. XQA has no bit.
 BACKENDS = {
@@ -64,7 +78,7 @@ def create(choice: Choice) -> Hosted:
         'pip uninstall onnxruntime && pip install "onnxruntime-gpu[cuda,cudnn]"',
         config={"options": ({"sdpa_kernel": str(bit)} if bit else {}) | choice.settings.options},
         traits=TRAITS,
-        gaps=GAPS,
+        gaps=GAPS + (PINNED_GAPS if pinned else ()),
         environment=environment,
         package="onnxruntime-gpu",
         oldest="1.20",

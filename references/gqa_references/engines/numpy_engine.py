@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import codes
-from ..precision import DRIFT, RECIPROCAL, Precision
+from ..precision import DRIFT, FLIPS, RECIPROCAL, Precision
 from ..step import Array, Bounded, Norm, Outcome, Pool, Rotary, Step
 
 # Query rows are taken in blocks of about this many logits, so memory grows with the length alone.
@@ -32,7 +32,7 @@ class NumpyEngine:
         query = self.prepare(step.query, step.query_norm, step.rotary, precision).due
         key = self.prepare(step.key, step.key_norm, step.rotary, precision)
         key = self.store(key, step.key_pool, step.slots)
-        key_doubt = norm4(doubt(key, step.key_pool)) * (step.key_pool.scale is not None)
+        key_doubt = FLIPS * norm4(doubt(key, step.key_pool)) * (step.key_pool.scale is not None)
         if step.value is None or step.value_pool is None:
             value, value_doubt = None, doubt(key, step.key_pool)[..., : step.value_size]
         else:

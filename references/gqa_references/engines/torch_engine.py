@@ -98,7 +98,7 @@ class _Run:
         if step.value is not None:
             copied = self._upload(step.value).double()
             value = self.values.store(copied, torch.zeros_like(copied), step.slots)
-        key_doubt = _norm4(self.keys.doubt(key[1])) * (self.keys.scale is not None)
+        key_doubt = precision.FLIPS * _norm4(self.keys.doubt(key[1])) * (self.keys.scale is not None)
         value_doubt = self.values.doubt((value or key)[1])[..., : step.value_size].amax(dim=-1)
         # Old slots point at an added last row, which has no doubt.
         doubts = torch.nn.functional.pad(torch.stack([key_doubt, value_doubt]), (0, 0, 0, 1))

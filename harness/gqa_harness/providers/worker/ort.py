@@ -1,5 +1,6 @@
 """ONNX Runtime, run by IO binding. `Ort` uses the CPU provider; other providers subclass it."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -137,7 +138,12 @@ class Ort:
         except (Stop, MemoryError):
             raise
         except Exception as error:
-            raise ort_refusals.explain(request, str(error), self.provider == CPU) from None
+            stop = ort_refusals.explain(request, str(error), self.provider == CPU)
+        if stop.verdict == "wrong" and any(shape is not None for _, shape in request.outputs.values()):
+            # It wanted an output of another shape than our buffer's. Given its way, it may refuse the step.
+            unbound = {name: (dtype, None) for name, (dtype, _) in request.outputs.items()}
+            self.run(dataclasses.replace(request, outputs=unbound))
+        raise stop
 
 
 def start(config: dict[str, Any]) -> Ort:

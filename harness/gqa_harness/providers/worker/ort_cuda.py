@@ -13,6 +13,7 @@ from .ort import Bound, Ort
 from .protocol import Reply, Request, Stop
 
 CUDA = "CUDAExecutionProvider"
+ALIGNMENT = 512  # bytes, as cudaMalloc gives
 WINDOWS = sys.platform == "win32"
 # One float Relu, to see at the start that the provider and its libraries load.
 PROBE = bytes.fromhex(
@@ -22,19 +23,40 @@ PROBE = bytes.fromhex(
 
 
 class DeviceBuffer(Buffer):
-    def __init__(self, dtype: str, shape: Any, device: tuple[str, int]) -> None:
-        super().__init__(dtype, shape)
-        self.device = device
-        self.value = onnxruntime.OrtValue.ortvalue_from_shape_and_type([self.image.size], np.uint8, *device)
+    """A part of one allocation, which `DeviceBound` places and copies."""
+
+    start = 0
 
     def address(self) -> int:
-        return int(self.value.data_ptr())
+        return self.start
 
-    def upload(self) -> None:
-        self.value.update_inplace(self.image)
 
-    def download(self) -> NDArray[np.uint8]:
-        return np.asarray(self.value.numpy())
+class DeviceBound(Bound):
+    """All buffers travel in one copy: on a GPU that workers share, each call waits for its turn."""
+
+    def place(self, device: tuple[str, int]) -> None:
+        buffers = [b for b in (self.feeds | self.outputs).values() if isinstance(b, DeviceBuffer)]
+        offsets = np.cumsum(
+            [0, *(-(-buffer.image.size // ALIGNMENT) * ALIGNMENT for buffer in buffers)]
+        ).tolist()
+        self.parts = [(b, slice(at, at + b.image.size)) for b, at in zip(buffers, offsets, strict=False)]
+        self.image = np.empty(offsets[-1], np.uint8)
+        self.memory = onnxruntime.OrtValue.ortvalue_from_shape_and_type([offsets[-1]], np.uint8, *device)
+        for buffer, part in self.parts:
+            buffer.device, buffer.start = device, self.memory.data_ptr() + part.start
+
+    def _view(self, image: NDArray[np.uint8]) -> None:
+        for buffer, part in self.parts:
+            buffer.image = image[part]
+
+    def write(self, request: Request) -> None:
+        self._view(self.image)
+        super().write(request)
+        self.memory.update_inplace(self.image)
+
+    def read(self, request: Request) -> Reply:
+        self._view(self.memory.numpy())
+        return super().read(request)
 
 
 class Gpu:
@@ -80,6 +102,7 @@ def cudnn_version() -> str:
 
 class Cuda(Ort):
     provider = CUDA
+    bound = DeviceBound
 
     def __init__(self, config: dict[str, Any]) -> None:
         super().__init__(config)
@@ -104,7 +127,7 @@ class Cuda(Ort):
         }
 
     def buffer(self, dtype: str, shape: Any) -> Buffer:
-        return DeviceBuffer(dtype, shape, self.device)
+        return DeviceBuffer(dtype, shape)
 
     def providers(self, capture: bool) -> list[tuple[str, dict[str, str]]]:
         options = {"device_id": str(self.gpu.index), "enable_cuda_graph": str(int(capture))}
@@ -124,7 +147,7 @@ class Cuda(Ort):
             bound = graph[1]
         else:
             del graph
-            bound = Bound(self, self.load(request), request)
+            bound = DeviceBound(self, self.load(request), request)
             bound.run()  # warms up and captures: several runs, each of which updates the cache
         bound.write(request)
         bound.run()

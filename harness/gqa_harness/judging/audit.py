@@ -1,0 +1,79 @@
+"""Running seeded faults against cases."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from gqa_references import Cache, Conventions, codes
+from gqa_references.step import Array
+
+from ..cases.catalogue import Entry
+from ..faults import FAULTS, attempt
+from ..faults.fault import Fault
+from ..models.call import Call, Due
+from ..models.job import Job
+from ..providers.base import Identity, Ran, Stopped
+from .runner import Trial
+
+
+def outputs_of(due: Due, job: Job) -> dict[str, Array]:
+    """What a kernel returns that computes exactly `due`, and rounds once."""
+    dtype = job.inputs["query"].dtype
+    return {
+        name: part.stored if isinstance(part, Cache) else codes.pack(part.due, dtype)
+        for name, part in due.items()
+    }
+
+
+class Seeded:
+    """A provider that is the reference with one fault. It is judged like any other."""
+
+    name = family = "seeded"
+    traits: frozenset[str] = frozenset()
+    pinned_kernel: str | None = None
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+        self.before: Call | None = None
+
+    def start(self) -> Identity:
+        return Identity({}, "", {})
+
+    def run(self, job: Job, features: frozenset[str], first: bool) -> Ran:
+        call = Call(job.op, job.inputs, job.attributes, Conventions())
+        due, self.before = attempt(self.fault, call, None if first else self.before), call
+        if due is None:  # no credit: only a difference in values counts as a catch
+            raise Stopped("unsupported", "the fault does not apply")
+        return Ran(outputs_of(due, job))
+
+    def close(self) -> None: ...
+
+
+@dataclass
+class Audit:
+    enough: int | None  # catches after which a fault is left alone in a dtype
+    # By fault and dtype, for those that apply to some case: the cases that catch it.
+    catches: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    idle: list[tuple[Entry, str]] = field(
+        default_factory=list
+    )  # a feature that does not move a case's result
+
+    def add(self, entry: Entry, seed: int, faults: Iterable[Fault] = FAULTS, check_idle: bool = True) -> None:
+        case = entry.case
+        if "rejection" in entry.features or case.level == "advisory" or case.needs:
+            return  # they judge no values, or fail no run
+        trial = Trial(entry, seed, "numpy", shared=True, diagnose=False)
+        for fault in (fault for fault in faults if fault.applies(entry.features)):
+            caught = self.catches.setdefault((fault.says, case.dtype), [])
+            wanted = self.enough is None or len(caught) < self.enough
+            probes = check_idle and fault.ignores and fault.ignores not in case.idle
+            if not wanted and not probes:
+                continue
+            verdict = trial.run(Seeded(fault)).verdict
+            if verdict == "wrong" and wanted:
+                caught.append(case.id)
+            elif verdict == "pass" and probes:
+                self.idle.append((entry, fault.ignores))
+
+    @property
+    def missed(self) -> list[tuple[str, str]]:
+        return [key for key, cases in self.catches.items() if not cases]

@@ -1,0 +1,59 @@
+# docs/findings.md describes each fault.
+- cases: [unmapped-visible, bad-block-read, bad-block-write]
+  kernels: [EFFICIENT_ATTENTION]
+  verdict: wrong
+  message: "output: "
+  reason: The memory-efficient backend reads an unmapped page as zeros, which take softmax weight.
+
+- features: [gqa, sink]
+  without: [rejection]
+  kernels: [EFFICIENT_ATTENTION]
+  verdict: wrong
+  message: a logit of 0 in place of the sink
+  reason: The memory-efficient backend takes 0 for every sink. See wide-head-sink.
+
+- features: [gqa, sink]
+  cases: &over_64_keys ["*-t65]", "*-t100]", "*-t129]", "*-t255]", long-prompt, long-decode, replay, split-keys-sink]
+  kernels: [FLASH_ATTENTION]
+  verdict: wrong
+  message: "output: "
+  intermittent: true   # whether the keys are split depends on the GPU's number of multiprocessors
+  reason: &splits When Flash splits the keys, each part counts the sink. See split-keys-sink.
+- features: [smooth_softmax]
+  cases: *over_64_keys
+  kernels: [FLASH_ATTENTION]
+  verdict: wrong
+  message: "output: "
+  intermittent: true
+  reason: *splits
+
+- features: [gqa, mixed_scales]
+  kernels: [FLASH_ATTENTION, XQA]
+  verdict: wrong
+  message: "output: "
+  reason: With two kinds of scale, both caches are read with one kind. See mixed-scales-read.
+
+- &empty
+  features: [empty_kv, int8_cache]
+  verdict: wrong
+  message: "output: "
+  reason: The last keys of a quantised cache are read from the empty K and V. See quantised-empty-kv.
+- {<<: *empty, features: [empty_kv, int4_cache]}
+- {<<: *empty, features: [empty_kv, float8_cache]}
+
+- &padding
+  features: [gqa, bidirectional, padding, int8_cache]
+  without: [rejection]
+  verdict: wrong
+  message: "output: "
+  reason: A bidirectional prompt on a quantised cache attends to its padding. See quantised-bidirectional-padding.
+- {<<: *padding, features: [gqa, bidirectional, padding, int4_cache]}
+- {<<: *padding, features: [gqa, bidirectional, padding, float8_cache]}
+
+- cases: [unused-tables, tables-without-rotary]
+  verdict: crash
+  reason: With rotary tables and no do_rotary, the kernel makes an illegal memory access.
+
+- cases: ["bad-quantisation[unknown_type]", "bad-quantisation[scale_count]"]
+  verdict: accepted
+  reason: The kind of scale and the number of scales are not checked, so a short scale is read past its end.
