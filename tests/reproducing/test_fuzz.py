@@ -5,7 +5,9 @@ import pytest
 
 from gqa_harness.cases import catalogue
 from gqa_harness.cases.features import FEATURES
+from gqa_harness.fuzzing.findings import Finding
 from gqa_harness.fuzzing.generate import draw
+from gqa_harness.fuzzing.listed import Listed
 from gqa_harness.fuzzing.search import Search
 from gqa_harness.fuzzing.shrink import Bench
 from gqa_harness.fuzzing.steering import Steering
@@ -95,10 +97,26 @@ def test_a_search_tells_faults_apart_and_passes_over_known_ones(faulty, started,
         search = Search(Bench(provider, known.shipped("ort-cpu") + listings, "numpy"), 0, shrink_seconds=60)
         while search.counts["failed"] + search.counts["known"] < 16:
             search.step()
-        return {(finding.attempt.result.verdict, *finding.causes) for finding in search.findings}
+        return {
+            (finding.attempt.result.verdict, *finding.causes)
+            for finding in search.findings
+            if not finding.known
+        }
 
     assert search([]) == {("wrong", "softcap"), ("refused", "rotary")}
     assert search(known.load(tmp_path / "known.yaml")) == {("wrong", "softcap")}
+
+
+def test_a_fault_listed_by_a_case_of_the_catalogue_is_recognised(faulty, started, case_file, tmp_path):
+    (tmp_path / "known.yaml").write_text("[{cases: smollm2-default, verdict: [refused, wrong], reason: r}]")
+    bench = Bench(started(faulty(TWO_FAULTS)), known.load(tmp_path / "known.yaml"), "numpy")
+
+    def is_listed(attributes):
+        (entry,) = catalogue.load(case_file(f"id: a, attributes: {attributes}, steps: [{{new: [1]}}]"))
+        return Listed(bench, 60).explains(Finding.of(bench, bench.attempt(entry), minimal=True))
+
+    assert is_listed("{do_rotary: 1}")
+    assert not is_listed("{softcap: 1}")
 
 
 def test_a_search_that_ran_nothing_is_no_success(cli, tmp_path):

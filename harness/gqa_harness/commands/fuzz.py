@@ -79,7 +79,7 @@ def _shrink(bench: Bench, entries: list[catalogue.Entry], args: argparse.Namespa
         if attempt.failed:
             print(f"shrinking {entry.case.id}", file=sys.stderr)
             finding = Finding.of(bench, *shrink(bench, attempt, time.monotonic() + args.shrink_seconds))
-            if not any(old.resembles(finding.attempt) for old in findings):
+            if not any(old.is_same(finding) for old in findings):
                 findings.append(finding)
                 _show(finding, args.output)
     if not findings:

@@ -19,6 +19,7 @@ class Finding:
     repeats: bool  # it failed again when it was run once more
     minimal: bool  # shrinking ended before its time ran out
     hits: int = 1
+    known: bool = False
 
     @classmethod
     def of(cls, bench: Bench, shrunk: Attempt, minimal: bool) -> "Finding":
@@ -39,6 +40,9 @@ class Finding:
 
     def resembles(self, failure: Attempt) -> bool:
         return failure.symptom == self.attempt.symptom and self.causes <= failure.entry.features
+
+    def is_same(self, other: "Finding") -> bool:
+        return other.attempt.symptom == self.attempt.symptom and other.causes == self.causes
 
     def summary(self) -> str:
         result, seed = self.attempt.result, self.attempt.seed

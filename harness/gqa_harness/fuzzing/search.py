@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ..errors import UserError
 from .findings import Finding
 from .generate import draw
+from .listed import Listed
 from .shrink import Attempt, Bench, shrink
 from .steering import Steering
 
@@ -19,6 +20,7 @@ class Search:
         self.bench, self.shrink_seconds = bench, shrink_seconds
         self.rng, self.steering = random.Random(seed), Steering()
         self.counts: Counter[str] = Counter()  # passed, unsupported, known, failed and invalid
+        self.listed = Listed(bench, shrink_seconds)
         self.findings: list[Finding] = []
         self.nearest = 0.0  # the worst error over its bound in a case that passed
 
@@ -40,26 +42,24 @@ class Search:
         result = attempt.result
         self.steering.record(entry.features, ran=result.verdict != "unsupported")
         if attempt.failed:
-            self.counts["failed"] += 1
-            return self._investigate(attempt)
+            finding, new = self._investigate(attempt)
+            self.counts["known" if finding.known else "failed"] += 1
+            return finding if new and not finding.known else None
         self.counts["known" if result.known else "passed" if result.verdict == "pass" else "unsupported"] += 1
         if result.verdict == "pass":
             self.nearest = max(self.nearest, result.error_ratio or 0)
         return None
 
-    def _investigate(self, failure: Attempt) -> Finding | None:
-        like = next((finding for finding in self.findings if finding.resembles(failure)), None)
-        if like:
+    def _investigate(self, failure: Attempt) -> tuple[Finding, bool]:
+        """The finding that a failure belongs to, and whether it is a new one."""
+        if like := next((finding for finding in self.findings if finding.resembles(failure)), None):
             like.hits += 1
             # Another fault may look the same, so the 2nd, 4th, 8th... of a kind is shrunk all the same.
             if like.hits.bit_count() > 1:
-                return None
+                return like, False
         new = Finding.of(self.bench, *shrink(self.bench, failure, time.monotonic() + self.shrink_seconds))
-        if any(old.resembles(new.attempt) for old in self.findings):
-            return None
+        if same := next((old for old in self.findings if old.is_same(new)), None):
+            return same, False
+        new.known = new.attempt.result.known or self.listed.explains(new)
         self.findings.append(new)
-        if new.attempt.result.known:  # by its id
-            self.counts["failed"] -= 1
-            self.counts["known"] += 1
-            return None
-        return new
+        return new, True

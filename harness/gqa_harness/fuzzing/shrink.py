@@ -35,7 +35,8 @@ class Attempt:
         message = self.result.message.partition("\n")[0].partition(". Its last output")[0]
         if self.result.worst:
             message = message.partition(":")[0]  # the tensor
-        return self.entry.case.op, self.result.verdict, _gist(message), _gist(self.rule)
+        backend = (self.result.kernel or "").rpartition("+")[2]
+        return self.entry.case.op, self.result.verdict, backend, _gist(message), _gist(self.rule)
 
 
 def _gist(text: str) -> str:

@@ -1,0 +1,50 @@
+"""Recognising a fault that a known failure lists by the ids of cases in the catalogue."""
+
+import functools
+import time
+from dataclasses import replace
+
+from ..cases import catalogue
+from ..cases.catalogue import Entry
+from ..judging.oracle import work
+from .findings import PLAIN, Finding
+from .generate import MAX_WORK
+from .shrink import Bench, shrink
+
+
+class Listed:
+    """A finding is such a fault if a listed case shrinks to the same symptom and the same features."""
+
+    def __init__(self, bench: Bench, shrink_seconds: float) -> None:
+        self.bench, self.shrink_seconds = bench, shrink_seconds
+
+    @functools.cached_property
+    def _catalogue(self) -> list[Entry]:
+        valid = (entry for entry in catalogue.load_all() if not entry.case.expect and work(entry) <= MAX_WORK)
+        return sorted(valid, key=lambda entry: (len(entry.features), work(entry)))
+
+    def explains(self, finding: Finding) -> bool:
+        result = finding.attempt.result
+        if result.verdict == "wrong" and not finding.causes:  # too little to tell two faults apart
+            return False
+        for failure in (listing.failure for listing in self.bench.listings):
+            words = f"{result.message}\n{result.diagnosis}"
+            if not failure.cases or result.verdict not in failure.verdict or failure.message not in words:
+                continue
+            fitting = (
+                entry
+                for entry in self._catalogue
+                if entry.case.op == finding.attempt.entry.case.op
+                and finding.causes <= entry.features
+                and failure.covers(entry)
+            )
+            if (entry := next(fitting, None)) and self._shrinks_to(entry, finding):
+                return True
+        return False
+
+    def _shrinks_to(self, entry: Entry, finding: Finding) -> bool:
+        listed = self.bench.attempt(entry)
+        if not listed.result.known or listed.symptom != finding.attempt.symptom:
+            return False
+        shrunk, _ = shrink(replace(self.bench, listings=[]), listed, time.monotonic() + self.shrink_seconds)
+        return shrunk.entry.features - PLAIN == finding.causes
