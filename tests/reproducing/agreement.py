@@ -30,7 +30,9 @@ LAUNCH = (
 
 def run_script(folder, absent=ABSENT):
     command = [sys.executable, "-c", LAUNCH.format(absent), str(folder / SCRIPT)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=300, env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+    )
 
 
 def outcome(verdict):
@@ -52,9 +54,12 @@ def sample(entries, provider, count, seed):
     rng = random.Random(seed)
     entries = [entry for entry in entries if "long" not in entry.case.tags and oracle.work(entry) < 3e7]
     entries = [entry for entry in entries if len(entry.plan.steps) <= 40]
+    if provider.family == "ort-cuda":  # it has no float32 kernel, and GPU time is dear
+        entries = [entry for entry in entries if entry.case.dtype != "float32"]
     rng.shuffle(entries)
     listed = [each.failure for each in known.shipped(provider.family) if not each.failure.intermittent]
-    wishes = [failure.covers for failure in listed][: count // 3]
+    listed = [failure for failure in listed if "<" not in failure.releases and "==" not in failure.releases]
+    wishes = [failure.covers for failure in rng.sample(listed, min(len(listed), count // 3))]
     features = sorted({name for entry in entries for name in entry.features})
     rng.shuffle(features)
     wishes += [lambda entry, name=name: name in entry.features for name in ["graph_capture", *features]]

@@ -155,6 +155,27 @@ def test_a_case_can_be_exported_for_another_machine(cli, case_file):
     assert run_script(Path("out")).returncode == (0 if on_gpu else 125)
 
 
+@pytest.mark.parametrize(
+    ("served", "fault", "status"),
+    [(["A", "B", "B"], 0, 0), (["B", "B", "B"], 0, 125), (["B", "B", "A"], 1, 1), (["A", "A", "B"], 1, 125)],
+)
+def test_only_the_pinned_backend_is_praised_or_blamed(cli, case_file, served, fault, status):
+    cli("export", case_file(STEPS), "-o", "out", "--no-run")
+    settings = json.loads(Path("out/case.json").read_text())
+    Path("out/case.json").write_text(json.dumps(settings | {"backend": "A"}))
+    script = runpy.run_path(f"out/{SCRIPT}")
+
+    class Dispatching(script["Ort"]):
+        def execute(self, session, binding):
+            super().execute(session, binding)
+            self.backends = served[: len(self.backends)]
+            self.buffers["output"].tensor.array[0] += fault * (len(self.backends) == 3)
+
+    with pytest.raises(SystemExit) as end:
+        script["main"](Dispatching)
+    assert end.value.code == status
+
+
 def test_a_provider_with_no_script_is_a_clear_error(cli, case_file):
     status, _, said = cli("export", case_file(STEPS), "--provider", "torch-sdpa")
     assert (status, "there is no script for torch-sdpa" in said) == (4, True)

@@ -27,9 +27,12 @@ Step = dict[str, Any]  # an entry of `steps` in case.json
 Tensors = dict[str, Tensor]
 
 
+class Verdict(BaseException):
+    """Ends the case. It is no Exception, as those are the runtime's refusals."""
+
+
 def finish(verdict: str, message: str) -> NoReturn:
-    print(f"{verdict}: {message}".encode("ascii", "backslashreplace").decode(), flush=True)
-    sys.exit({"pass": 0, "unsupported": 125}.get(verdict, 1))
+    raise Verdict(verdict, message)
 
 
 def read(file: str) -> Tensor:
@@ -103,12 +106,7 @@ def judge_error(case: dict[str, Any], step: Step, message: str) -> NoReturn:
     finish("refused", f"for another reason than {texts}: {message}" if texts else message)
 
 
-def main(start: Callable[[dict[str, Any]], Any]) -> NoReturn:
-    """`start` gives an object whose `run(step, feeds)` gives the outputs, or raises to refuse."""
-    case = json.loads((HERE / "case.json").read_text(encoding="utf-8"))
-    if case["lacks"]:
-        finish("unsupported", case["lacks"])
-    runtime = start(case)
+def walk(case: dict[str, Any], runtime: Any) -> NoReturn:
     for number, step in enumerate(case["steps"], 1):
         print(f"step {number} of {len(case['steps'])}", flush=True)
         feeds = {name: read(file) for name, file in step["feeds"].items()}
@@ -123,6 +121,22 @@ def main(start: Callable[[dict[str, Any]], Any]) -> NoReturn:
             finish("accepted", f"ran, although {step['invalid']}")
         if found := [line for name, due in step["due"].items() for line in faults(name, outputs[name], due)]:
             finish("wrong", "\n".join(found))
-    if case["backend"] and case["backend"] not in runtime.backends:
-        finish("unsupported", f"served by {sorted(runtime.backends)}, not by {case['backend']}")
     finish("pass", "every specified value is within its bound")
+
+
+def main(start: Callable[[dict[str, Any]], Any]) -> NoReturn:
+    """`start` gives an object whose `run(step, feeds)` gives the outputs, or raises to refuse."""
+    case, runtime = json.loads((HERE / "case.json").read_text(encoding="utf-8")), None
+    try:
+        if case["lacks"]:
+            finish("unsupported", case["lacks"])
+        walk(case, runtime := start(case))
+    except Verdict as end:
+        verdict, message = end.args
+    if runtime and case["backend"] and verdict in ("pass", "wrong", "accepted"):
+        # A pass needs one step on the pinned backend, and a failure needs its own step there.
+        served = runtime.backends if verdict == "pass" else runtime.backends[-1:]
+        if case["backend"] not in served:
+            verdict, message = "unsupported", f"served by {served} ({verdict}), not by {case['backend']}"
+    print(f"{verdict}: {message}".encode("ascii", "backslashreplace").decode(), flush=True)
+    sys.exit({"pass": 0, "unsupported": 125}.get(verdict, 1))

@@ -67,7 +67,7 @@ class Ort:
         self.case, self.provider, self.options = case, case["provider"], dict(case["options"])
         self.place: Any = "cpu"
         self.sessions: dict[str, Any] = {}
-        self.backends: set[str] = set()
+        self.backends: list[str | None] = []
         self.captured = self.device = None
         if self.provider == CUDA:
             self.place = "cuda"
@@ -157,9 +157,11 @@ class Ort:
                 os.dup2(stdout, 1)
                 os.close(stdout)
                 log.seek(0)
-                for name in re.findall(r"SdpaKernel=([A-Z0-9_]+)", log.read().decode(errors="replace"))[-1:]:
-                    self.backends.add(name)
-                    print(f"backend {name}")
+                named = re.findall(r"SdpaKernel=([A-Z0-9_]+)", log.read().decode(errors="replace"))
+                if named or not self.captured:  # a replay prints nothing
+                    self.backends.append(named[-1] if named else None)
+                if named:
+                    print(f"backend {named[-1]}")
 
     def execute(self, session: Any, binding: Any) -> None:
         with self.noting_backends():
@@ -168,6 +170,16 @@ class Ort:
             binding.synchronize_outputs()
 
     def run(self, step: Step, feeds: Tensors) -> Tensors:
+        try:
+            return self.run_bound(step, feeds)
+        except Exception as error:
+            if re.search(dict(self.case["errors"])["wrong"], str(error)):
+                # It wanted an output of another shape than is due. Given its way, it may refuse the step.
+                unbound = {name: (kind, None) for name, (kind, _) in step["outputs"].items()}
+                self.run_bound(step | {"outputs": unbound}, feeds)
+            raise
+
+    def run_bound(self, step: Step, feeds: Tensors) -> Tensors:
         key: Any = (step["model"], step["outputs"], [feed.array.shape for feed in feeds.values()])
         if key != self.captured:
             if self.case["capture"] or step["model"] not in self.sessions:
