@@ -107,7 +107,7 @@ def measure(pack: Pack, name: str) -> str:
             cells.append("out of memory")
         else:
             np.testing.assert_allclose(launch.collect().output.due, due, rtol=0, atol=1e-10)
-            cells.append(f"{taken:.1f} ({taken / full:.1f}x)")
+            cells.append(f"{taken:.1f} ({taken / full:.3g}x)")
         torch.cuda.empty_cache()
     return f"| {' | '.join(cells)} |"
 

@@ -13,7 +13,7 @@ DRIFT = 2.0**-25
 # How much x * (1 / scale) and x / scale can differ in float32, unless the scale is a power of two.
 RECIPROCAL = 2.0**-22
 # A key that may hold another code moves its logit by more than a first-order sum of squares: this factor
-# makes the estimate a true limit for two such codes in one key. cuda/append.cuh has it too.
+# makes the estimate a true limit for two such codes in one key.
 FLIPS = 1.5
 
 

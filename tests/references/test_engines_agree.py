@@ -90,8 +90,9 @@ def test_constants_are_read_when_a_step_runs(check, monkeypatch):
     from gqa_references.engines import numpy_engine
 
     for module in (precision, numpy_engine):
-        monkeypatch.setattr(module, "DRIFT", 1e-3, raising=False)
-        monkeypatch.setattr(module, "RECIPROCAL", 1e-2, raising=False)
+        monkeypatch.setattr(module, "DRIFT", 1e-3)
+        monkeypatch.setattr(module, "RECIPROCAL", 1e-2)
+        monkeypatch.setattr(module, "FLIPS", 9.0)
     check(make_step(caches=("int8", "int8")))
 
 

@@ -18,7 +18,12 @@ struct Prepared {
   double root = 1;
 
   __device__ Prepared(const Step& step, const Tensor& x, int64_t token, int head, Norm norm, bool rotates)
-      : step(step), type(x.type), row(x.row(token, head)), token(token), weight(norm.weight), rotates(rotates) {
+      : step(step),
+        type(x.type),
+        row(x.row(token, head)),
+        token(token),
+        weight(norm.weight),
+        rotates(rotates) {
     if (!weight) return;
     double squares = 0;
 #pragma unroll 1
@@ -71,7 +76,8 @@ __global__ void append(const __grid_constant__ Step step) {
   const bool is_key = blockIdx.y == 0;
   const Pool& pool = is_key ? step.key_pool : step.value_pool;
   const Bounded& result = is_key ? step.new_key : step.new_value;
-  const Prepared row(step, is_key ? step.key : step.value, token, head, is_key ? step.key_norm : Norm{}, is_key);
+  const Prepared row(step, is_key ? step.key : step.value, token, head, is_key ? step.key_norm : Norm{},
+                     is_key);
 
   double fourth_powers = 0, largest = 0;  // of the doubts
   for (int first = 2 * lane(); first < step.size; first += 64) {
@@ -88,14 +94,15 @@ __global__ void append(const __grid_constant__ Step step) {
       if (channel < step.value_size) largest = fmax(largest, doubt);
     }
     if (slot >= 0)
-      store_pair(pool.cells.type, pool.cells.row(slot / step.block_rows, slot % step.block_rows, head), first, pair);
+      store_pair(pool.cells.type, pool.cells.row(slot / step.block_rows, slot % step.block_rows, head), first,
+                 pair);
   }
 
   if (!step.writers) return;
   fourth_powers = sum_over<32>(fourth_powers);
   largest = max_over<32>(largest);
   if (lane()) return;
-  if (is_key) step.doubts[index].x = pool.scale ? sqrt(sqrt(fourth_powers)) : 0;
+  if (is_key) step.doubts[index].x = pool.scale ? step.flips * sqrt(sqrt(fourth_powers)) : 0;
   if (blockIdx.y == gridDim.y - 1) step.doubts[index].y = largest;
   if (is_key && head == 0 && slot >= 0) step.writers[slot] = token + 1;
 }

@@ -1,7 +1,4 @@
-// Attention with an online softmax. Each warp works alone, on
-//   a row tile: up to 16 (token, query head) rows that share a sequence and a KV head,
-//   a split of the keys that those rows can see, KEYS at a time, and
-//   a chunk of up to CHUNK value channels.
+// Attention with an online softmax. Each warp does one Work alone, KEYS keys at a time.
 // A sum does not care for the order of its terms, so channels and keys are dealt to the lanes in the order
 // that lets each read eight neighbouring cells straight from the cache into a matrix operand.
 #pragma once
@@ -9,8 +6,9 @@
 
 #include "append.cuh"
 #include "functions.cuh"
+#include "work.cuh"
 
-constexpr int GROUPS = 2, KEYS = 8 * GROUPS, CHUNK = 128, MAX_WARPS = 4, MAX_SIZE = 1024;
+constexpr int MAX_WARPS = 4, MAX_SIZE = 1024;
 
 // Read in place of every key that is unmapped or out of range, whose own row may hold anything.
 __device__ const double2 BLANK_ROW[MAX_SIZE / 2] = {};
@@ -23,6 +21,7 @@ struct Shared {
   // For each lane's two rows. The registers are too few to hold these as well.
   float query_norm[2][32], moved[2][32], doubt[2][32];
   int visible[2][32];
+  Work work;
 };
 
 // Each lane keeps track of one row of the cache. Of the KEYS in hand, lane 4q + j has the key 8j + q,
@@ -40,12 +39,8 @@ struct Attention {
   Shared& shared;
   double2* const queries;  // in the order in which multiply() reads them
 
-  int sequence, head, split, first_channel;
-  int first_row, rows;  // counted in the sequence's (token, head of the group) pairs
-  int begin, end;       // the keys of this split
-  int earliest, latest;  // the positions of the first and the last row
-  int seen_by_all = 0;   // keys that needed no mask
-  int counted;          // the squares of the values before this one are summed by earlier row tiles
+  const Work& work = shared.work;
+  int seen_by_all = 0;  // keys that needed no mask
 
   // Of this lane's two rows, row_at(0) and row_at(1). The sums hold its own keys' share.
   double top[2] = {-DBL_MAX, -DBL_MAX}, total[2] = {};
@@ -55,59 +50,30 @@ struct Attention {
   using Slice = Cells[GROUPS][2];
 
   __device__ __forceinline__ static int row_at(int r) { return 2 * quad() + r; }
-  __device__ __forceinline__ int group() const { return int(step.heads) / int(step.kv_heads); }
-  __device__ __forceinline__ int64_t token_of(int row) const {
-    return step.starts[sequence] + (first_row + row) / group();
-  }
-  __device__ __forceinline__ int head_of(int row) const { return head * group() + (first_row + row) % group(); }
-  __device__ __forceinline__ int position_of(int row) const {
-    return step.lengths[sequence] - step.starts[sequence + 1] + token_of(row);
-  }
-  __device__ __forceinline__ int end_for(int row) const {
-    return step.causal ? position_of(row) + 1 : step.lengths[sequence];
-  }
+  __device__ __forceinline__ int64_t token_of(int row) const { return work.token_of(step, row); }
 
-  // Finds this warp's work, if it has any. Late tiles go first, as they see the most keys.
-  __device__ __forceinline__ bool claim(int64_t item) {
-    const int chunks = (step.value_size + CHUNK - 1) / CHUNK;
-    const int tile = step.tiles - 1 - item % step.tiles, rest = item / step.tiles;
-    first_channel = rest % chunks * CHUNK;
-    split = rest / chunks % step.splits;
-    head = rest / chunks / step.splits;
-    if (head >= step.kv_heads) return false;
-
-    sequence = 0;
-    for (int after = step.sequences; after - sequence > 1;) {
-      const int middle = (sequence + after) / 2;
-      if (step.tile_starts[middle] <= tile) sequence = middle;
-      else after = middle;
-    }
-    first_row = (tile - step.tile_starts[sequence]) * step.tile_rows;
-    rows = min(int64_t(step.tile_rows), (step.starts[sequence + 1] - step.starts[sequence]) * group() - first_row);
-    earliest = position_of(0), latest = position_of(rows - 1);
-    counted = first_row ? end_for(-1) : 0;
-
-    const int first = step.window ? max(0, earliest - step.window + 1) : 0;
-    const int last = max(first, end_for(rows - 1)), stride = KEYS * step.splits;
-    const int share = (last - first + stride - 1) / stride * KEYS;
-    begin = first + split * share;
-    end = min(last, begin + share);
-    return true;
+  __device__ __forceinline__ void prefetch(const char* row, Type type) const {
+#pragma unroll
+    for (int at = 0; at < 512; at += 128)
+      if (at < step.size / 8 * bits_of(type)) asm volatile("prefetch.global.L2 [%0];" ::"l"(row + at));
   }
 
   // Both scales go into the queries, so that the keys can be used as they are stored.
   __device__ __forceinline__ void load_queries() {
     const int size = step.size, tile_rows = step.tile_rows;
+    if (lane() < work.rows) prefetch(step.query.row(token_of(lane()), work.head_of(lane())), step.query.type);
 #pragma unroll 1
-    for (int row = 0; row < rows; ++row) {
-      const Prepared query(step, step.query, token_of(row), head_of(row), step.query_norm, true);
+    for (int row = 0; row < work.rows; ++row) {
+      const Prepared query(step, step.query, token_of(row), work.head_of(row), step.query_norm, true);
       double fourth_powers = 0;
 #pragma unroll 1
       for (int channel = lane(); channel < size; channel += 32) {
         const double x = step.scale * query[channel].due;
         fourth_powers += x * x * x * x;
-        double2& pair = queries[(channel / 32 * 8 + channel % 8) * 2 * tile_rows + row / 2 * 4 + channel / 8 % 4];
-        (row % 2 ? pair.y : pair.x) = step.key_pool.scale ? x * step.key_pool.scale[head * size + channel] : x;
+        double2& pair =
+            queries[(channel / 32 * 8 + channel % 8) * 2 * tile_rows + row / 2 * 4 + channel / 8 % 4];
+        (row % 2 ? pair.y : pair.x) =
+            step.key_pool.scale ? x * step.key_pool.scale[work.head * size + channel] : x;
       }
       const float norm = fourth_root(sum_over<32>(fourth_powers));
       for (int r = 0; r < 2; ++r)
@@ -120,25 +86,21 @@ struct Attention {
     return __umul64hi(2 * key, step.block_rows_inverse);
   }
   __device__ __forceinline__ int block_of(int key) const {
-    return key < end ? int(step.block_table[sequence * step.columns + column_of(key)]) : -1;
+    return key < work.end ? int(step.block_table[work.sequence * step.columns + column_of(key)]) : -1;
   }
 
   // Finds this lane's row, and starts to bring it near.
   __device__ __forceinline__ Kept locate(unsigned key, int block) const {
     const bool is_key = seat() < GROUPS;
     const unsigned row = key - column_of(key) * unsigned(step.block_rows);
-    const char* address = is_key ? step.key_pool.cells.row(unsigned(block), row, unsigned(head))
-                                 : step.value_pool.cells.row(unsigned(block), row, unsigned(head));
+    const char* address = is_key ? step.key_pool.cells.row(unsigned(block), row, unsigned(work.head))
+                                 : step.value_pool.cells.row(unsigned(block), row, unsigned(work.head));
     Kept kept = {block < 0 ? reinterpret_cast<const char*>(BLANK_ROW) : address, 0,
                  __ballot_sync(ALL_LANES, block >= 0)};
-    const Type type = TYPE != ANY ? TYPE : is_key ? step.key_pool.cells.type : step.value_pool.cells.type;
-    const int bytes = step.size / 8 * bits_of(type);
-#pragma unroll
-    for (int at = 0; at < 512; at += 128)
-      if (at < bytes) asm volatile("prefetch.global.L2 [%0];" ::"l"(kept.row + at));
+    prefetch(kept.row, TYPE != ANY ? TYPE : is_key ? step.key_pool.cells.type : step.value_pool.cells.type);
     if (BOUNDED && step.writers && block >= 0)
       if (const int writer = step.writers[block * step.block_rows + row])
-        kept.doubt = (&step.doubts[(writer - 1) * step.kv_heads + head].x)[!is_key];
+        kept.doubt = (&step.doubts[(writer - 1) * step.kv_heads + work.head].x)[!is_key];
     return kept;
   }
 
@@ -149,13 +111,14 @@ struct Attention {
     for (int j = 0; j < GROUPS; ++j) {
       const char* row = from_lane(kept_row, 4 * quad() + j);
 #pragma unroll
-      for (int part = 0; part < 2; ++part) keys[j][part] = F::load(row, min(first + 32 * part + 8 * seat(), step.size - 8));
+      for (int part = 0; part < 2; ++part)
+        keys[j][part] = F::load(row, min(first + 32 * part + 8 * seat(), step.size - 8));
     }
   }
 
   template <class F>
   __device__ __forceinline__ void load_values(Slice& values, const char* kept_row, int half) const {
-    const int channel = min(first_channel + 64 * half + 8 * quad(), step.size - 8);
+    const int channel = min(work.first_channel + 64 * half + 8 * quad(), step.size - 8);
 #pragma unroll
     for (int n = 0; n < 2 * GROUPS; ++n)
       values[n / 2][n % 2] = F::load(from_lane(kept_row, keeper(n / 2, n % 2) + GROUPS), channel);
@@ -163,15 +126,16 @@ struct Attention {
 
   // product += Q K^T, given the keys' first slice. Returns the 4-norm of the kept key.
   template <class F>
-  __device__ __forceinline__ float multiply(Slice& keys, const char* kept_row, double (&product)[GROUPS][4]) const {
+  __device__ __forceinline__ float multiply(Slice& keys, const char* kept_row,
+                                            double (&product)[GROUPS][4]) const {
     const int size = step.size, stride = 2 * step.tile_rows;
     const double2* query = queries + (lane() & (stride - 1));  // a tile of 8 rows reads them twice
     typename F::Power powers[GROUPS] = {};
     int first = 0;
 #pragma unroll 1
     do {
-      Slice next;
-      load_keys<F>(next, kept_row, first + 64);
+      Slice next = {};
+      if (first + 64 < size) load_keys<F>(next, kept_row, first + 64);
 #pragma unroll
       for (int part = 0; part < 2; ++part) {
         const int channel = first + 32 * part + 8 * seat();
@@ -186,7 +150,8 @@ struct Attention {
 #pragma unroll
             for (int i = c; BOUNDED && i < c + 2; ++i) {
               typename F::Power x = F::at(keys[j][part], i);
-              if (F::QUANTISED) x *= __ldg(step.key_pool.scale + head * size + min(channel, size - 8) + i);
+              if (F::QUANTISED)
+                x *= __ldg(step.key_pool.scale + work.head * size + min(channel, size - 8) + i);
               more[j] += (x * x) * (x * x);
             }
           }
@@ -216,7 +181,8 @@ struct Attention {
                                             float (&errors)[GROUPS][4]) {
     const bool plain = !step.softcap && !step.bias.data && !step.scores;
     const int nearest = step.causal ? 0 : INT_MIN, window = step.window ? step.window : INT_MAX;
-    if (plain && mapped == ALL_LANES && earliest - (first_key + KEYS - 1) >= nearest && latest - first_key < window) {
+    if (plain && mapped == ALL_LANES && work.earliest - (first_key + KEYS - 1) >= nearest &&
+        work.latest - first_key < window) {
 #pragma unroll
       for (int n = 0; BOUNDED && n < 4 * GROUPS; ++n)
         errors[n / 4][n % 4] += float(step.relative) * fabsf(float(logits[n / 4][n % 4]));
@@ -226,19 +192,20 @@ struct Attention {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       const int64_t token = token_of(row_at(r));
-      const int query_head = head_of(row_at(r)), position = position_of(row_at(r));
+      const int query_head = work.head_of(row_at(r)), position = work.position_of(step, row_at(r));
 #pragma unroll
       for (int n = 0; n < 2 * GROUPS; ++n) {
         const int j = n / 2, i = 2 * r + n % 2, key = first_key + key_at(j, i), behind = position - key;
         const double product = logits[j][i];
         logits[j][i] = -INFINITY;
-        if (!(mapped >> keeper(j, i) & 1) || behind < nearest || behind >= window || row_at(r) >= rows) continue;
+        if (!(mapped >> keeper(j, i) & 1) || behind < nearest || behind >= window || row_at(r) >= work.rows)
+          continue;
         double logit = step.softcap ? step.softcap * tanh(product / step.softcap) : product;
         if (step.bias.data) logit += number(step.bias.type, step.bias.row(token, query_head), key);
         logits[j][i] = logit;
         if (!BOUNDED) continue;
         const double rounding = logit > -INFINITY ? step.relative * fmax(fabs(product), fabs(logit)) : 0;
-        if (step.scores && !first_channel) {
+        if (step.scores && !work.first_channel) {
           const int64_t cell = (token * step.heads + query_head) * step.longest + key;
           step.score.due[cell] = logit;
           step.score.bound[cell] = errors[j][i] + (step.scores == 1 ? 2 : 1) * rounding + 2 * step.tiny;
@@ -277,7 +244,8 @@ struct Attention {
   // The weights, and weight * (logit error + one rounding), each as the A of a product: a lane's even key
   // counts as column seat(), and its odd key as column seat() + 4.
   __device__ __forceinline__ void weigh(const double (&logits)[GROUPS][4], const float (&errors)[GROUPS][4],
-                                        float kept_doubt, double (&weights)[GROUPS][4], float (&spreads)[GROUPS][4]) {
+                                        float kept_doubt, double (&weights)[GROUPS][4],
+                                        float (&spreads)[GROUPS][4]) {
     double gaps[GROUPS][4];
     float rough[GROUPS][4], shifts[2] = {};
     const auto subtract_top = [&] {
@@ -308,7 +276,8 @@ struct Attention {
     if (BOUNDED && step.writers) {
 #pragma unroll
       for (int n = 0; n < 4 * GROUPS; ++n)
-        shared.doubt[n % 4 / 2][lane()] += rough[n / 4][n % 4] * from_lane(kept_doubt, keeper(n / 4, n % 4) + GROUPS);
+        shared.doubt[n % 4 / 2][lane()] +=
+            rough[n / 4][n % 4] * from_lane(kept_doubt, keeper(n / 4, n % 4) + GROUPS);
     }
   }
 
@@ -336,7 +305,8 @@ struct Attention {
 #pragma unroll
         for (int i = 0; i < 2; ++i) {
           sizes[i] = F::magnitude(values[c / 8][j][i], c % 8);
-          if (COUNTS && uncounted >> keeper(j, i) & 1) squares += (sizes[i] * F::SHRINK) * (sizes[i] * F::SHRINK);
+          if (COUNTS && uncounted >> keeper(j, i) & 1)
+            squares += (sizes[i] * F::SHRINK) * (sizes[i] * F::SHRINK);
         }
         mma(sum, spreads[j], sizes[0], sizes[1]);
       }
@@ -350,10 +320,10 @@ struct Attention {
     const auto with_keys = [&](auto body) { with_format<TYPE>(step.key_pool.cells.type, body); };
     const auto with_values = [&](auto body) { with_format<TYPE>(step.value_pool.cells.type, body); };
     Slice keys, values[2];
-    Kept kept = locate(begin + kept_key(), block_of(begin + kept_key()));
+    Kept kept = locate(work.begin + kept_key(), block_of(work.begin + kept_key()));
     with_keys([&](auto format) { load_keys<decltype(format)>(keys, kept.row, 0); });
 
-    for (int first_key = begin; first_key < end; first_key += KEYS) {
+    for (int first_key = work.begin; first_key < work.end; first_key += KEYS) {
       const int next_key = first_key + KEYS + kept_key(), next_block = block_of(next_key);
       double logits[GROUPS][4] = {}, weights[GROUPS][4];
       float key_norm, errors[GROUPS][4], spreads[GROUPS][4];
@@ -377,8 +347,10 @@ struct Attention {
       with_keys([&](auto format) { load_keys<decltype(format)>(keys, next.row, 0); });
       if (BOUNDED)
         with_values([&](auto format) {
-          if (TYPE != ANY && first_key + KEYS <= counted) return add_spread<decltype(format), false>(values, spreads, 0);
-          const unsigned uncounted = kept.mapped & __ballot_sync(ALL_LANES, first_key + kept_key() >= counted);
+          if (TYPE != ANY && first_key + KEYS <= work.counted)
+            return add_spread<decltype(format), false>(values, spreads, 0);
+          const unsigned uncounted =
+              kept.mapped & __ballot_sync(ALL_LANES, first_key + kept_key() >= work.counted);
           add_spread<decltype(format), true>(values, spreads, uncounted);
         });
       kept = next;
@@ -389,14 +361,19 @@ struct Attention {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       const int row = row_at(r);
-      const Summary summary = {top[r], sum_over<4>(total[r]), sum_over<4>(shared.moved[r][lane()]),
-                               sum_over<4>(shared.doubt[r][lane()]), seen_by_all + sum_over<4>(shared.visible[r][lane()]), sequence};
-      if (row >= rows) continue;
-      const int64_t index = (split * step.tokens + token_of(row)) * step.heads + head_of(row);
-      if (!first_channel && !seat()) step.summaries[index] = summary;
+      const Summary summary = {top[r],
+                               sum_over<4>(total[r]),
+                               sum_over<4>(shared.moved[r][lane()]),
+                               sum_over<4>(shared.doubt[r][lane()]),
+                               seen_by_all + sum_over<4>(shared.visible[r][lane()]),
+                               work.sequence};
+      if (row >= work.rows) continue;
+      const int64_t index = (work.split * step.tokens + token_of(row)) * step.heads + work.head_of(row);
+      if (!work.first_channel && !seat()) step.summaries[index] = summary;
 #pragma unroll
       for (int n = 0; n < CHUNK / 4; ++n) {
-        const int c = n / 2, i = 2 * r + n % 2, channel = first_channel + c / 8 * 64 + key_at(0, i) * 8 + c % 8;
+        const int c = n / 2, i = 2 * r + n % 2,
+                  channel = work.first_channel + c / 8 * 64 + key_at(0, i) * 8 + c % 8;
         if (channel >= step.value_size) continue;
         step.partial.due[index * step.value_size + channel] = output[c][i];
         if (BOUNDED) step.partial.bound[index * step.value_size + channel] = (&shared.spread[c][lane()].x)[i];
@@ -406,15 +383,19 @@ struct Attention {
     with_format<TYPE>(step.value_pool.cells.type, [&](auto format) { shrink = format.SHRINK; });
 #pragma unroll 1
     for (int c = 0; BOUNDED && c < CHUNK / 8; ++c) {
-      const int channel = first_channel + c / 8 * 64 + quad() * 8 + c % 8;
-      const double sum = sum_over<4>(double(fminf(shared.squares[c][lane()], FLT_MAX))) * (1 / (shrink * shrink));
+      const int channel = work.first_channel + c / 8 * 64 + quad() * 8 + c % 8;
+      const double sum =
+          sum_over<4>(double(fminf(shared.squares[c][lane()], FLT_MAX))) * (1 / (shrink * shrink));
       if (sum != 0 && !seat() && channel < step.value_size)
-        atomicAdd(step.squares + (sequence * step.kv_heads + head) * step.value_size + channel, sum);
+        atomicAdd(step.squares + (work.sequence * step.kv_heads + work.head) * step.value_size + channel,
+                  sum);
     }
   }
 
-  __device__ __forceinline__ void run() {
+  __device__ __forceinline__ void run(const Work& claimed) {
     for (int i = lane(); i < step.warp_bytes / 16; i += 32) reinterpret_cast<int4*>(&shared)[i] = {};
+    __syncwarp();
+    if (!lane()) shared.work = claimed;
     __syncwarp();
     load_queries();
     shared.powers[lane()] = exp2(double(lane()) / POWERS);
@@ -429,6 +410,6 @@ __global__ void __launch_bounds__(32 * MAX_WARPS) attend(const __grid_constant__
   extern __shared__ float4 memory[];
   const int warp = from_lane(threadIdx.x / 32, 0);  // tells the compiler that all lanes agree
   Shared* shared = reinterpret_cast<Shared*>(memory + warp * int(step.warp_bytes / sizeof(float4)));
-  Attention<TYPE, BOUNDED> attention{step, *shared, reinterpret_cast<double2*>(shared + 1)};
-  if (attention.claim(int64_t(blockIdx.x) * step.warps + warp)) attention.run();
+  if (Work work; work.claim(step, int64_t(blockIdx.x) * step.warps + warp))
+    Attention<TYPE, BOUNDED>{step, *shared, reinterpret_cast<double2*>(shared + 1)}.run(work);
 }

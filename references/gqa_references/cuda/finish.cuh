@@ -49,7 +49,8 @@ __global__ void finish(const __grid_constant__ Step step) {
 
   // attend() left the logit and its error plus 2 * tiny in every visible cell, and 0 in the others.
   for (int key = threadIdx.x; step.scores == 2 && key < step.longest; key += blockDim.x) {
-    double &due = step.score.due[row * step.longest + key], &bound = step.score.bound[row * step.longest + key];
+    double &due = step.score.due[row * step.longest + key],
+           &bound = step.score.bound[row * step.longest + key];
     if (bound == 0) continue;
     due = share * exp(due - top);
     bound = due * (bound - 2 * step.tiny + moved + 2 * step.relative) + 2 * step.tiny;

@@ -38,7 +38,7 @@ class Pack:
 
 @dataclass(frozen=True)
 class Plan:
-    """How the attention kernel's work is divided. attend.cuh explains the terms."""
+    """How the attention kernel's work is divided. work.cuh explains the terms."""
 
     tile_rows: int
     tile_starts: Array
@@ -113,7 +113,7 @@ class Launch:
         args.scale, args.softcap = step.scale, step.softcap
         allowed = precision.Precision.of(step)
         args.relative, args.tiny, args.spread = allowed.relative, allowed.tiny, allowed.spread
-        args.drift, args.reciprocal = precision.DRIFT, precision.RECIPROCAL
+        args.drift, args.reciprocal, args.flips = precision.DRIFT, precision.RECIPROCAL, precision.FLIPS
         args.tiles, args.tile_rows, args.splits = plan.tile_starts[-1], plan.tile_rows, plan.splits
         args.warps, args.warp_bytes = plan.warps, plan.warp_bytes
         self._output_shape = (args.tokens, args.heads, args.value_size)

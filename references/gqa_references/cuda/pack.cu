@@ -35,14 +35,18 @@ static cudaError_t enqueue(const Step& step, int device, cudaStream_t stream) {
   if (type == BF16) kernel = attend<BF16, true>;
   if (type == F16) kernel = step.bounded ? attend<F16, true> : attend<F16, false>;
   const int bytes = step.warps * step.warp_bytes;
-  if (const cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes))
+  if (const cudaError_t error =
+          cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes))
     return error;
-  const int64_t items = int64_t(step.tiles) * step.kv_heads * blocks_for(step.value_size, CHUNK) * step.splits;
+  const int64_t items =
+      int64_t(step.tiles) * step.kv_heads * blocks_for(step.value_size, CHUNK) * step.splits;
   kernel<<<blocks_for(items, step.warps), 32 * step.warps, bytes, stream>>>(step);
   if (const cudaError_t error = cudaGetLastError()) return error;
 
   // With many splits there are few rows, and each needs more threads.
-  finish<<<step.tokens * step.heads, step.splits > 1 ? 128 : 32, step.splits * sizeof(double), stream>>>(step);
+  const unsigned rows = step.tokens * step.heads, threads = step.splits > 1 ? 128 : 32;
+  // The compiler reads the factors two at a time, so their count is rounded up.
+  finish<<<rows, threads, blocks_for(step.splits, 2) * sizeof(double2), stream>>>(step);
   return cudaGetLastError();
 }
 

@@ -39,7 +39,7 @@ struct Summary {
 
 struct Step {
   Tensor query, key, value, bias;
-  Tensor cos, sin;  // one row for each token
+  Tensor cos, sin;            // one row for each token
   Pool key_pool, value_pool;  // the same pool twice if the values are the keys' first channels
   Norm query_norm, key_norm;
   const double* sink;
@@ -47,7 +47,7 @@ struct Step {
   int64_t tokens, new_keys, sequences, heads, kv_heads, block_rows, columns, longest;
   uint64_t block_rows_inverse;  // 2^63 / block_rows, rounded up
   int size, value_size, causal, window, scores, rotary_pairs, rotary_offset, interleaved;
-  double scale, softcap, relative, tiny, spread, drift, reciprocal;
+  double scale, softcap, relative, tiny, spread, drift, reciprocal, flips;
 
   // How the work is divided
   const int64_t* tile_starts;  // (sequences + 1,) the first row tile of each sequence

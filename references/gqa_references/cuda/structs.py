@@ -36,7 +36,7 @@ class Step(Structure):
         *_each(c_int64, "tokens new_keys sequences heads kv_heads block_rows columns longest"),
         ("block_rows_inverse", c_uint64),
         *_each(c_int, "size value_size causal window scores rotary_pairs rotary_offset interleaved"),
-        *_each(c_double, "scale softcap relative tiny spread drift reciprocal"),
+        *_each(c_double, "scale softcap relative tiny spread drift reciprocal flips"),
         ("tile_starts", c_void_p),
         *_each(c_int, "tiles tile_rows splits warps warp_bytes bounded"),
         *_each(Bounded, "output new_key new_value score partial"),

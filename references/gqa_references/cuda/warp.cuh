@@ -27,7 +27,8 @@ __device__ __forceinline__ T sum_over(T x) {
 template <int LANES>
 __device__ __forceinline__ double max_over(double x) {
 #pragma unroll
-  for (int distance = 1; distance < LANES; distance *= 2) x = fmax(x, __shfl_xor_sync(ALL_LANES, x, distance));
+  for (int distance = 1; distance < LANES; distance *= 2)
+    x = fmax(x, __shfl_xor_sync(ALL_LANES, x, distance));
   return x;
 }
 
