@@ -37,7 +37,7 @@ cases:
   - id: zero-width-table
     why: A table without columns holds no token.
     inputs: {block_table: {shape: [1, 0]}}
-    expect: {error: block_table dimension 1 must be positive}
+    expect: {error: [block_table dimension 1 must be positive, exceeds the KV cache capacity]}
   - id: bad-past-shape
     why: past_seqlens has one element for each sequence.
     expect: {error: seqlens must be shape (batch_size)}

@@ -15,7 +15,7 @@ cases:
     matrix: {step: {decode: {steps: [{new: [0, 1]}]}, prefill: {steps: [{new: [0, 5]}]}}}
   - id: full-and-growing
     why: One token more is refused, or gives zeros for that sequence and leaves the other unharmed.
-    expect: {error: [block_table capacity, max_num_blocks_per_seq * block_size], optional: true}
+    expect: {error: [block_table capacity, max_num_blocks_per_seq * block_size, exceeds the KV cache capacity], optional: true}
     matrix: {step: {decode: {steps: [{new: [1, 1]}]}, prefill: {steps: [{new: [1, 5]}]}}}
   - id: negative-past
     why: So is a negative past.
@@ -30,6 +30,6 @@ cases:
     expect: {optional: true}
     matrix:
       starts:
-        late: {inputs.cumulative_sequence_length.values: [1, 2, 4], expect.error: must start with 0}
-        beyond: {inputs.cumulative_sequence_length.values: [0, 2, 9], expect.error: end with token_count}
+        late: {inputs.cumulative_sequence_length.values: [1, 2, 4], expect.error: [must start with 0, must start at 0]}
+        beyond: {inputs.cumulative_sequence_length.values: [0, 2, 9], expect.error: [end with token_count, end at token_count]}
         falling: {inputs.cumulative_sequence_length.values: [0, 7, 4], expect.error: non-decreasing}

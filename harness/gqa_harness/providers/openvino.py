@@ -11,7 +11,13 @@ from .gaps import Gap
 from .hosted import Hosted
 
 TRAITS = frozenset({"own_wording"})
-GAPS = (Gap({"paged"}, "No conversion rule found for operations: com.microsoft.PagedAttention"),)
+GAPS = (
+    Gap({"sink"}, "head_sink input is not supported", "<2026.4"),
+    Gap({"softcap"}, "softcap is not supported", "<=2026.4.1"),
+    Gap({"windowed_cache", "batch"}, "sliding_window_cache is only supported for batch_size == 1"),
+    Gap({"mixed_scales"}, "requires matching k_quant_type and v_quant_type"),
+    Gap({"paged"}, "No conversion rule found for operations: com.microsoft.PagedAttention"),
+)
 
 
 class Static(Hosted):

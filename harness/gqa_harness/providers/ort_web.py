@@ -16,6 +16,7 @@ REMEDIES = {
 }
 TRAITS = {"wasm": ort_cpu.TRAITS, "jsep": frozenset({"own_wording"})}
 COMMON = (
+    Gap({"qk_norm"}, "Unrecognized attribute: [qk]_norm_epsilon"),
     Gap({"query_seqlens"}, r"has input size 17 not in range \[min=7, max=16\]"),
     # With no kernel for the node, the runtime casts its inputs to float32, which the schema forbids.
     Gap({"paged"}, r"InsertedPrecisionFreeCast_\w+\) of operator \(PagedAttention\)"),
@@ -31,6 +32,7 @@ GAPS = {
         Gap({"windowed_cache"}, "sliding_window_cache=1 is not implemented"),
         Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported"),
         Gap({"empty_kv"}, "has zero-sized tensor.* This is not supported"),
+        Gap({"output_qk"}, "Unsupported OrtValue type"),  # the kernel never makes that output
         Gap({"int8_cache"}, "Unknown data type: 3"),
         Gap({"int4_cache"}, "Unknown data type: 2"),
     ),

@@ -4,15 +4,21 @@ from .choice import Choice
 from .gaps import Gap
 from .hosted import Hosted
 
-TRAITS: frozenset[str] = frozenset()
+NO_KERNEL = "Provider type for (GroupQuery|Paged)Attention node with name 'attention' is not set"
 GAPS = (
     Gap({"float16"}, "requires f16"),  # a limit of the device
-    Gap({"bfloat16"}, "Provider type for (GroupQuery|Paged)Attention node with name 'attention' is not set"),
+    Gap({"bfloat16"}, NO_KERNEL),
     Gap({"bidirectional"}, "causal=0 is not (implemented|supported)"),
     Gap({"windowed_cache"}, "sliding_window_cache=1 is not implemented"),
     Gap({"output_qk"}, "output_qk optional output is not supported"),
     Gap({"qk_norm"}, "q_norm_weight / k_norm_weight require do_rotary=1"),
-    # The kernel knows nothing of quantisation, and stumbles over the cache's type or width.
+    Gap({"paged", "softcap"}, "non-zero softcap is not supported yet"),
+    Gap({"paged", "qk_norm"}, "q_norm_weight/k_norm_weight inputs are not supported yet"),
+    Gap({"rotary_offset"}, "rotary_offset != 0 is not supported yet"),
+    Gap({"slot_mapping"}, "slot_mapping input is not supported yet"),
+    Gap({"latent"}, "kv_cache_layout='LATENT' is not supported yet"),
+    *(Gap({"paged", f"{codes}_cache"}, NO_KERNEL) for codes in ("int8", "int4", "float8")),
+    # The dense kernel knows nothing of quantisation, and stumbles over the cache's type or width.
     Gap({"gqa", "int8_cache"}, "raw_hash_map<>::at"),
     Gap({"gqa", "int4_cache"}, "dimension 3 should match the packed KV head dimension"),
     Gap({"gqa", "float8_cache"}, "Invalid type for variable (past|present)_key"),
@@ -30,7 +36,6 @@ def create(choice: Choice) -> Hosted:
             "provider": "WebGpuExecutionProvider",
             "options": {"library": "onnxruntime_ep_webgpu"} | choice.settings.options,
         },
-        traits=TRAITS,
         gaps=GAPS,
         environment={"ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1"},  # only used where there is no GPU
     )

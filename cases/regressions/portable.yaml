@@ -1,0 +1,91 @@
+# The smallest inputs for faults of the portable providers. docs/findings.md describes each.
+op: GroupQueryAttention
+dtype: float32
+heads: {query: 1, kv: 1, size: 8}
+tags: [regression]
+past: [1]
+steps: [{new: [1]}]
+cases:
+  - id: two-keys
+    why: With values of 0 and 1, an ignored feature gives 0.5, or 0.99966 for the cap. JSEP and WebGPU did that.
+    inputs: {query: {fill: 0}, past_value: {fill: 0}, value: {fill: 1}}
+    matrix:
+      feature:
+        softcap: {attributes: {softcap: 1, scale: 1}, inputs: {query: {fill: 1}, key: {fill: 1}, past_key: {fill: 0}}}
+        window: {attributes.local_window_size: 1}
+        sink: {inputs.head_sink.fill: 0}
+        bias: {inputs.attention_bias.values: [[[[-100, 0]]]]}
+
+  - id: position-ids-ignored
+    why: WebGPU and JSEP rotate by the length of the past, whatever the ids say.
+    heads: {size: 16}
+    attributes: {do_rotary: 1}
+    inputs: {position_ids: {values: [[5]]}}
+
+  - id: half-a-head-rotated
+    why: JSEP takes the tables' width for the head size, and rotates the other channels as a second head.
+    heads: {size: 32, rotary: 16}
+    attributes: {do_rotary: 1}
+
+  - id: even-weights-over-32-keys
+    why: From 32 tokens on, WebGPU adds the weights of one tile of keys to the logits of the next.
+    past: [0]
+    inputs: {query: {fill: 0}}
+    steps: [{new: [32]}]
+
+  - id: paged-even-weights-in-window
+    why: A paged window takes the same WebGPU kernel at any length.
+    op: PagedAttention
+    dtype: float16
+    heads: {query: 8, kv: 2, size: 64}
+    attributes: {local_window_size: 7}
+    past: [0]
+    inputs: {query: {fill: 0}}
+    steps: [{new: [17]}]
+
+  - id: empty-kv-present
+    why: With no new keys, WebGPU does not copy the past into a separate present.
+    steps: [{new: [1], append: false}]
+
+  - id: padded-query-row
+    why: The WebGPU plugin does not read query_seqlens, and takes a row of padding for a token.
+    cache: {mode: static, capacity: 4}
+    inputs: {query_seqlens: {}}
+    past: [2]
+    steps: [{new: [1], rows: 2}]
+
+  - id: spare-cache-row
+    why: OpenVINO and JSEP return a present of another length than the cache's capacity.
+    cache: {mode: static, capacity: 3}
+
+  - id: literal-growing-cache
+    why: OpenVINO takes fixed dimensions for a fixed cache. onnxruntime-web infers the past's length for the present.
+    graph: {dims: literal}
+
+  - id: first-token-without-past
+    why: JSEP makes no present unless there is a past.
+    cache: {mode: none}
+    past: [0]
+
+  - id: scores-of-a-short-entry
+    why: onnxruntime-web leaves the columns beyond an entry's length unwritten.
+    attributes: {qk_output: 2}
+    past: [1, 40]
+    steps: [{new: [1, 1]}]
+
+  - id: float8-just-above-a-tie
+    why: 272.1 lies between the codes 256 and 288, nearer to 288. OpenVINO rounds it to float16 first, and then down.
+    cache: {dtype: float8}
+    inputs: {key: {fill: 272.1}, k_scale: {fill: 1}, query: {fill: 0}}
+
+  - id: float8-with-query-seqlens
+    why: For a batch with these two, OpenVINO makes a Select on float8, which it cannot run.
+    past: [1, 1]
+    steps: [{new: [1, 1]}]
+    cache: {dtype: float8}
+    inputs: {query_seqlens: {}}
+
+  - id: epsilon-of-the-key
+    why: OpenVINO ignores q_norm_epsilon and k_norm_epsilon.
+    attributes: {k_norm_epsilon: 3}
+    inputs: {key: {fill: 1}, k_norm_weight: {fill: 1}, q_norm_weight: {}}

@@ -1,0 +1,81 @@
+# Measured on 1.31.1.
+- features: [growing_cache, literal_dims]
+  without: [rejection]
+  verdict: refused
+  message: Can't merge shape info
+  reason: &inferred Shape inference gives a growing cache's present the length of its past. See literal-growing-cache.
+- cases: ["inner-growing-cache[auto-*"]
+  providers: ["ort-web:wasm"]
+  verdict: refused
+  message: Validate usage of dim_value
+  reason: The present is planned into a freed buffer of the past's size.
+  link: https://github.com/microsoft/onnxruntime/pull/32717
+- features: [gqa, omitted_outputs, decode]
+  without: &exempt [empty_kv, rejection]
+  verdict: wrong
+  message: "output: "
+  reason: &lost Without present outputs the past is lost. See past-without-present.
+- features: [gqa, omitted_outputs, chunk]
+  without: *exempt
+  verdict: wrong
+  message: "output: "
+  reason: *lost
+
+- features: [output_qk, batch]
+  providers: &wasm ["ort-web:wasm"]
+  verdict: wrong
+  message: "due 0, bound 0"
+  intermittent: true
+  reason: Columns of output_qk beyond an entry's length are left unwritten. See scores-of-a-short-entry.
+- cases: [empty-batch]
+  providers: *wasm
+  verdict: crash
+  message: divide by zero
+  reason: A batch of 0 divides by zero.
+- cases: [length-beyond-total]
+  providers: *wasm
+  verdict: accepted
+  reason: A length above the total is not checked, and the bias is read past its end.
+
+- features: [static_cache]
+  without: [omitted_outputs, rejection]
+  providers: &jsep ["ort-web:jsep"]
+  verdict: wrong
+  message: present_key is
+  reason: The present is always the past plus the new rows. See spare-cache-row.
+- features: [no_cache]
+  without: [omitted_outputs, rejection]
+  providers: *jsep
+  verdict: refused
+  message: Unsupported OrtValue type
+  reason: Without a past, no present is made. See first-token-without-past.
+- features: [window]
+  without: [rejection]
+  providers: *jsep
+  verdict: wrong
+  message: "output: "
+  reason: local_window_size is ignored. See two-keys[window].
+- features: [sink]
+  without: [rejection]
+  providers: *jsep
+  verdict: wrong
+  message: "output: "
+  reason: head_sink is ignored. See two-keys[sink].
+- features: [bias]
+  without: [rejection]
+  providers: *jsep
+  verdict: wrong
+  message: "output: "
+  reason: attention_bias is ignored. See two-keys[bias].
+- features: [rotary, position_ids]
+  without: [rejection]
+  providers: *jsep
+  verdict: wrong
+  message: "present_key: "
+  reason: position_ids is ignored. See position-ids-ignored.
+- features: [partial_rotary]
+  without: [rejection]
+  providers: *jsep
+  verdict: wrong
+  message: "output: "
+  reason: The width of the rotary tables is taken for the head size. See half-a-head-rotated.
