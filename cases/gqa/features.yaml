@@ -27,6 +27,9 @@ cases:
   - id: ragged
     why: A padded prompt, and decodes in which each entry writes its own row.
     steps: [{new: [9, 17, 1]}, {new: [1, 1, 1], repeat: 2}]
+  - id: wide-heads
+    why: Heads of 512 channels are beyond most fused kernels.
+    heads: {query: 2, kv: 1, size: 512}
   - id: packed
     why: Q, K and V arrive in one tensor.
     graph: {packed_qkv: true}

@@ -1,4 +1,4 @@
-# The smallest inputs for faults in current releases. docs/findings.md describes each.
+# The smallest inputs for what docs/findings.md describes, and for what the fuzzer found.
 op: GroupQueryAttention
 dtype: float32
 heads: {query: 1, kv: 1, size: 8}
@@ -82,3 +82,38 @@ cases:
     heads: {size: 264}
     inputs: {query: {fill: 0}, value: {fill: 1}, head_sink: {fill: 2}}
     steps: [{new: [1]}]
+
+  - id: flash-negative-scale
+    why: With one key, the output is its value, whatever the scale.
+    dtype: float16
+    attributes: {scale: -0.125}
+    matrix:
+      op:
+        gqa: {attributes.smooth_softmax: 1}   # keeps the step from cuDNN
+        paged: {op: PagedAttention, cache.block_size: 256}
+    steps: [{new: [1]}]
+
+  - id: window-of-one
+    why: With a window of 1, every query head returns the new token's value.
+    dtype: float16
+    heads: {query: 2, size: 136}
+    attributes: {local_window_size: 1}
+    past: [64]
+    steps: [{new: [1]}]
+
+  - id: paged-packed-symbolic-width
+    why: The width of packed QKV may be symbolic, as it may for GroupQueryAttention.
+    op: PagedAttention
+    dtype: float16
+    graph: {packed_qkv: true, dims: symbolic}
+    steps: [{new: [1]}]
+
+  - id: subnormal-output
+    why: A kernel that applies the sink after the fact rounds a subnormal output twice, and is right.
+    op: PagedAttention
+    dtype: float16
+    heads: {size: 136}
+    cache: {block_size: 64}
+    inputs: {head_sink: {}, value: {std: 0.001}}
+    past: [2]
+    steps: [{new: [25]}]

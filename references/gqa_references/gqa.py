@@ -127,6 +127,8 @@ def group_query_attention(
         due, bound = (
             _padded(x, real, lengths.total).swapaxes(1, 2) for x in (outcome.scores.due, outcome.scores.bound)
         )
+        # A logit's bound is a few standard deviations. Weights and outputs count it twice, so logits do too.
+        bound = 2 * bound if step.scores == 1 else bound
         scores = Values(due, bound, real[:, None, :, None])
     return Result(
         Values(flat[0], flat[1], real[..., None]),

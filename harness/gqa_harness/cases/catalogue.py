@@ -114,7 +114,10 @@ def select(what: str) -> list[Entry]:
         file, pattern = (
             (what, "*") if what.lower().endswith(SUFFIXES) or Path(what[:255]).is_dir() else ("", what)
         )
-    entries = load_all([Path(file)] if file else [])
+    return named(pattern, load_all([Path(file)] if file else []))
+
+
+def named(pattern: str, entries: list[Entry]) -> list[Entry]:
     if chosen := [entry for entry in entries if matches(pattern, entry.case.id)]:
         return chosen
     ids = dict.fromkeys(

@@ -13,7 +13,7 @@ KEYS = {
     "matrix": "Every combination of one variant from each axis.",
     "pairs": "Every two variants that lie on different axes.",
     "deal": "One variant from each axis for every case, chosen by the case's id.",
-    "exclude": "Reasons, each with the labels that must not meet. A nested list stands for any of its labels.",
+    "exclude": "Reasons, each with labels that must not meet. A nested list stands for any of its labels.",
 }
 
 Variant = tuple[str, Lined]  # a label, and what it changes
@@ -42,7 +42,9 @@ def expand(entry: Lined) -> Iterator[Lined]:
     if count > MAX_CASES:
         line = entry.lines.get("matrix") or entry.lines["pairs"]
         raise Mistake(line, f"the matrix gives {count:,} cases, and the limit is {MAX_CASES:,}")
-    couples = [couple for axes in itertools.combinations(pairs, 2) for couple in itertools.product(*axes)]
+    couples: list[tuple[Variant, ...]] = [
+        couple for axes in itertools.combinations(pairs, 2) for couple in itertools.product(*axes)
+    ]
 
     def allowed(variants: list[Variant]) -> bool:
         labels = {label for label, _ in variants}

@@ -11,6 +11,7 @@ FEATURES = {
     "decode": "one new token on a past",
     "batch": "more than one sequence",
     "padding": "query rows that are padding",
+    "wide_heads": "heads of more than 256 channels",
     "no_cache": "no past inputs",
     "growing_cache": "a cache that grows with each step",
     "static_cache": "a cache of fixed capacity",

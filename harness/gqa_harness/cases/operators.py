@@ -31,9 +31,9 @@ def _typed(ints: str, floats: str, texts: str) -> dict[str, type]:
 # fmt: off
 OPERATORS = {
     GQA: Operator(
-        ("query", "key", "value", "past_key", "past_value", "seqlens_k", "total_sequence_length", "cos_cache",
-         "sin_cache", "position_ids", "attention_bias", "head_sink", "k_scale", "v_scale", "q_norm_weight",
-         "k_norm_weight", "query_seqlens"),
+        ("query", "key", "value", "past_key", "past_value", "seqlens_k", "total_sequence_length",
+         "cos_cache", "sin_cache", "position_ids", "attention_bias", "head_sink", "k_scale", "v_scale",
+         "q_norm_weight", "k_norm_weight", "query_seqlens"),
         ("output", "present_key", "present_value", "output_qk"),
         _typed("causal smooth_softmax qk_output kv_cache_bit_width sliding_window_cache",
                "q_norm_epsilon k_norm_epsilon", ""),

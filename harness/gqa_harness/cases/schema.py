@@ -106,7 +106,7 @@ class Cache(Closed):
 
 class Input(Closed):
     source: Annotated[Source, one_of(Source)] = "feed"
-    """How the tensor reaches the node. The mask_ forms derive a length from an attention mask, as exports do."""
+    """How the tensor reaches the node. The mask_ forms derive a length from an attention mask."""
     shape: tuple[Count | None, ...] | None = None
     """Another shape. A null keeps that dimension."""
     values: Annotated[Any, AfterValidator(_numbers)] = None
@@ -138,10 +138,10 @@ class Step(Closed):
     rows: Count | None = None
     """Query rows, padding included. By default the largest of `new`."""
     total: Count | None = None
-    """`total_sequence_length`, with the bias and the scores sized to match. By default the least that is valid."""
+    """`total_sequence_length`, with the bias and scores sized to match. By default the least valid one."""
     append: bool = True
     """False gives K and V a length of 0: the queries are the last `new` tokens of the past."""
-    inputs: dict[str, Input] = {}
+    inputs: dict[str, Input] = Field(default_factory=dict)
     """Overrides for this step alone."""
 
 
@@ -172,7 +172,7 @@ class Expect(Closed):
         Literal[True]
         | Annotated[tuple[Annotated[str, Field(min_length=1)], ...], Listed, Field(min_length=1)]
     )
-    """Text that the refusal must contain, or several texts of which one will do. `true` takes any clean refusal."""
+    """Text that the refusal must contain, or a list of which one will do. `true` takes any clean refusal."""
     optional: bool = False
     """The contract allows the refusal, and also the reference's result."""
 
@@ -200,7 +200,7 @@ class Case(Closed):
     """The type of the activations."""
     heads: Heads = Heads()
     """The head layout."""
-    attributes: dict[str, Any] = {}
+    attributes: dict[str, Any] = Field(default_factory=dict)
     """The node's attributes, under ONNX's names. A null omits one that would be derived."""
     cache: Cache = Cache()
     """The KV cache."""
@@ -210,7 +210,7 @@ class Case(Closed):
     """Runs of the node. Each continues from the cache of the one before."""
     cycles: Size = 1
     """How often the whole list of steps is taken."""
-    inputs: dict[str, Input | None] = {}
+    inputs: dict[str, Input | None] = Field(default_factory=dict)
     """Inputs under ONNX's names. Naming an optional one turns it on, and a null omits one."""
     graph: Graph = Graph()
     """What surrounds the node."""

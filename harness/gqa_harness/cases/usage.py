@@ -24,6 +24,7 @@ def features_of(case: Case, plan: Plan) -> frozenset[str]:
         "chunk": (True, 2) in entries,
         "decode": (True, 1) in entries,
         "batch": case.batch > 1,
+        "wide_heads": case.heads.size > 256,
         "padding": gqa and any(min(at.step.new) < at.rows for at in plan.steps),
         "no_cache" if cache.mode == "none" else f"{cache.mode}_cache": gqa,
         "shared_buffer": gqa and cache.shared,

@@ -26,13 +26,7 @@ def main(args: argparse.Namespace) -> int:
     entries = [entry for what in args.cases for entry in catalogue.select(what)]
     entries = entries or [entry for entry in catalogue.load_all() if "long" not in entry.case.tags]
     audit = Audit(enough=None if args.all else 1 if args.quick else 3)
-    # The single features and the edge cases catch most faults, and the many pairs then have few left to run.
-    for done, entry in enumerate(
-        sorted(entries, key=lambda entry: ("pairs" in entry.case.tags, "smoke" not in entry.case.tags)), 1
-    ):
-        audit.add(entry, args.seed, check_idle=not args.quick)
-        if done % 250 == 0:
-            print(f"{done} of {len(entries)} cases", file=sys.stderr)
+    audit.add_all(entries, args.seed, not args.quick, progress=lambda text: print(text, file=sys.stderr))
 
     applied = 0
     for fault in FAULTS:

@@ -70,7 +70,8 @@ class Narrow(NumpyEngine):
         weights = super().softmax(logits, sink)
         if self.where == "total" and weights.size:
             relative = np.nan_to_num(weights / weights.max(axis=-1, keepdims=True))
-            return np.nan_to_num(weights * (relative.sum(axis=-1) / self.summed(relative, -1))[..., None])
+            factor = relative.sum(axis=-1) / self.summed(relative, -1)
+            return np.asarray(np.nan_to_num(weights * factor[..., None]))
         return self.rounded(weights * 256) / 256 if self.where == "weights" else weights
 
     def mix(self, weights: Array, values: Array) -> Array:

@@ -1,6 +1,6 @@
 """Running seeded faults against cases."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gqa_references import Cache, Conventions, codes
@@ -12,6 +12,7 @@ from ..faults.fault import Fault
 from ..models.call import Call, Due
 from ..models.job import Job
 from ..providers.base import Identity, Ran, Stopped
+from .oracle import work
 from .runner import Trial
 
 
@@ -57,12 +58,21 @@ class Audit:
         default_factory=list
     )  # a feature that does not move a case's result
 
-    def add(self, entry: Entry, seed: int, faults: Iterable[Fault] = FAULTS, check_idle: bool = True) -> None:
+    def add_all(
+        self, entries: list[Entry], seed: int, check_idle: bool, progress: Callable[[str], None] = print
+    ) -> None:
+        # Small cases catch most faults, and leave few for the large ones to run.
+        for done, entry in enumerate(sorted(entries, key=_cost), 1):
+            self._add(entry, seed, check_idle)
+            if done % 500 == 0:
+                progress(f"{done} of {len(entries)} cases")
+
+    def _add(self, entry: Entry, seed: int, check_idle: bool) -> None:
         case = entry.case
         if "rejection" in entry.features or case.level == "advisory" or case.needs:
             return  # they judge no values, or fail no run
         trial = Trial(entry, seed, "numpy", shared=True, diagnose=False)
-        for fault in (fault for fault in faults if fault.applies(entry.features)):
+        for fault in (fault for fault in FAULTS if fault.applies(entry.features)):
             caught = self.catches.setdefault((fault.says, case.dtype), [])
             wanted = self.enough is None or len(caught) < self.enough
             probes = check_idle and fault.ignores and fault.ignores not in case.idle
@@ -77,3 +87,7 @@ class Audit:
     @property
     def missed(self) -> list[tuple[str, str]]:
         return [key for key, cases in self.catches.items() if not cases]
+
+
+def _cost(entry: Entry) -> tuple[bool, bool, int]:
+    return "pairs" in entry.case.tags, "smoke" not in entry.case.tags, work(entry)

@@ -1,6 +1,5 @@
 """Naming a wrong result by the seeded fault that gives the same one."""
 
-import itertools
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -21,11 +20,13 @@ def diagnose(entry: Entry, call: Call, before: Call | None, seen: Mapping[str, A
     """Empty unless every output is within the bounds of a faulty reference."""
     if work(entry) > MAX_WORK * len(entry.plan.steps):
         return ""
-    named = list(itertools.islice(_matching(entry, call, before, seen), MAX_NAMED))
+    named = [says for _, says in sorted(_matching(entry, call, before, seen))[:MAX_NAMED]]
     return f"matches the reference with {', or with '.join(named)}" if named else ""
 
 
-def _matching(entry: Entry, call: Call, before: Call | None, seen: Mapping[str, Array]) -> Iterator[str]:
+def _matching(
+    entry: Entry, call: Call, before: Call | None, seen: Mapping[str, Array]
+) -> Iterator[tuple[float, str]]:
     from ..faults import FAULTS, attempt  # only a failure pays for the import
 
     right = call.due()
@@ -42,8 +43,9 @@ def _matching(entry: Entry, call: Call, before: Call | None, seen: Mapping[str, 
         owed = {name: due[name] for name in seen}
         if any(_specified(owed[name]) < _specified(right[name]) for name in seen):
             continue
-        if compare(owed, seen, call.inputs["query"].dtype, call.attributes["num_heads"]).ratio <= 1:
-            yield fault.says
+        ratio = compare(owed, seen, call.inputs["query"].dtype, call.attributes["num_heads"]).ratio
+        if ratio <= 1:
+            yield ratio, fault.says
             if fault.ignores:
                 return
 

@@ -1,5 +1,7 @@
 """Saying where a tensor is wrong: in words, as its worst elements, and as a heat map."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from gqa_references.step import Array
@@ -33,7 +35,8 @@ class Explanation:
         bad = np.flatnonzero(self.ratios > 1)[:1_000_000]
         for flat in bad[np.lexsort((-error.flat[bad], -self.ratios.flat[bad]))[:WORST]]:
             row, head, channel = at = np.unravel_index(flat, self.ratios.shape)
-            where = f"{self._row(int(row))}, head {head}, {'key' if rows.kind == 'scores' else 'channel'} {channel}"
+            column = "key" if rows.kind == "scores" else "channel"
+            where = f"{self._row(int(row))}, head {head}, {column} {channel}"
             elements.append(Element(where=where, seen=rows.seen[at], due=rows.due[at], bound=rows.bound[at]))
         return elements
 
@@ -45,7 +48,8 @@ class Explanation:
         unit = " (codes)" if rows.quantised else ""
         return (
             f"{rows.tensor}: {what}\n"
-            f"worst at {worst.where}: seen {worst.seen:.7g}, due {worst.due:.7g}, bound {worst.bound:.3g}{unit}"
+            f"worst at {worst.where}: "
+            f"seen {worst.seen:.7g}, due {worst.due:.7g}, bound {worst.bound:.3g}{unit}"
         )
 
     def heat_map(self) -> HeatMap:
@@ -55,13 +59,8 @@ class Explanation:
         return HeatMap(
             tensor=self.rows.tensor,
             row_axis="cache row" if self.in_cache else "token",
-            rows=[
-                self._row(a) + (f" (+{b - a - 1})" if b - a > 1 else "")
-                for a, b in zip(rows, rows[1:], strict=False)
-            ],
-            columns=[
-                f"{a}" if b - a == 1 else f"{a}-{b - 1}" for a, b in zip(heads, heads[1:], strict=False)
-            ],
+            rows=[self._row(a) + (f" (+{b - a - 1})" if b - a > 1 else "") for a, b in pairwise(rows)],
+            columns=[f"{a}" if b - a == 1 else f"{a}-{b - 1}" for a, b in pairwise(heads)],
             # Rounding must not bring a ratio back within the bound.
             ratios=[[r if 1 < r < 1.1 else float(f"{r:.2g}") for r in row] for row in pooled.tolist()],
         )

@@ -39,7 +39,7 @@ class KnownFailure(Closed):
     verdict: Annotated[tuple[Annotated[Failing, one_of(Failing)], ...], Listed, Field(min_length=1)]
     """The verdict, or several if the fault is undefined behaviour."""
     message: str = ""
-    """Text that the message or the diagnosis must contain, so that another fault cannot hide behind this one."""
+    """Text that the message or diagnosis must contain, so that no other fault hides behind this one."""
     intermittent: bool = False
     """The fault depends on leftover memory or on timing, so a pass does not show that it is gone."""
     reason: Annotated[str, Field(min_length=1)]
@@ -47,9 +47,11 @@ class KnownFailure(Closed):
     link: str = ""
     """Where the fault is described."""
 
-    @field_validator("releases")
+    @field_validator("releases", mode="before")
     @classmethod
-    def _range(cls, text: str) -> str:
+    def _range(cls, text: object) -> str:
+        if not isinstance(text, str):  # YAML reads 1.30 as 1.3
+            raise ValueError("write the range in quotes, like '==1.30.*'")
         text = f"=={text}" if text[:1].isdigit() else text
         try:
             SpecifierSet(text)
@@ -108,6 +110,22 @@ def shipped(family: str) -> list[Listing]:
 def applying(listings: list[Listing], provider: str, versions: dict[str, str]) -> list[Listing]:
     release = next(iter(versions.values()), "0")
     return [listing for listing in listings if listing.failure.holds_for(provider, release)]
+
+
+def unmatched(listings: list[Listing], entries: list[Entry]) -> list[str]:
+    """A note for each id or set of features that names none of the cases."""
+    notes = []
+    for listing in listings:
+        failure = listing.failure
+        for part in [failure.model_copy(update={"cases": (pattern,)}) for pattern in failure.cases] or [
+            failure
+        ]:
+            if not any(part.covers(entry) for entry in entries):
+                names = ", ".join(part.cases or part.features)
+                notes.append(
+                    f"{listing.path}:{listing.line}: the known failure {names!r} matches no case here"
+                )
+    return notes
 
 
 def mark(result: Result, entry: Entry, listings: list[Listing]) -> None:

@@ -14,6 +14,7 @@ from ..cases.catalogue import Entry
 from ..cases.features import TRAITS
 from ..cases.operators import OPERATORS, PAGED
 from ..models.build import build
+from ..models.call import Call, Due
 from ..models.job import Job
 from ..providers.base import Provider, Stopped
 from ..tensors.base import Caches, Tensors
@@ -21,13 +22,12 @@ from . import oracle
 from .compare import Comparison, compare
 from .diagnosis import diagnose
 from .explain import Explanation
-from ..models.call import Call, Due
 from .results import Result, Verdict
 
 
 @dataclass
 class Trial:
-    """A case at one seed. Providers that run the same trial share its inputs and, where they can, its reference."""
+    """A case at one seed. Providers that run one trial share its inputs and, where they can, its reference."""
 
     entry: Entry
     seed: int = 0

@@ -9,7 +9,7 @@
   without: [rejection]
   kernels: [EFFICIENT_ATTENTION]
   verdict: wrong
-  message: a logit of 0 in place of the sink
+  message: the sink   # the diagnosis names it
   reason: The memory-efficient backend takes 0 for every sink. See wide-head-sink.
 
 - features: [gqa, sink]
@@ -30,8 +30,7 @@
 - features: [gqa, mixed_scales]
   kernels: [FLASH_ATTENTION, XQA]
   verdict: wrong
-  message: "output: "
-  reason: With two kinds of scale, both caches are read with one kind. See mixed-scales-read.
+  reason: With two kinds of scale, V is read and written with K's kind. See mixed-scales-read.
 
 - &empty
   features: [empty_kv, int8_cache]
@@ -57,3 +56,21 @@
 - cases: ["bad-quantisation[unknown_type]", "bad-quantisation[scale_count]"]
   verdict: accepted
   reason: The kind of scale and the number of scales are not checked, so a short scale is read past its end.
+
+- cases: [negative-scale, flash-negative-scale]
+  kernels: [FLASH_ATTENTION]
+  verdict: wrong
+  message: seen nan
+  reason: Flash masks and takes the maximum before it scales, so a negative scale gives NaN.
+
+- cases: [window-of-one]
+  kernels: [FLASH_ATTENTION]
+  verdict: wrong
+  message: seen 0,
+  intermittent: true   # whether the keys are split depends on the GPU's number of multiprocessors
+  reason: In a decode with a window of 1, only the first query head of each group gets its value.
+
+- cases: [paged-packed-symbolic-width]
+  verdict: refused
+  message: Invalid hidden size
+  reason: Shape inference takes a symbolic width of packed QKV for 0.

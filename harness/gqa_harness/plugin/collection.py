@@ -9,8 +9,9 @@ import pytest
 from ..cases import catalogue
 from ..cases.catalogue import Entry
 from ..errors import UserError
+from ..judging import known
 from ..judging.results import FAILING, CaseInfo, Result
-from .context import Context
+from .context import Context, usage_errors
 
 
 class CaseItem(pytest.Item):
@@ -116,14 +117,17 @@ class Collection:
         return entries
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
-        known = {Path(file).resolve() for file in self.context.options.known_failures}
-        if file_path.suffix.lower() in catalogue.SUFFIXES and file_path.resolve() not in known:
+        listings = {Path(file).resolve() for file in self.context.options.known_failures}
+        if file_path.suffix.lower() in catalogue.SUFFIXES and file_path.resolve() not in listings:
             return CaseFile.from_parent(parent, path=file_path, collection=self)
         return None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         """The long tier runs only when it is asked for: by its marker, or by a case's id."""
+        with usage_errors():
+            for pattern in config.option.case if self.entries else ():
+                catalogue.named(pattern, list(self.entries.values()))
         if "long" in config.option.markexpr:
             return
         named = {*config.option.case, *(arg.partition("::")[2] for arg in config.args)}
@@ -138,23 +142,6 @@ class Collection:
         config.hook.pytest_deselected(items=[item for item in items if held_back(item)])
         items[:] = [item for item in items if not held_back(item)]
 
-    def unmatched(self) -> list[str]:
-        """The user's known failures that name no case. The harness's own tests check the shipped ones."""
-        notes = []
-        entries = list(self.entries.values())
-        for listing in self.context.own_known if entries else ():
-            failure = listing.failure
-            alone = [failure.model_copy(update={"cases": (pattern,)}) for pattern in failure.cases] or [
-                failure
-            ]
-            notes += [
-                f"{listing.path}:{listing.line}: the known failure {', '.join(part.cases or part.features)!r} "
-                "matches no case in the files of this run"
-                for part in alone
-                if not any(part.covers(entry) for entry in entries)
-            ]
-        return notes
-
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
@@ -163,7 +150,8 @@ class Collection:
         if isinstance(item, CaseItem) and call.when == "call":
             record: dict[str, Any] = dict(item.record()) if item.result else {}
             if self.files:  # once for each process
-                record["notes"], self.files = self.unmatched(), set()
+                record["notes"] = known.unmatched(self.context.own_known, list(self.entries.values()))
+                self.files = set()
             report.gqa_harness = record  # type: ignore[attr-defined]
             item.result = None
         return report

@@ -12,6 +12,8 @@ from .hosted import Hosted
 
 TRAITS = frozenset({"fresh_prompt", "checks_attributes"})
 GAPS = (
+    Gap({"paged", "sink"}, "'head_sink' is only supported by"),
+    Gap({"wide_heads"}, "No available .* supports the quantized KV cache"),
     # The node has no CUDA kernel. These are the ways in which that shows before its placement can be read.
     Gap({"float32", "float8_cache"}, "Provider type for GroupQueryAttention node .* is not set"),
     Gap({"float32", "graph_capture"}, "nodes have not been partitioned to the CUDAExecutionProvider"),
@@ -33,7 +35,6 @@ PINNED_GAPS = (
     ),
     *(Gap({name}, "Unfused Group Query Attention not implemented") for name in ("sink", "smooth_softmax")),
     Gap({"paged"}, "PagedAttention requires FlashAttention"),
-    Gap({"paged", "sink"}, "'head_sink' is only supported by"),
 )
 # The word after `SdpaKernel=` in the debug line, and the bit of the `sdpa_kernel` option. XQA has no bit.
 BACKENDS = {

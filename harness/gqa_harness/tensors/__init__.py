@@ -15,7 +15,8 @@ MEMORY_LIMIT_GIB = 12.0
 def generate(entry: Entry, seed: int, limit_gib: float = MEMORY_LIMIT_GIB) -> Tensors:
     if (gib := footprint(entry) / 2**30) > limit_gib:
         raise entry.mistake(
-            f"one step needs {gib:,.1f} GiB of tensors, and the limit is {limit_gib:g} GiB; --memory-limit raises it"
+            f"one step needs {gib:,.1f} GiB of tensors, and the limit is {limit_gib:g} GiB; "
+            "--memory-limit raises it"
         )
     return (DenseTensors if entry.case.op == GQA else PagedTensors)(entry, seed)
 
@@ -37,7 +38,7 @@ def footprint(entry: Entry) -> int:
         * (heads.rotary or heads.size)
         * ("rotary" in entry.features or case.names("cos_cache"))
     )
-    for inputs in (case.inputs, *(step.inputs for step in case.steps)):
+    for inputs in [case.inputs, *(dict(step.inputs) for step in case.steps)]:
         size += sum(4 * math.prod(n or 1 for n in given.shape or ()) for given in inputs.values() if given)
         if (
             gqa

@@ -118,7 +118,7 @@ class Tensors(ABC):
         """Cells for rows that no token has written, as (row, head, channel)."""
         rng, shape = self.rng(f"unused {side}"), (min(rows, 7), self.heads.kv, self.heads.size)
         if self.case.data.unused != "poison" and not self.case.cache.dtype:
-            some = np.full(shape, float(self.case.data.unused), np.float32)
+            some: Array = np.full(shape, float(self.case.data.unused), np.float32)
         elif side == "v" or self.case.latent:
             some = numbers.poison(rng, *shape) / (16 if self.case.latent else 1)
         else:  # a huge key would get no weight half of the time, and hide the value behind it
@@ -139,7 +139,8 @@ class Tensors(ABC):
         )
 
     def _constants(self) -> dict[str, Array]:
-        case, heads, constants = self.case, self.heads, {}
+        case, heads = self.case, self.heads
+        constants: dict[str, Array] = {}
         if case.attributes.get("do_rotary") == 1 or case.names("cos_cache") or case.names("sin_cache"):
             # Real tables barely turn their last pairs. Random angles show a wrong position in every one.
             rotated = heads.rotary or max(heads.size - int(case.attributes.get("rotary_offset") or 0), 0)

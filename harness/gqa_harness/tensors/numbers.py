@@ -51,7 +51,7 @@ def values(rng: np.random.Generator, design: Design, tokens: int, heads: int, si
 
 
 def poison(rng: np.random.Generator, *shape: int) -> Array:
-    return (POISON * rng.uniform(1, 2, shape) * rng.choice([-1, 1], shape)).astype(np.float32)
+    return np.asarray(POISON * rng.uniform(1, 2, shape) * rng.choice([-1, 1], shape), np.float32)
 
 
 def scale(rng: np.random.Generator, dtype: np.dtype[Any], reach: float, shape: tuple[int, ...]) -> Array:

@@ -44,7 +44,7 @@ __global__ void finish(const __grid_constant__ Step step) {
     if (step.bounded)
       step.output.bound[row * step.value_size + channel] =
           spread * share * fabs(scale) + fabs(due) * (moved + step.relative + step.drift * visible) + doubt +
-          step.tiny * (1 + 3 * fabs(scale) * sqrt(squares[channel]));
+          step.tiny * (2.5 + 3 * fabs(scale) * sqrt(squares[channel]));
   }
 
   // attend() left the logit and its error plus 2 * tiny in every visible cell, and 0 in the others.

@@ -148,7 +148,8 @@ class NumpyEngine:
         relative, tiny = precision.relative, precision.tiny
         key_error = abs(step.scale) * (precision.spread * norm4(offer.keys) + offer.key_doubt)
         magnitudes = np.abs(offer.values)
-        underflow = tiny * (1 + 3 * np.sqrt(np.einsum("jc,jc->c", magnitudes, magnitudes)))
+        # Subnormals: the output may be rounded twice, and the weights are each rounded at random.
+        underflow = tiny * (2.5 + 3 * np.sqrt(np.einsum("jc,jc->c", magnitudes, magnitudes)))
         start, end = step.starts[sequence : sequence + 2]
         block = max(8, BLOCK_CELLS // max(1, len(heads) * len(offer.positions)))
         for first in range(start, end, block):

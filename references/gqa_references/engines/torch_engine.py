@@ -164,7 +164,7 @@ class _Run:
             keys, values = self.keys.read(slots, head), self.values.read(slots, head)[:, : step.value_size]
             key_doubt, value_doubt = doubts[:, writers, head]
             key_error = abs(step.scale) * (spread * _norm4(keys) + key_doubt)
-            underflow = tiny * (1 + 3 * values.square().sum(dim=0).sqrt())
+            underflow = tiny * (2.5 + 3 * values.square().sum(dim=0).sqrt())
             for first in range(start, end, block):
                 last = min(first + block, end)
                 near = slice(

@@ -141,7 +141,7 @@ class Ort:
             stop = ort_refusals.explain(request, str(error), self.provider == CPU)
         if stop.verdict == "wrong" and any(shape is not None for _, shape in request.outputs.values()):
             # It wanted an output of another shape than our buffer's. Given its way, it may refuse the step.
-            unbound = {name: (dtype, None) for name, (dtype, _) in request.outputs.items()}
+            unbound: dict[str, Any] = {name: (dtype, None) for name, (dtype, _) in request.outputs.items()}
             self.run(dataclasses.replace(request, outputs=unbound))
         raise stop
 

@@ -113,8 +113,8 @@ class Cuda(Ort):
             onnxruntime.preload_dlls()
         self.device = ("cuda", self.gpu.index)
         self.graph: tuple[Any, Bound] | None = None  # what the step before captured, and for which request
-        probe = onnxruntime.InferenceSession(PROBE, providers=self.providers(False), enable_fallback=0)
-        if CUDA not in probe.get_providers():
+        self.probe = onnxruntime.InferenceSession(PROBE, providers=self.providers(False), enable_fallback=0)
+        if CUDA not in self.probe.get_providers():
             raise Stop(
                 "crash", "the CUDA provider cannot load the CUDA or cuDNN libraries that it was built for"
             )
@@ -137,6 +137,17 @@ class Cuda(Ort):
         return onnxruntime.InferenceSession(
             request.model, options, self.providers(request.capture), enable_fallback=0
         )
+
+    def run(self, request: Request) -> Reply:
+        try:
+            return super().run(request)
+        except Stop as stop:
+            # A kernel that faults can surface as any error. If the context is lost, this case did it.
+            try:
+                self.probe.run(None, {"x": np.zeros(1, np.float32)})
+            except Exception as error:
+                raise Stop("crash", f"{stop}. The CUDA context is lost: {error}") from None
+            raise
 
     def execute(self, request: Request) -> Reply:
         graph, self.graph = self.graph, None

@@ -1,0 +1,15 @@
+"""Print the JSON Schema of case files."""
+
+import argparse
+import json
+
+from ..cases.json_schema import case_file_schema
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Save it, and begin a case file with: # yaml-language-server: $schema=PATH"
+
+
+def main(args: argparse.Namespace) -> int:
+    print(json.dumps(case_file_schema(), indent=2))
+    return 0

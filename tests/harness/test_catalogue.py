@@ -1,0 +1,128 @@
+"""What the bundled catalogue covers."""
+
+import itertools
+
+import numpy as np
+import pytest
+from onnxruntime.capi import _pybind_state as native
+
+from gqa_harness.cases.features import FEATURES
+from gqa_harness.cases.operators import OPERATORS
+from gqa_harness.faults import FAULTS
+from gqa_harness.judging import known
+from gqa_harness.judging.audit import Audit
+from gqa_harness.judging.runner import Trial
+
+CODES = {"int8_cache", "int4_cache", "float8_cache"}
+BOTH = {
+    *CODES,
+    "bfloat16",
+    "packed_qkv",
+    "rotary",
+    "interleaved_rotary",
+    "partial_rotary",
+    "qk_norm",
+    "scale",
+}
+BOTH |= {"softcap", "window", "bidirectional", "sink"}
+PAIRED = {
+    "gqa": BOTH
+    | {"float32", "position_ids", "bias", "windowed_cache", "smooth_softmax", "query_seqlens", "output_qk"},
+    "paged": BOTH | {"latent", "rotary_offset", "slot_mapping", "metadata"},
+}
+CLASHES = {
+    "gqa": [
+        CODES,
+        {"float32", "bfloat16"},
+        {"bidirectional", "window", "windowed_cache"},
+        {"bidirectional", "query_seqlens"},
+        {"windowed_cache", "output_qk"},
+    ],
+    "paged": [CODES, *({"latent", other} for other in ("packed_qkv", "qk_norm", "sink", "int4_cache"))],
+}
+
+
+def valid(entries):
+    return [entry for entry in entries if not entry.case.expect and "long" not in entry.case.tags]
+
+
+def test_size_and_smoke_tier(bundled):
+    assert len(valid(bundled)) >= 1000
+    smoke = [entry for entry in bundled if "smoke" in entry.case.tags]
+    assert set().union(*(entry.features for entry in smoke)) == set(FEATURES)
+    assert len(smoke) < 100
+    assert all(entry.case.why for entry in bundled)
+
+
+@pytest.mark.parametrize("op", ["gqa", "paged"])
+@pytest.mark.parametrize("kind", ["prompt", "chunk", "decode"])
+@pytest.mark.parametrize("ragged", [False, True])
+def test_every_pair_of_compatible_features_occurs(bundled, op, kind, ragged):
+    seen = {
+        pair
+        for entry in valid(bundled)
+        if {op, kind} <= entry.features and (len(set(entry.plan.steps[0].after)) > 1) == ragged
+        for pair in itertools.combinations(sorted(entry.features), 2)
+    }
+    # A ragged chunk of GroupQueryAttention needs query_seqlens, which needs causal=1.
+    features = PAIRED[op] - ({"bidirectional"} if (op, kind, ragged) == ("gqa", "chunk", True) else set())
+    due = {
+        pair
+        for pair in itertools.combinations(sorted(features), 2)
+        if not any({*pair} <= clash for clash in CLASHES[op])
+    }
+    assert due - seen == set()
+
+
+@pytest.mark.parametrize("op", OPERATORS)
+def test_every_part_of_the_installed_schema_is_used(bundled, op):
+    (schema,) = [each for each in native.get_all_operator_schema() if each.name == op]
+    assert tuple(each.name for each in schema.inputs) == OPERATORS[op].inputs
+    assert tuple(each.name for each in schema.outputs) == OPERATORS[op].outputs
+    entries = [entry for entry in valid(bundled) if entry.case.op == op]
+    assert set(schema.attributes) <= set().union(*(entry.case.node_attributes() for entry in entries))
+    jobs = [Trial(entry).stage(0, None, frozenset()).job for entry in entries if "smoke" in entry.case.tags]
+    assert set().union(*(job.inputs for job in jobs)) == set(OPERATORS[op].inputs)
+
+
+def test_every_shipped_known_failure_names_cases(bundled):
+    listings = [listing for path in known.SHIPPED.glob("*.yaml") for listing in known.load(path)]
+    assert listings
+    assert known.unmatched(listings, bundled) == []
+
+
+def test_every_seeded_fault_is_caught_in_every_dtype(bundled):
+    audit = Audit(enough=1)
+    audit.add_all([entry for entry in bundled if "long" not in entry.case.tags], seed=3, check_idle=False)
+    assert audit.missed == []
+    assert len({says for says, _ in audit.catches}) == len(FAULTS) >= 40
+
+
+def test_audit_warns_of_a_feature_that_moves_nothing(harness, write):
+    done = harness("audit", write("""
+        steps: [{new: [9]}]
+        cases:
+          - {id: idle, attributes: {softcap: 5000}}
+          - {id: busy, attributes: {softcap: 2}}
+    """))  # fmt: skip
+    assert "softcap ignored\n  float16  caught by busy\n" in done.text
+    assert "cases.yaml:3: idle: softcap is on, but does not move the result" in done.text
+    assert "busy: softcap" not in done.text
+
+
+def test_the_loss_of_any_one_key_at_128k_is_out_of_bounds(bundled):
+    """Each key has one channel of one head, so its share of that channel is what its loss would take away."""
+    (entry,) = [entry for entry in bundled if entry.case.id == "every-key-counts[shared]"]
+    stage = Trial(entry, reference="numpy").stage(0, None, frozenset())
+    inputs, output, length = stage.call.inputs, stage.due["output"], entry.plan.past[0]
+    query, bound = inputs["query"].reshape(8, 4, 128).astype(np.float32), output.bound.reshape(8, 4, 128)
+    ratios = np.zeros(length)
+    for head in range(8):
+        weights = np.exp(inputs["past_key"][0, head, :length].astype(np.float32) @ query[head].T / 128**0.5)
+        weights /= weights.sum(axis=0)
+        values = inputs["past_value"][0, head, :length]
+        key, channel = np.nonzero(values.view(np.uint16))
+        moved = weights[key] * np.abs(values[key, channel].astype(np.float32))[:, None]
+        ratios[key] = (moved / bound[head][:, channel].T).max(axis=1)
+    print(f"weakest key: {ratios.min():.2f} times the bound")
+    assert ratios.min() > 1.2  # honest kernels stay under 0.1 here

@@ -1,0 +1,172 @@
+"""The bound raises no false alarm, nothing wrong slips past the comparison, and a diagnosis is earned."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gqa_harness.faults import FAULTS
+from gqa_harness.faults.fault import Fault, on_engine
+from gqa_harness.judging.audit import Seeded
+from gqa_harness.judging.runner import Trial
+from gqa_references.engines.numpy_engine import NumpyEngine
+from gqa_references.step import Bounded
+
+BY_NAME = {fault.says: fault for fault in FAULTS}
+
+
+class Honest(NumpyEngine):
+    """An unfused kernel that rounds everything to the activation type, except its sums."""
+
+    def run(self, step):
+        self.dtype = step.query.dtype
+        return super().run(step)
+
+    def round(self, x):
+        return x.astype(np.float32).astype(self.dtype).astype(np.float64)
+
+    def prepare(self, x, norm, rotary, precision):
+        x = x.astype(np.float64)
+        if norm:
+            x = self.round(self.normalise(x, norm))
+        if rotary and len(x):
+            first, second = self.pairs(rotary)
+            cos, sin = (
+                table[rotary.positions, None].astype(np.float64) for table in (rotary.cos, rotary.sin)
+            )
+            a, b, r = x[..., first].copy(), x[..., second].copy(), self.round
+            x[..., first], x[..., second] = r(r(a * cos) - r(b * sin)), r(r(b * cos) + r(a * sin))
+        return Bounded(x, np.zeros_like(x))
+
+    def read(self, pool, slots, head):
+        return self.round(super().read(pool, slots, head))
+
+    def product(self, step, query, keys):
+        return self.round(self.round(query * step.scale) @ keys.T)
+
+    def logits(self, step, product, bias):
+        return self.round(super().logits(step, product, bias))
+
+    def mix(self, weights, values):
+        return self.round(weights) @ values
+
+
+HONEST = Fault("none", on_engine(Honest()))
+
+
+def case(bundled, name):
+    return next(entry for entry in bundled if entry.case.id == name)
+
+
+def test_an_honest_kernel_passes(bundled):
+    entries = [entry for entry in bundled if not entry.case.expect and "long" not in entry.case.tags]
+    entries = [entry for entry in entries if entry.path.name in ("features.yaml", "numerics.yaml")] + entries[
+        ::23
+    ]
+    results = [
+        Trial(entry, diagnose=False).run(Seeded(HONEST))
+        for entry in entries
+        if entry.case.level == "required"
+    ]
+    assert [(result.case, result.error_ratio) for result in results if result.verdict != "pass"] == []
+    assert max(result.error_ratio for result in results) > 0.5  # or the bound could be halved
+
+
+class Tampered(Seeded):
+    def __init__(self, change):
+        super().__init__(Fault("none", on_engine(NumpyEngine())))
+        self.change = change
+
+    def run(self, job, features, first):
+        ran = super().run(job, features, first)
+        outputs = {name: array.copy() for name, array in ran.outputs.items()}
+        self.change(outputs)
+        return replace(ran, outputs=outputs)
+
+
+def put(name, index, value):
+    return lambda outputs: outputs[name].__setitem__(index, value)
+
+
+def one_ulp(name, index):
+    return lambda outputs: (
+        outputs[name].view(np.uint16).__setitem__(index, outputs[name].view(np.uint16)[index] ^ 1)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "step", "says"),
+    [
+        ("ragged", put("output", (1, -1, 70), np.nan), 1, "batch 1, token 16, head 1, channel 6: seen nan"),
+        ("ragged", put("output", (0, 0, 0), np.inf), 1, "seen inf"),
+        ("ragged", one_ulp("present_key", (0, 1, 8, 3)), 1, "present_key: 1 of"),
+        ("ragged", lambda outputs: outputs.pop("present_value"), 1, "present_value is missing"),
+        (
+            "ragged",
+            lambda outputs: outputs.update(output=outputs["output"][:1]),
+            1,
+            "where float16[3, 17, 256] is due",
+        ),
+        (
+            "ragged",
+            lambda outputs: outputs.update(output=outputs["output"].astype("f4")),
+            1,
+            "output is float32",
+        ),
+        ("empty-kv", one_ulp("present_value", (0, 0, 2, 0)), 1, "had to stay"),
+        ("paged", one_ulp("value_cache_out", (0, 15, 1, 63)), 1, "block 0, row 15, head 1, channel 63"),
+        ("paged", put("output", (18, 0), 9), 1, "batch 1, token 1, head 0"),
+        ("logits-output", put("output_qk", (0, 0, 0, 5), 1e-3), 1, "token 0, head 0, key 5"),
+        ("int8", lambda outputs: outputs["present_value"].__ixor__(1), 1, "(codes)"),
+    ],
+)
+def test_one_wrong_cell_is_found_and_not_misnamed(bundled, name, change, step, says):
+    result = Trial(case(bundled, f"{name}[float16]")).run(Tampered(change))
+    assert (result.verdict, result.step, result.diagnosis) == ("wrong", step, "")
+    assert says in result.message
+
+
+def test_unspecified_cells_may_hold_anything(bundled):
+    def scribble(outputs):
+        outputs["output"][2, 1:] = np.nan
+        outputs["present_key"][2, :, 3:] = outputs["present_value"][0, :, 11:] = np.nan
+
+    assert Trial(case(bundled, "ragged[float16]")).run(Tampered(scribble)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("says", "name", "step"),
+    [
+        ("softcap ignored", "softcap[bfloat16]", 1),
+        ("a window one key too wide", "window[float16]", 1),
+        ("rotary positions that leave out the past", "rotary[float32]", 2),
+        ("the lengths of the step before", "shared[float16]", 2),
+        ("the halves of each int4 byte swapped", "paged-int4[float16]", 1),
+    ],
+)
+def test_a_failure_is_named_at_its_first_bad_step(bundled, says, name, step):
+    result = Trial(case(bundled, name)).run(Seeded(BY_NAME[says]))
+    assert (result.verdict, result.step) == ("wrong", step)
+    assert result.diagnosis.startswith(f"matches the reference with {says}")
+
+
+@pytest.mark.parametrize(
+    ("kernels", "verdict"),
+    [(["XQA"] * 4, "pass"), (["MATH", "MATH", "XQA", "XQA"], "pass"), (["MATH"] * 4, "unsupported")],
+)
+def test_a_pinned_backend_must_have_served(bundled, kernels, verdict):
+    class Pinned(Seeded):
+        pinned_kernel, served = "XQA", iter(kernels)
+
+        def run(self, job, features, first):
+            return replace(super().run(job, features, first), kernel=next(self.served))
+
+    assert Trial(case(bundled, "plain[float16]")).run(Pinned(HONEST)).verdict == verdict
+
+
+def test_providers_share_a_reference_until_their_caches_differ(bundled, monkeypatch):
+    runs = []
+    monkeypatch.setattr("gqa_references.engines._load", lambda name: runs.append(name) or NumpyEngine())
+    trial = Trial(case(bundled, "plain[float16]"), shared=True)
+    assert [trial.run(Seeded(HONEST)).verdict for _ in range(3)] == ["pass"] * 3
+    assert len(runs) == len(trial.entry.plan.steps)
