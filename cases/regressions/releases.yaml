@@ -53,6 +53,7 @@ cases:
     links: [https://github.com/microsoft/onnxruntime/pull/32651]
     inputs: {total_sequence_length: {source: initializer, shape: [0]}}
     graph: {dims: literal} # 1.22 reads it only if the past's length is declared
+    cache: {mode: static} # OpenVINO refuses any growing cache of declared length
     past: [5]
     steps: [{new: [1]}]
     expect: {error: true}
