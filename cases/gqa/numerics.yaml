@@ -40,6 +40,7 @@ cases:
     why: Tables and position_ids do nothing unless do_rotary is 1.
     inputs: {cos_cache: {}, sin_cache: {}, position_ids: {}}
     attributes: {rotary_interleaved: 1}
+    idle: [position_ids]
   - id: smoothing-off
     why: smooth_softmax counts only when it is 1.
     matrix: {attributes.smooth_softmax: [0, -1]}

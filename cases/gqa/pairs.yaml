@@ -87,6 +87,7 @@ cases:
       query_seqlens rules these out: [[bidirectional, empty_kv, no_present]]
 
   - id: decode
+    idle: [bidirectional]   # one token has no future
     steps: [{new: [1]}]
     deal:
       length: {t16: {past: [15]}, t17: {past: [16]}, t32: {past: [31]}, t64: {past: [63]}, t65: {past: [64]},
@@ -95,6 +96,7 @@ cases:
       a logit of 0 gets no weight to speak of among many keys: [smooth, [t64, t65, t100, t129, t255]]
 
   - id: ragged-decode
+    idle: [bidirectional]
     deal:
       length:
         t33: {past: [32, 5], steps: [{new: [1, 1]}]}

@@ -1,4 +1,5 @@
 # Written by `gqa-harness import` from SmolLM2-135M-Instruct, as the onnxruntime-genai 0.18.0 builder exports it.
+idle: [scale]   # the exports spell out the default
 cases:
 - id: smollm2-default
   why: The default export takes both lengths from the attention mask.

@@ -81,7 +81,7 @@ cases:
     inputs: {block_table: {values: [[2, 0]]}}
     matrix:
       slots:
-        as_table: {inputs.slot_mapping.values: [46, 47, 0, 1]}
+        as_table: {inputs.slot_mapping.values: [46, 47, 0, 1], idle: [slot_mapping]}
         all_skipped: {inputs.slot_mapping.values: [-1, -1, -1, -1]}
         outside: {inputs.slot_mapping.values: [46, 48, -7, 1]}
 
@@ -133,3 +133,16 @@ cases:
         int8: {cache.dtype: int8}
         chunks: {steps: [{new: [3, 1]}, {new: [2, 2]}, {new: [0, 4]}]}
       cache.block_size: [16, 256]
+
+  - id: paged-numerics
+    why: Values at which careless arithmetic shows.
+    past: [300, 0]
+    steps: [{new: [3, 18]}, {new: [1, 1]}]
+    matrix:
+      values:
+        peaked: {inputs.query.std: 4, data.values: dense}
+        high_logits: {inputs: {query: {mean: 3.5}, key: {mean: 3.5, std: 0.3}}}
+        low_logits: {inputs: {query: {mean: -3.5}, key: {mean: 3.5, std: 0.3}}}
+        small_values: {inputs.value.std: 0.002}
+        default_epsilon: {inputs: {q_norm_weight: {}, k_norm_weight: {}, query: {std: 0.001}, key: {std: 0.001}}}
+        far_positions: {attributes.do_rotary: 1, past: [4200, 0]}

@@ -56,10 +56,12 @@ cases:
         t65: {past: [0, 62, 15], steps: [{new: [5, 3, 1]}]}
         t129: {past: [9, 125, 31, 16], steps: [{new: [2, 4, 0, 1]}]}
   - id: paged-decode
+    idle: [bidirectional]   # one token has no future
     steps: [{new: [1]}]
     deal:
       length: {t16: {past: [15]}, t17: {past: [16]}, t64: {past: [63]}, t100: {past: [99]}, t129: {past: [128]}, t256: {past: [255]}}
   - id: paged-ragged-decode
+    idle: [bidirectional]
     deal:
       length:
         t33: {past: [32, 5], steps: [{new: [1, 1]}]}

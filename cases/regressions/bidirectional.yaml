@@ -13,7 +13,7 @@ cases:
         prompt: {steps: [{new: [8]}]}
         ragged: {steps: [{new: [4, 2]}]}
         chunk: {past: [9], steps: [{new: [4]}]}
-        decode: {past: [9, 3], steps: [{new: [1, 1]}], cache: {mode: static, shared: true}}
+        decode: {past: [9, 3], steps: [{new: [1, 1]}], cache: {mode: static, shared: true}, idle: [bidirectional]}
       feature:
         plain: {}
         bias: {inputs.attention_bias: {}}

@@ -67,6 +67,7 @@ cases:
     heads: {size: 32}
     attributes: {causal: 0}
     cache: {dtype: int8}
+    idle: [bidirectional]
     steps: [{new: [1], rows: 2}]
 
   - id: unused-tables

@@ -125,4 +125,4 @@ def test_the_loss_of_any_one_key_at_128k_is_out_of_bounds(bundled):
         moved = weights[key] * np.abs(values[key, channel].astype(np.float32))[:, None]
         ratios[key] = (moved / bound[head][:, channel].T).max(axis=1)
     print(f"weakest key: {ratios.min():.2f} times the bound")
-    assert ratios.min() > 1.2  # honest kernels stay under 0.1 here
+    assert ratios.min() > 1 + 0.1  # a real kernel's own error, which could work against it, stays under 0.1

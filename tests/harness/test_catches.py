@@ -53,8 +53,10 @@ def test_the_same_cases_pass_without_a_fault(harness):
     done = harness("run", *files, *BACKEND)
     assert done.status == 0
     for case, result in done.results.items():
-        rejection = "rejection" in done.run["cases"][case]["features"]
-        assert result["verdict"] == ("unsupported" if rejection else "pass"), result
+        if "rejection" in done.run["cases"][case]["features"]:
+            assert result["message"].startswith("refused"), result
+        else:
+            assert result["verdict"] == "pass", result
 
 
 def test_a_failure_says_where_and_how_to_repeat_it(harness):

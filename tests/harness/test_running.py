@@ -57,13 +57,10 @@ def test_order_selection_and_workers_do_not_change_results(harness, write, tmp_p
     assert other_seed["error_ratio"] != one[0]["error_ratio"]
 
 
-def test_a_second_interpreter_in_its_own_folder_gives_the_same_report(harness, write, tmp_path):
-    path = write(CASES)
-    (tmp_path / "elsewhere").mkdir()
-    here = harness("run", path.name).run
-    write(CASES, "elsewhere/cases.yaml")
+def test_a_second_interpreter_in_its_own_folder_gives_the_same_report(harness):
+    here = harness("run", "--case=plain").run
     there = harness(
-        "run", path.name, "--dist", "load", "--tx", f"popen//python={sys.executable}//chdir=elsewhere"
+        "run", "--case=plain", "--dist=load", f"--tx=popen//python={sys.executable}//chdir=elsewhere"
     )
     assert there.status == 0, there.text
     assert (timeless(there.run), there.run["cases"], there.run["providers"]) == (

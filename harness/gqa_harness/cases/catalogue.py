@@ -43,14 +43,18 @@ class Entry:
         return Mistake(self.line, f"{self.case.id}: {cause}").in_file(self.path)
 
 
-def load(path: Path) -> list[Entry]:
+def load(path: Path, patterns: Sequence[str] = ()) -> list[Entry]:
+    """The cases of a file. With patterns, only those that one names, which saves expanding the rest."""
     try:
-        return list(_entries(document.read(path), path))
+        entries = _entries(document.read(path), path, patterns or ["*"])
+        return [
+            entry for entry in entries if not patterns or any(matches(p, entry.case.id) for p in patterns)
+        ]
     except Mistake as mistake:
         raise mistake.in_file(path) from None
 
 
-def _entries(top: object, path: Path) -> Iterator[Entry]:
+def _entries(top: object, path: Path, patterns: Sequence[str]) -> Iterator[Entry]:
     if top is None:
         raise Mistake(1, "the file is empty; it needs a list under `cases`")
     if not isinstance(top, Lined):
@@ -70,6 +74,10 @@ def _entries(top: object, path: Path) -> Iterator[Entry]:
                 own.lines["id"], f"the id {own['id']!r} is repeated from line {written[str(own['id'])]}"
             )
         written[str(own["id"])] = own.line
+        # A pattern's text before its first wildcard and an id as written must begin alike.
+        starts = [(pattern.partition("*")[0], str(own["id"])) for pattern in patterns]
+        if not any(start.startswith(name) or name.startswith(start) for start, name in starts):
+            continue
         merged = expansion.merge(top.without("cases"), own)
         merged.line = own.line
         for data in expansion.expand(merged):

@@ -40,8 +40,8 @@ OPERATORS = {
     ),
     PAGED: Operator(
         ("query", "key", "value", "key_cache", "value_cache", "cumulative_sequence_length", "past_seqlens",
-         "block_table", "cos_cache", "sin_cache", "slot_mapping", "head_sink", "q_norm_weight", "k_norm_weight",
-         "k_scale", "v_scale", "attention_metadata"),
+         "block_table", "cos_cache", "sin_cache", "slot_mapping", "head_sink", "q_norm_weight",
+         "k_norm_weight", "k_scale", "v_scale", "attention_metadata"),
         ("output", "key_cache_out", "value_cache_out"),
         _typed("is_causal v_head_size rotary_offset", "", "kv_cache_layout k_cache_dtype v_cache_dtype"),
     ),

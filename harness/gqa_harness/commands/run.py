@@ -1,7 +1,6 @@
 """pytest with the plugin loaded, from any folder. PYTEST_DONT_REWRITE"""
 
 import os
-from pathlib import Path
 
 import pytest
 
@@ -18,5 +17,5 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def main(words: list[str]) -> int:
     # The folder may be another project, whose pytest settings and conftest.py are not meant for us.
-    alone = ["-c", os.devnull, "--noconftest", "--rootdir", str(Path.cwd())]
+    alone = [f"--config-file={os.devnull}", "--noconftest", "--rootdir=."]
     return pytest.main(["-p", "gqa_harness.plugin", "-p", __name__, *alone, *words])

@@ -68,7 +68,6 @@ def settings(provider: Hosted, entry: Entry) -> dict[str, Any]:
     ]
     return {
         "op": case.op,
-        "type": f"tensor({ort_refusals.TYPE_NAMES.get(case.dtype, case.dtype)})",
         "provider": RUNTIMES[provider.runtime][1] or config.get("provider") or config.get("module"),
         "options": config.get("options", provider.choice.settings.options),
         # The other variables hold paths of this machine.

@@ -1,6 +1,6 @@
 """Running seeded faults against cases."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from gqa_references import Cache, Conventions, codes
@@ -34,6 +34,7 @@ class Seeded:
 
     def __init__(self, fault: Fault) -> None:
         self.fault = fault
+        self.no_kernel: Mapping[str, str] = {}
         self.before: Call | None = None
 
     def start(self) -> Identity:

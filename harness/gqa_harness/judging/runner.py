@@ -27,7 +27,7 @@ from .results import Result, Verdict
 
 @dataclass
 class Trial:
-    """A case at one seed. Providers that run one trial share its inputs and, where they can, its reference."""
+    """A case at one seed. Its providers share the inputs and, where they can, the reference."""
 
     entry: Entry
     seed: int = 0
@@ -78,6 +78,9 @@ class Trial:
 
     def _walk(self, provider: Provider, result: Result, kernels: list[str | None]) -> tuple[Verdict, str]:
         entry, expect = self.entry, self.entry.case.expect
+        if reason := provider.no_kernel.get(f"{entry.case.op} {entry.case.dtype}"):
+            tensors.check_size(entry, self.memory_limit)
+            return "unsupported", reason
         for trait in entry.case.needs:
             if trait not in provider.traits:
                 return "unsupported", f"the case needs the trait {trait}: {TRAITS[trait]}"

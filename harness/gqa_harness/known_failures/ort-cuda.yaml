@@ -66,9 +66,9 @@
 - cases: [window-of-one]
   kernels: [FLASH_ATTENTION]
   verdict: wrong
-  message: seen 0,
+  message: "output: "
   intermittent: true   # whether the keys are split depends on the GPU's number of multiprocessors
-  reason: In a decode with a window of 1, only the first query head of each group gets its value.
+  reason: With heads of 136 channels and split keys, some channels of the second head are wrong.
 
 - cases: [paged-packed-symbolic-width]
   verdict: refused

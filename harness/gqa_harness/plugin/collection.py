@@ -84,17 +84,11 @@ class CaseFile(pytest.File):
             entries = self.collection.load(self.path)
         except UserError as error:
             raise self.CollectError(str(error)) from None
-        patterns = context.options.case
         for entry in entries:
             case_id = entry.case.id
-            if not patterns or any(catalogue.matches(pattern, case_id) for pattern in patterns):
-                for provider in context.names:
-                    name = (
-                        f"{case_id[:-1]}-{provider}]" if case_id.endswith("]") else f"{case_id}[{provider}]"
-                    )
-                    yield CaseItem.from_parent(
-                        self, name=name, entry=entry, provider=provider, context=context
-                    )
+            for provider in context.names:
+                name = f"{case_id[:-1]}-{provider}]" if case_id.endswith("]") else f"{case_id}[{provider}]"
+                yield CaseItem.from_parent(self, name=name, entry=entry, provider=provider, context=context)
 
 
 class Collection:
@@ -105,7 +99,7 @@ class Collection:
         self.tags: set[str] = set()
 
     def load(self, path: Path) -> list[Entry]:
-        entries = catalogue.load(path)
+        entries = catalogue.load(path, self.context.options.case)
         self.files.add(path)
         for entry in entries:
             first = self.entries.setdefault(entry.case.id, entry)
@@ -126,8 +120,9 @@ class Collection:
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         """The long tier runs only when it is asked for: by its marker, or by a case's id."""
         with usage_errors():
-            for pattern in config.option.case if self.entries else ():
-                catalogue.named(pattern, list(self.entries.values()))
+            for pattern in config.option.case if self.files else ():
+                if not any(catalogue.matches(pattern, case_id) for case_id in self.entries):
+                    catalogue.named(pattern, catalogue.load_all(sorted(self.files)))  # names the nearest id
         if "long" in config.option.markexpr:
             return
         named = {*config.option.case, *(arg.partition("::")[2] for arg in config.args)}
@@ -149,7 +144,7 @@ class Collection:
         report = yield
         if isinstance(item, CaseItem) and call.when == "call":
             record: dict[str, Any] = dict(item.record()) if item.result else {}
-            if self.files:  # once for each process
+            if self.files and not self.context.options.case:  # once for each process
                 record["notes"] = known.unmatched(self.context.own_known, list(self.entries.values()))
                 self.files = set()
             report.gqa_harness = record  # type: ignore[attr-defined]

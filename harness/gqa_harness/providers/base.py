@@ -1,5 +1,6 @@
 """What the rest of the harness knows of a provider."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -41,6 +42,7 @@ class Provider(Protocol):
     name: str  # as typed
     family: str  # the name of its known-failure file, such as "ort-cuda" for "ort-cuda:xqa@1.31.0"
     traits: frozenset[str]  # keys of TRAITS; final once `start` has returned
+    no_kernel: Mapping[str, str]  # why, for each "operator dtype" that it knows from the start to lack
     pinned_kernel: str | None  # a case that this backend served in no step is unsupported
 
     def start(self) -> Identity:

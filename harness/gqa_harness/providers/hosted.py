@@ -1,6 +1,7 @@
 """A provider whose runtime lives in a worker process. A provider's module fills in the fields."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +40,7 @@ class Hosted:
         self.name = self.choice.name
         if self.choice.release is not None and self.package is None:
             raise UserError(f"{self.name}: this provider has no releases to choose from. Leave out the @.")
+        self.no_kernel: Mapping[str, str] = {}
         self._home: Home | None = None
         self._process: Process | None = None
         self._identity: Identity | None = None
@@ -63,6 +65,7 @@ class Hosted:
             remedy = home.remedy or self.remedy
             raise UserError(f"{self.name} cannot start: {str(error).rstrip('.')}. {remedy}") from None
         self._identity = Identity(reply["versions"], reply["device"], reply["details"])
+        self.no_kernel = reply.get("no_kernel", {})
         self.started(reply)
         return self._identity
 

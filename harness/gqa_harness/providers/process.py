@@ -1,12 +1,14 @@
 """A worker process: requests with a time limit, a bounded log, and no survivors."""
 
 import contextlib
+import math
 import os
 import secrets
 import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -70,7 +72,9 @@ class Process:
             self._child.stdout,
             Log(self._child.stderr),
         )
-        self._closed = False
+        self._closed = self._late = False
+        self._deadline = math.inf
+        threading.Thread(target=self._watch, daemon=True).start()
         if sys.platform == "linux":
             import fcntl
 
@@ -78,6 +82,14 @@ class Process:
             fcntl.fcntl(self._lifeline[0], fcntl.F_SETOWN, -self._child.pid)
             fcntl.fcntl(self._lifeline[0], fcntl.F_SETSIG, signal.SIGKILL)
             fcntl.fcntl(self._lifeline[0], fcntl.F_SETFL, os.O_ASYNC)
+
+    def _watch(self) -> None:
+        """One thread for all requests: a timer for each would cost a tenth of a small case."""
+        while not self._closed and not self._late:
+            if time.monotonic() > self._deadline:
+                self._late = True
+                self._kill()
+            time.sleep(0.05)
 
     @property
     def alive(self) -> bool:
@@ -87,37 +99,29 @@ class Process:
         self, header: dict[str, Any], tensors: wire.Tensors, timeout: float
     ) -> tuple[dict[str, Any], wire.Tensors, str]:
         """The reply, its tensors and the log. Any failure ends the process."""
-        late = threading.Event()
-
-        def expire() -> None:
-            late.set()
-            self._kill()
-
-        timer = threading.Timer(timeout, expire)
-        timer.daemon = True
-        timer.start()
+        self._deadline = time.monotonic() + timeout
         try:
             wire.send(self._requests, {**header, "marker": self._log.marker}, tensors)
             reply, outputs = wire.receive(self._replies)
-            timer.cancel()
+            self._deadline = math.inf
             return reply, outputs, self._log.take()
         except wire.NonsenseError:
             self.close()
             raise Stopped("crash", "the worker sent a reply that cannot be read") from None
         except (EOFError, OSError):
-            timer.cancel()
+            self._deadline = math.inf
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._child.wait(2)
             self.close()
             last_words = tidy(self._log.take()[-1000:])
-            cause = f"no answer within {timeout:g} s" if late.is_set() else self._cause_of_death()
+            cause = f"no answer within {timeout:g} s" if self._late else self._cause_of_death()
             message = f"{cause}. Its last output: {last_words}" if last_words else cause
-            raise Stopped("timeout" if late.is_set() else "crash", message) from None
+            raise Stopped("timeout" if self._late else "crash", message) from None
         except BaseException:
             self.close()
             raise
         finally:
-            timer.cancel()
+            self._deadline = math.inf
 
     def _cause_of_death(self) -> str:
         code = self._child.returncode

@@ -1,9 +1,11 @@
 """From a case and a seed to the tensors of each step."""
 
 import math
+from collections.abc import Mapping
 
 from ..cases.catalogue import Entry
 from ..cases.operators import GQA
+from ..cases.schema import Input
 from .base import Tensors
 from .dense import DenseTensors
 from .numbers import DTYPES
@@ -13,12 +15,16 @@ MEMORY_LIMIT_GIB = 12.0
 
 
 def generate(entry: Entry, seed: int, limit_gib: float = MEMORY_LIMIT_GIB) -> Tensors:
+    check_size(entry, limit_gib)
+    return (DenseTensors if entry.case.op == GQA else PagedTensors)(entry, seed)
+
+
+def check_size(entry: Entry, limit_gib: float) -> None:
     if (gib := footprint(entry) / 2**30) > limit_gib:
         raise entry.mistake(
             f"one step needs {gib:,.1f} GiB of tensors, and the limit is {limit_gib:g} GiB; "
             "--memory-limit raises it"
         )
-    return (DenseTensors if entry.case.op == GQA else PagedTensors)(entry, seed)
 
 
 def footprint(entry: Entry) -> int:
@@ -38,7 +44,8 @@ def footprint(entry: Entry) -> int:
         * (heads.rotary or heads.size)
         * ("rotary" in entry.features or case.names("cos_cache"))
     )
-    for inputs in [case.inputs, *(dict(step.inputs) for step in case.steps)]:
+    overrides: list[Mapping[str, Input | None]] = [case.inputs, *(step.inputs for step in case.steps)]
+    for inputs in overrides:
         size += sum(4 * math.prod(n or 1 for n in given.shape or ()) for given in inputs.values() if given)
         if (
             gqa

@@ -62,7 +62,7 @@ class PagedTensors(Tensors):
         return self.activations(index, at.step.new) | {name: x.astype(np.int32) for name, x in own.items()}
 
     def _slot_mapping(self, at: Lengths) -> Array:
-        """Other slots than the table's, or a kernel could ignore the input: each token takes its neighbour's."""
+        """Each token takes its neighbour's slot. With its own, a kernel could ignore the input."""
         due = [self.slots(b, *span) for b, span in enumerate(zip(at.before, at.after, strict=True))]
         size = self.case.cache.block_size
         spare = np.setdiff1d(np.arange(self.plan.capacity // size), self.table)

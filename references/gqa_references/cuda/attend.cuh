@@ -185,7 +185,7 @@ struct Attention {
         work.latest - first_key < window) {
 #pragma unroll
       for (int n = 0; BOUNDED && n < 4 * GROUPS; ++n)
-        errors[n / 4][n % 4] += float(step.relative) * fabsf(float(logits[n / 4][n % 4]));
+        errors[n / 4][n % 4] += float(step.relative) * rough_size(logits[n / 4][n % 4]);
       seen_by_all += KEYS;
       return;
     }
@@ -267,7 +267,8 @@ struct Attention {
       const int j = n / 4, i = n % 4, r = i / 2, a = i % 2 * 2 + r;
       total[r] += weights[j][a] = quick_exp(gaps[j][i], rough[j][i], shared.powers);
       if (BOUNDED) {
-        const float weight = rough[j][i] = weights[j][a], shift = weight > 0 ? weight * errors[j][i] : 0;
+        const float weight = rough[j][i] = rough_size(weights[j][a]);
+        const float shift = weight > 0 ? weight * errors[j][i] : 0;
         shifts[r] += shift;
         spreads[j][a] = shift + float(step.relative) * weight;
       }

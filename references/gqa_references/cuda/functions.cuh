@@ -21,6 +21,11 @@ __device__ __forceinline__ double quick_exp(double x, float rough, const double*
   return result;
 }
 
+// |x| to 20 bits and inside a float's range, from its upper word. A conversion would use the float64 unit.
+__device__ __forceinline__ float rough_size(double x) {
+  return __int_as_float(min(max((__double2hiint(x) & 0x7fffffff) - 0x38000000, 0), 0x0fe00000) << 3);
+}
+
 __device__ __forceinline__ float fourth_root(float x) {
   asm("sqrt.approx.f32 %0, %0; sqrt.approx.f32 %0, %0;" : "+f"(x));
   return x;

@@ -13,8 +13,8 @@ from .. import precision, transfer
 from ..step import Array, Bounded, Norm, Outcome, Pool, Step
 from . import build, structs
 
-# The keys are split until there are this many warps for each multiprocessor: twice what it can hold.
-WARPS_PER_PROCESSOR = 16
+# The keys are split until there are this many warps for each multiprocessor: as many as it can hold.
+WARPS_PER_PROCESSOR = 8
 SHORTEST_SPLIT = 128
 
 

@@ -98,13 +98,6 @@ class Ort:
         known = {name for s in schemas for name in (*s.attributes, *(x.name for x in s.inputs + s.outputs))}
         if missing := sorted(set(step["uses"]) - known):
             finish("unsupported", f"this release's {op} has no {', '.join(missing)}")
-        kernels = [
-            each for each in native.get_all_opkernel_def() if (each.op_name, each.provider) == (op, CPU)
-        ]
-        if self.provider == CPU and not any(
-            self.case["type"] in each.type_constraints["T"] for each in kernels
-        ):
-            finish("unsupported", f"the CPU provider has no {op} kernel for {self.case['type']}")
 
     def load(self, step: Step) -> Any:
         self.check_release(step)

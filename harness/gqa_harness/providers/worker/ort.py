@@ -80,6 +80,7 @@ class Ort:
             "versions": {"onnxruntime": onnxruntime.__version__},
             "device": cpu_name(),
             "details": self.options,
+            "no_kernel": ort_refusals.missing_cpu_kernels(),
         }
 
     def buffer(self, dtype: str, shape: Any) -> Buffer:

@@ -7,7 +7,11 @@ from typing import Any
 
 from .protocol import Request, Stop
 
-NO_KERNEL = re.compile(r"Could not find an implementation for|Failed to find kernel for")
+# The last is what remains when the CPU provider lacks a float16 kernel, and tries float32 through casts.
+NO_KERNEL = re.compile(
+    r"Could not find an implementation for|Failed to find kernel for"
+    r"|Type Error: .*InsertedPrecisionFreeCast_.* is invalid"
+)
 BOUND_OUTPUT_DIFFERS = re.compile(
     r"OrtValue shape verification failed|OrtValue provided for output|Unexpected output data type"
 )
@@ -51,10 +55,20 @@ def missing_from_schema(request: Request) -> str | None:
 
 def missing_cpu_kernel(request: Request) -> str | None:
     """Without a float16 kernel, the CPU provider casts to float32 and tries again, so no error says this."""
-    dtype = request.inputs.get("query", "float32")
-    if f"tensor({TYPE_NAMES.get(dtype, dtype)})" in _cpu_types(request.op):
-        return None
-    return f"the CPU provider has no {request.op} kernel for {dtype}"
+    return missing_cpu_kernels().get(f"{request.op} {request.inputs.get('query', 'float32')}")
+
+
+@functools.cache
+def missing_cpu_kernels() -> dict[str, str]:
+    # Listing the kernels loads every provider of the build, and crashes if one lacks its libraries.
+    if set(_native().get_available_providers()) - {"CPUExecutionProvider", "AzureExecutionProvider"}:
+        return {}
+    return {
+        f"{op} {dtype}": f"the CPU provider has no {op} kernel for {dtype}"
+        for op in ("GroupQueryAttention", "PagedAttention")
+        for dtype in ("float32", "float16", "bfloat16")
+        if f"tensor({TYPE_NAMES.get(dtype, dtype)})" not in _cpu_types(op)
+    }
 
 
 def explain(request: Request, message: str, on_cpu: bool) -> Stop:
