@@ -89,3 +89,37 @@ cases:
     why: OpenVINO ignores q_norm_epsilon and k_norm_epsilon.
     attributes: {k_norm_epsilon: 3}
     inputs: {key: {fill: 1}, k_norm_weight: {fill: 1}, q_norm_weight: {}}
+
+  - id: as-many-tokens-as-heads
+    why: With fixed shapes, OpenVINO's rotary is wrong where the tokens and the query heads are equal in number.
+    heads: {query: 4, size: 16}
+    attributes: {do_rotary: 1}
+    cache: {mode: static, capacity: 8}
+    graph: {dims: literal}
+    past: [0]
+    steps: [{new: [4]}]
+
+  - id: rotary-of-the-second-entry
+    why: JSEP rotates every entry of a batch by the positions of the first.
+    heads: {size: 16}
+    attributes: {do_rotary: 1}
+    past: [1, 3]
+    steps: [{new: [1, 1]}]
+
+  - id: int8-on-an-empty-past
+    why: JSEP refuses a quantised past, but if that is empty it writes floats into the cache of codes.
+    cache: {dtype: int8}
+    past: [0]
+
+  - id: window-without-new-keys
+    why: With zero-length K and V, WebGPU ignores the window.
+    attributes: {local_window_size: 1}
+    cache: {mode: static, capacity: 3, shared: true}
+    past: [2]
+    steps: [{new: [1], append: false}]
+
+  - id: smooth-past-without-present
+    why: With smooth softmax or a window, WebGPU too loses the past if there are no present outputs.
+    attributes: {smooth_softmax: 1}
+    graph: {omit: [present_key, present_value]}
+    inputs: {query: {fill: 0}, past_value: {fill: 1}, value: {fill: 3}}

@@ -30,7 +30,28 @@
 - features: [float8_cache, query_seqlens, batch]
   verdict: refused
   message: "unsupported src_prc: f8e4m3"
-  reason: The node is lowered to a Select on float8, which has no kernel. See float8-with-query-seqlens.
+  reason: &select The node is lowered to a Select on float8, which has no kernel. See float8-with-query-seqlens.
+- cases: ["chunk[float8-query_seqlens-*"]
+  providers: ["openvino:static"]
+  verdict: refused
+  message: "unsupported src_prc: f8e4m3"
+  reason: *select
+- cases: [as-many-tokens-as-heads]
+  verdict: wrong
+  message: "output: "
+  reason: &square With fixed shapes, rotary or a norm spoils the output where tokens and query heads are equal in number.
+- cases: ["*prompt[*-qwen3-*-s16]", "chunk[*-qwen3-*-t33]", "chunk[*-gemma3-*-t65]"]
+  features: [rotary]
+  without: [query_seqlens, windowed_cache, sink]
+  providers: ["openvino:static"]
+  verdict: wrong
+  message: "output: "
+  reason: *square
+- cases: ["ragged-prompt[qk_norm-bidirectional-qwen3-*-s16]"]
+  providers: ["openvino:static"]
+  verdict: wrong
+  message: "output: "
+  reason: *square
 - cases: [float8-just-above-a-tie]
   verdict: wrong
   message: (codes)

@@ -5,9 +5,7 @@
   message: Can't merge shape info
   reason: &inferred Shape inference gives a growing cache's present the length of its past. See literal-growing-cache.
 - cases: ["inner-growing-cache[auto-*"]
-  providers: ["ort-web:wasm"]
   verdict: refused
-  message: Validate usage of dim_value
   reason: The present is planned into a freed buffer of the past's size.
   link: https://github.com/microsoft/onnxruntime/pull/32717
 - features: [gqa, omitted_outputs, decode]
@@ -20,6 +18,11 @@
   verdict: wrong
   message: "output: "
   reason: *lost
+- cases: [paged-packed-symbolic-width]
+  providers: ["ort-web:wasm"]
+  verdict: refused
+  message: Invalid hidden size
+  reason: Shape inference takes a symbolic width of packed QKV for 0, before it is found that there is no kernel.
 
 - features: [output_qk, batch]
   providers: &wasm ["ort-web:wasm"]
@@ -79,3 +82,27 @@
   verdict: wrong
   message: "output: "
   reason: The width of the rotary tables is taken for the head size. See half-a-head-rotated.
+- cases:
+    - rotary-of-the-second-entry
+    - packed-rotary-padding
+    - many-decodes[growing-*
+    - ragged-decode[float32-rotary-*-growing-*
+  providers: *jsep
+  verdict: wrong
+  message: "present_key: "
+  reason: Every entry of a batch is rotated by the positions of the first. See rotary-of-the-second-entry.
+- features: [int8_cache, growing_cache, prompt]
+  without: [rejection]
+  providers: *jsep
+  verdict: wrong
+  reason: &unquantised On an empty past, quantisation is ignored. See int8-on-an-empty-past.
+- features: [int4_cache, growing_cache, prompt]
+  without: [rejection]
+  providers: *jsep
+  verdict: wrong
+  reason: *unquantised
+- cases: [tables-without-rotary]
+  providers: *jsep
+  verdict: refused
+  message: Rotary interleaved is not supported
+  reason: rotary_interleaved=1 is refused even where do_rotary is 0.

@@ -25,12 +25,52 @@
 - cases:
     - even-weights-over-32-keys
     - paged-even-weights-in-window
-    - paged-window
-    - "evicted-block[*-b16-prefill]"
     - "paged-idle-sequences[many-block_size_16]"
   verdict: wrong
   message: "output: "
   reason: &stale The prefill shader adds one tile's weights to the next tile's logits. See even-weights-over-32-keys.
+- cases:
+    - "paged-long-prompt[*-block_size_16-*"
+    - prompt-length
+    - "long-prompt[causal-*"
+    - "long-prompt[chunk-*"
+    - "window-size[local_window_size_64-*"
+    - "window-size[local_window_size_65-*"
+    - smollm2-default
+    - smollm2-shared
+    - smollm2-graph-capture
+  but: ["prompt-length[s1-*", "prompt-length[s2-*"]
+  verdict: wrong
+  message: "output: "
+  reason: *stale
+- features: [paged, window]
+  verdict: wrong
+  message: "output: "
+  intermittent: true  # it needs visible keys in two tiles, whose size depends on the device
+  reason: *stale
+- cases: ["*prompt[*-s33]"]
+  verdict: wrong
+  message: "output: "
+  intermittent: true  # some features lead to another shader
+  reason: *stale
+- cases:
+    - "large-values[float16]"
+    - "paged-idle-sequences[many-block_size_256]"
+    - "paged-long-prompt[float16-block_size_256-local_window_size_-1]"
+  verdict: wrong
+  message: "output: "
+  intermittent: true  # 1.0 to 1.2 times the bound, so it depends on the seed
+  reason: Values are summed in float16, and the bound allows for sums in float32.
+- cases: ["bad-rotary[no_tables]", "paged-bad-cache[no_blocks]"]
+  verdict: crash
+  message: SIGSEGV
+  reason: Missing rotary tables and a pool without blocks are not checked.
+- cases: ["bad-query-seqlens[no_new_keys]", "bad-query-seqlens[no_past]", "bad-query-seqlens[no_present]", "bad-query-seqlens[shape]"]
+  verdict: accepted
+  reason: *unread
+- cases: ["bad-past[one_present]", "bad-total[below_new_keys]", "bad-total[beyond_past_and_new]", "bad-quantisation[width_alone]"]
+  verdict: accepted
+  reason: The kernel lacks these checks of the CPU kernel.
 - cases: [unmapped-visible, bad-block-read, bad-block-write]
   verdict: wrong
   message: "output: "
@@ -42,3 +82,16 @@
 - cases: ["zero-width-table[metadata-*"]
   verdict: accepted
   reason: *unchecked
+- cases: [paged-packed-symbolic-width]
+  verdict: refused
+  message: Invalid hidden size
+  reason: ONNX Runtime's shape inference takes a symbolic width of packed QKV for 0.
+- features: [empty_kv, window]
+  without: [rejection]
+  verdict: wrong
+  message: "output: "
+  reason: With zero-length K and V, the window is ignored. See window-without-new-keys.
+- cases: [smooth-past-without-present, "chunk[smooth-no_present-*", "*decode[smooth-no_present-*", "chunk[window-no_present-*", "*decode[window-no_present-*"]
+  verdict: wrong
+  message: "output: "
+  reason: Without present outputs, the kernel for smooth softmax and windows loses the past. See smooth-past-without-present.

@@ -31,7 +31,7 @@ GAPS = {
         Gap({"bidirectional"}, "causal=0 is not implemented"),
         Gap({"windowed_cache"}, "sliding_window_cache=1 is not implemented"),
         Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported"),
-        Gap({"empty_kv"}, "has zero-sized tensor.* This is not supported"),
+        Gap({"empty_kv"}, "has zero-sized tensor.* This is not supported|Unsupported data type: 1"),
         Gap({"output_qk"}, "Unsupported OrtValue type"),  # the kernel never makes that output
         Gap({"int8_cache"}, "Unknown data type: 3"),
         Gap({"int4_cache"}, "Unknown data type: 2"),

@@ -4,13 +4,14 @@ from .choice import Choice
 from .gaps import Gap
 from .hosted import Hosted
 
-NO_KERNEL = "Provider type for (GroupQuery|Paged)Attention node with name 'attention' is not set"
+NO_KERNEL = r"Provider type for \w+ node with name \S+ is not set"
 GAPS = (
     Gap({"float16"}, "requires f16"),  # a limit of the device
     Gap({"bfloat16"}, NO_KERNEL),
     Gap({"bidirectional"}, "causal=0 is not (implemented|supported)"),
     Gap({"windowed_cache"}, "sliding_window_cache=1 is not implemented"),
-    Gap({"output_qk"}, "output_qk optional output is not supported"),
+    Gap({"output_qk"}, "(output_qk optional output|qk_output attribute) is not supported"),
+    Gap({"empty_kv"}, "non-flash attention path does not support kv_sequence_length==0"),
     Gap({"qk_norm"}, "q_norm_weight / k_norm_weight require do_rotary=1"),
     Gap({"paged", "softcap"}, "non-zero softcap is not supported yet"),
     Gap({"paged", "qk_norm"}, "q_norm_weight/k_norm_weight inputs are not supported yet"),
@@ -21,7 +22,7 @@ GAPS = (
     # The dense kernel knows nothing of quantisation, and stumbles over the cache's type or width.
     Gap({"gqa", "int8_cache"}, "raw_hash_map<>::at"),
     Gap({"gqa", "int4_cache"}, "dimension 3 should match the packed KV head dimension"),
-    Gap({"gqa", "float8_cache"}, "Invalid type for variable (past|present)_key"),
+    Gap({"gqa", "float8_cache"}, "Invalid type for variable (past|present)_(key|value)"),
 )
 
 
@@ -36,6 +37,7 @@ def create(choice: Choice) -> Hosted:
             "provider": "WebGpuExecutionProvider",
             "options": {"library": "onnxruntime_ep_webgpu"} | choice.settings.options,
         },
+        traits=frozenset({"fresh_prompt"}),
         gaps=GAPS,
         environment={"ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1"},  # only used where there is no GPU
     )
