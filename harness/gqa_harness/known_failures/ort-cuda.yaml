@@ -13,14 +13,14 @@
   reason: The memory-efficient backend takes 0 for every sink. See wide-head-sink.
 
 - features: [gqa, sink]
-  cases: &over_64_keys ["*-t65]", "*-t100]", "*-t129]", "*-t255]", long-prompt, long-decode, replay, split-keys-sink]
+  cases: ["*-t65]", "*-t100]", "*-t129]", "*-t255]", long-prompt, long-decode, replay, split-keys-sink]   # over 64 keys
   kernels: [FLASH_ATTENTION]
   verdict: wrong
   message: "output: "
   intermittent: true   # whether the keys are split depends on the GPU's number of multiprocessors
   reason: &splits When Flash splits the keys, each part counts the sink. See split-keys-sink.
 - features: [smooth_softmax]
-  cases: *over_64_keys
+  cases: ["*-t65]", "*-t129]"]
   kernels: [FLASH_ATTENTION]
   verdict: wrong
   message: "output: "
