@@ -2,8 +2,11 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
+
+from gqa_references import EngineUnavailable
 
 from .errors import UserError
 
@@ -23,6 +26,8 @@ USAGE_ERROR, INTERRUPTED = 4, 2  # as in pytest
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe cannot take every id
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="gqa-harness", description="Conformance tests for grouped-query attention."
@@ -38,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return int(module.main(words[1:]))
         module.add_arguments(parsers[name])
         return int(module.main(parser.parse_args(words)))
-    except UserError as error:
+    except (UserError, EngineUnavailable) as error:
         print(f"gqa-harness: {error}", file=sys.stderr)
         return USAGE_ERROR
     except KeyboardInterrupt:

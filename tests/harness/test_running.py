@@ -113,6 +113,8 @@ def test_a_refusal_for_another_reason_is_no_pass(harness, write):
         ("heads: {query: 3}, steps: [{new: [1]}]", "breaks the contract: num_heads must be a multiple"),
         ("past: [2000000000], steps: [{new: [1]}]", "--memory-limit raises it"),
         ("inputs: {seqlens_k: {fill: 0.5}}, steps: [{new: [1]}]", "0.5 does not fit the type int32"),
+        ("inputs: {total_sequence_length: {fill: .nan}}, steps: [{new: [1]}]", "nan does not fit"),
+        ("attributes: {scale: .nan}, steps: [{new: [2]}]", "the reference gives NaN"),
     ],
 )
 def test_a_faulty_case_is_not_blamed_on_the_provider(harness, write, case, says):
@@ -163,7 +165,7 @@ def test_an_id_is_unique_across_files(harness, write):
 
 
 def test_the_long_tier_is_off_by_default(harness):
-    assert "every-key-counts" not in harness("run", "--collect-only", "-q").text
+    assert "every-key-counts" not in harness("run", "--collect-only", "-q", "-m", "not longer").text
     assert "every-key-counts" in harness("run", "--collect-only", "-q", "-m", "long").text
 
 

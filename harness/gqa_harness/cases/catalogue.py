@@ -16,6 +16,7 @@ from .schema import Case
 from .usage import features_of
 
 SUFFIXES = (".yaml", ".yml")
+MAX_LENGTHS = 2_000_000  # steps times batch size, over the cases of one file
 _PACKAGE = Path(__file__).parents[1]
 # The wheel holds the catalogue inside the package, and a checkout holds it at its root.
 BUNDLED = _PACKAGE / "catalogue" if (_PACKAGE / "catalogue").is_dir() else _PACKAGE.parents[1] / "cases"
@@ -46,15 +47,26 @@ class Entry:
 def load(path: Path, patterns: Sequence[str] = ()) -> list[Entry]:
     """The cases of a file. With patterns, only those that one names, which saves expanding the rest."""
     try:
-        entries = _entries(document.read(path), path, patterns or ["*"])
+        # The limits of the whole file are checked before any case is planned.
+        cases = list(_cases(document.read(path), patterns or ["*"]))
         return [
-            entry for entry in entries if not patterns or any(matches(p, entry.case.id) for p in patterns)
+            _entry(case, data, path)
+            for case, data in cases
+            if not patterns or any(matches(pattern, case.id) for pattern in patterns)
         ]
     except Mistake as mistake:
         raise mistake.in_file(path) from None
 
 
-def _entries(top: object, path: Path, patterns: Sequence[str]) -> Iterator[Entry]:
+def _entry(case: Case, data: Lined, path: Path) -> Entry:
+    try:
+        return Entry.of(case, path, data.line)
+    except At as error:
+        line, where = document.locate(data, error.path)
+        raise Mistake(line, f"{case.id}: {where}: {error}") from None
+
+
+def _cases(top: object, patterns: Sequence[str]) -> Iterator[tuple[Case, Lined]]:
     if top is None:
         raise Mistake(1, "the file is empty; it needs a list under `cases`")
     if not isinstance(top, Lined):
@@ -65,6 +77,7 @@ def _entries(top: object, path: Path, patterns: Sequence[str]) -> Iterator[Entry
         raise Mistake(top.lines.get("cases", 1), "`cases` must be a list of one case or more")
     written: dict[str, int] = {}
     expanded: set[str] = set()
+    lengths = 0
     for own in top["cases"]:
         if not isinstance(own, Lined) or own.get("id") is None:
             raise Mistake(getattr(own, "line", top.lines["cases"]), "each case is a mapping with an `id`")
@@ -87,11 +100,10 @@ def _entries(top: object, path: Path, patterns: Sequence[str]) -> Iterator[Entry
             expanded.add(case.id)
             if len(expanded) > expansion.MAX_CASES:
                 raise Mistake(own.line, f"the file passes the limit of {expansion.MAX_CASES:,} cases")
-            try:
-                yield Entry.of(case, path, own.line)
-            except At as error:
-                line, where = document.locate(data, error.path)
-                raise Mistake(line, f"{case.id}: {where}: {error}") from None
+            lengths += case.step_count * case.batch
+            if lengths > MAX_LENGTHS:
+                raise Mistake(own.line, f"steps times batch size pass the file's limit of {MAX_LENGTHS:,}")
+            yield case, data
 
 
 def _check_keys(mapping: Lined, valid: list[str]) -> None:

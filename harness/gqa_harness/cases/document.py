@@ -47,12 +47,24 @@ class Lined(dict[str, Any]):
 
 
 class _Loader(yaml.CSafeLoader):
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError):
+            kind = node.tag.rpartition(":")[2]
+            raise Mistake(node.start_mark.line + 1, f"the value is no valid {kind}") from None
+
     def lined(self, node: yaml.MappingNode) -> Lined:
         self.flatten_mapping(node)
         mapping = Lined(node.start_mark.line + 1)
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise Mistake(key.start_mark.line + 1, "a key must be plain text")
+            # YAML reads a blank as null, so `head_sink:` would quietly turn off what it seems to turn on.
+            if value.tag.endswith(":null") and not value.value:
+                raise Mistake(
+                    key.start_mark.line + 1, f"{key.value} names nothing; give a value, {{}} or null"
+                )
             mapping.put(key.value, self.construct_object(value, deep=True), key.start_mark.line + 1)
         return mapping
 
@@ -86,16 +98,18 @@ def parse(data: bytes) -> Any:
         return yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        if b"\t" in b"".join(data.split(b"\n")[line - 1 : line]):
+        lines = data.split(b"\n")
+        if b"\t" in b"".join(lines[line - 1 : line]):
             raise Mistake(line, "YAML allows no tab here; indent with spaces") from None
+        for number, text in enumerate(lines[:line], 1):
+            if re.search(rb"(^|:) *\xc2\xa0", text):  # as in text that is copied from a web page
+                raise Mistake(number, "a no-break space stands where YAML needs a plain one") from None
         began = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
         context = f" ({error.context}{began})" if error.context else ""
         raise Mistake(line, f"{error.problem}{context}") from None
     except yaml.reader.ReaderError as error:
         line = data[: error.position].count(b"\n") + 1
         raise Mistake(line, f"{error.reason}; save the file as UTF-8") from None
-    except ValueError as error:
-        raise Mistake(1, f"a value does not fit its tag: {error}") from None
 
 
 def _check_events(events: Iterator[yaml.Event]) -> None:

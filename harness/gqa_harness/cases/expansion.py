@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from .document import Lined, Mistake, nearest
+from .document import MAX_DEPTH, Lined, Mistake, nearest
 
 MAX_CASES = 50_000  # from one file
 KEYS = {
@@ -106,9 +106,11 @@ def _variants(name: str, values: Any, line: int) -> list[Variant]:
 
 
 def _nested(dotted: str, value: Any, line: int) -> Lined:
-    if dotted == "id":
-        raise Mistake(line, "a variant cannot change the id")
     key, _, rest = dotted.partition(".")
+    if key == "id":
+        raise Mistake(line, "a variant cannot change the id")
+    if rest.count(".") >= MAX_DEPTH:
+        raise Mistake(line, f"the nesting passes the limit of {MAX_DEPTH} levels")
     patch = Lined(line)
     patch.put(key, _nested(rest, value, line) if rest else value, line)
     return patch

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from .document import At
 from .operators import PAGED
-from .schema import Case, Step
+from .schema import MASK_SOURCES, Case, Step
 
 SPARE_ROWS = 5  # of a static cache: poison for a kernel that reads too far
 
@@ -111,6 +111,10 @@ def _check_combination(case: Case, moves: list[Move]) -> None:
         raise At("without its cache outputs a case can take only one step", "graph", "omit")
     if case.graph.producers and (cache.shared or cache.dtype or cache.mode == "none"):
         raise At("inner caches need a past that is neither shared nor quantised", "graph", "producers")
+    if any(given and given.source in MASK_SOURCES for given in case.inputs.values()) and any(
+        name in case.inputs and case.inputs[name] is None for name in MASK_SOURCES.values()
+    ):
+        raise At("a mask needs both seqlens_k and total_sequence_length", "inputs")
     if case.graph.capture:
         shapes = {sum(step.new) if case.op == PAGED else rows for step, _, _, rows in moves}
         if len(shapes) > 1 or not (case.op == PAGED or cache.shared):

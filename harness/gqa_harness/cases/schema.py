@@ -107,7 +107,7 @@ class Cache(Closed):
 class Input(Closed):
     source: Annotated[Source, one_of(Source)] = "feed"
     """How the tensor reaches the node. The mask_ forms derive a length from an attention mask."""
-    shape: tuple[Count | None, ...] | None = None
+    shape: Annotated[tuple[Count | None, ...], Field(max_length=32)] | None = None
     """Another shape. A null keeps that dimension."""
     values: Annotated[Any, AfterValidator(_numbers)] = None
     """The whole tensor, as nested lists."""
@@ -224,6 +224,10 @@ class Case(Closed):
         return len(self.steps[0].new)
 
     @property
+    def step_count(self) -> int:
+        return self.cycles * sum(step.repeat for step in self.steps)
+
+    @property
     def window(self) -> int:
         return max(int(self.attributes.get("local_window_size") or 0), 0)
 
@@ -308,6 +312,6 @@ class Case(Closed):
         for counts, place in lists:
             if counts is not None and len(counts) != self.batch:
                 raise At(f"the batch size is {len(counts)} here, but {self.batch} in the first step", *place)
-        if self.cycles * sum(step.repeat for step in self.steps) > MAX_STEPS:
+        if self.step_count > MAX_STEPS:
             raise At(f"the case passes the limit of {MAX_STEPS:,} steps", "steps")
         return self

@@ -6,7 +6,7 @@ import sys
 from ..cases import catalogue
 from ..faults import FAULTS
 from ..judging.audit import Audit
-from ..plugin.options import seed
+from ..plugin.options import add_memory_limit, seed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,12 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--quick", action="store_true", help="skip the search for features that move no result"
     )
     parser.add_argument("--seed", type=seed, default=0, metavar="N", help="seed of the inputs")
+    add_memory_limit(parser.add_argument)
 
 
 def main(args: argparse.Namespace) -> int:
     entries = [entry for what in args.cases for entry in catalogue.select(what)]
     entries = entries or [entry for entry in catalogue.load_all() if "long" not in entry.case.tags]
-    audit = Audit(enough=None if args.all else 1 if args.quick else 3)
+    audit = Audit(enough=None if args.all else 1 if args.quick else 3, memory_limit=args.memory_limit)
     audit.add_all(entries, args.seed, not args.quick, progress=lambda text: print(text, file=sys.stderr))
 
     applied = 0

@@ -5,8 +5,6 @@ import contextlib
 import sys
 from pathlib import Path
 
-from gqa_references import EngineUnavailable
-
 from .. import providers
 from ..cases import catalogue
 from ..errors import UserError
@@ -44,8 +42,6 @@ def main(args: argparse.Namespace) -> int:
                 result = export.write(provider, folder, run=not args.no_run)
             except OSError as error:
                 raise UserError(f"cannot write to {folder}: {error.strerror}") from None
-            except EngineUnavailable as error:
-                raise UserError(str(error)) from None
             print(folder / SCRIPT, flush=True)
             if result:
                 print(f"  {entry.case.id}: {result.verdict} on {provider.name}", file=sys.stderr)

@@ -10,8 +10,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-from gqa_references import EngineUnavailable
-
 from .. import providers
 from ..cases import catalogue
 from ..errors import UserError
@@ -64,8 +62,6 @@ def main(args: argparse.Namespace) -> int:
             return _search(bench, args)
     except OSError as error:
         raise UserError(f"cannot write to {args.output}: {error.strerror}") from None
-    except EngineUnavailable as error:
-        raise UserError(str(error)) from None
 
 
 def _show(finding: Finding, folder: Path) -> None:

@@ -14,6 +14,7 @@ from ..errors import UserError
 from ..judging.results import Result
 from ..judging.runner import Stage, Trial
 from ..providers.hosted import Hosted
+from ..tensors import check_size
 from ..tensors.base import Caches
 from . import runtimes
 from .layout import Layout
@@ -44,6 +45,7 @@ class Export(Trial):
 
     def write(self, provider: Hosted, folder: Path, run: bool) -> Result | None:
         """The result, if the provider is to `run`. Steps that it does not reach get the right caches."""
+        check_size(self.entry, self.memory_limit)  # before an earlier export is removed
         _clear(folder)
         case = self.entry.case
         layout = self._layout = Layout(folder, case)

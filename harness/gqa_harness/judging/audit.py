@@ -12,6 +12,7 @@ from ..faults.fault import Fault
 from ..models.call import Call, Due
 from ..models.job import Job
 from ..providers.base import Identity, Ran, Stopped
+from ..tensors import MEMORY_LIMIT_GIB
 from .oracle import work
 from .runner import Trial
 
@@ -53,11 +54,11 @@ class Seeded:
 @dataclass
 class Audit:
     enough: int | None  # catches after which a fault is left alone in a dtype
+    memory_limit: float = MEMORY_LIMIT_GIB
     # By fault and dtype, for those that apply to some case: the cases that catch it.
     catches: dict[tuple[str, str], list[str]] = field(default_factory=dict)
-    idle: list[tuple[Entry, str]] = field(
-        default_factory=list
-    )  # a feature that does not move a case's result
+    # Features that do not move a case's result.
+    idle: list[tuple[Entry, str]] = field(default_factory=list)
 
     def add_all(
         self, entries: list[Entry], seed: int, check_idle: bool, progress: Callable[[str], None] = print
@@ -72,7 +73,7 @@ class Audit:
         case = entry.case
         if "rejection" in entry.features or case.level == "advisory" or case.needs:
             return  # they judge no values, or fail no run
-        trial = Trial(entry, seed, "numpy", shared=True, diagnose=False)
+        trial = Trial(entry, seed, "numpy", self.memory_limit, shared=True, diagnose=False)
         for fault in (fault for fault in FAULTS if fault.applies(entry.features)):
             caught = self.catches.setdefault((fault.says, case.dtype), [])
             wanted = self.enough is None or len(caught) < self.enough

@@ -59,6 +59,13 @@ class KnownFailure(Closed):
             raise ValueError(f"{text!r} is no range of releases; write it like '>=1.27,<1.33'") from None
         return text
 
+    @field_validator("providers")
+    @classmethod
+    def _no_release(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if any("@" in name for name in names):
+            raise ValueError("leave out the @, and put the release under `releases`")
+        return names
+
     @model_validator(mode="after")
     def _names_cases(self) -> Self:
         if not self.cases and not self.features:

@@ -6,6 +6,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from gqa_references import Cache, ContractError
 from gqa_references.step import Array
 
@@ -60,7 +62,10 @@ class Trial:
         result = Result(case=self.entry.case.id, provider=provider.name, verdict="pass")
         result.advisory = self.entry.case.level == "advisory"
         kernels: list[str | None] = []
-        result.verdict, result.message = self._walk(provider, result, kernels)
+        try:
+            result.verdict, result.message = self._walk(provider, result, kernels)
+        except MemoryError:
+            raise self.entry.mistake("this machine has too little memory for the case") from None
         result.kernel = "+".join(dict.fromkeys(filter(None, kernels))) or None
         if (pinned := provider.pinned_kernel) and result.verdict in ("pass", "wrong", "accepted"):
             # A pass needs one step on the pinned backend, and a failure needs its own step there.
@@ -100,6 +105,8 @@ class Trial:
                 return "accepted", f"ran, although {stage.invalid}"
             result.reference = stage.reference
             comparison = stage.compare(ran.outputs)
+            if any(rows.kind != "kept" and np.isnan(rows.due).any() for rows in comparison.wrong):
+                raise entry.mistake(f"the reference gives NaN at step {index + 1}, so no result is right")
             compared += comparison.values
             result.error_ratio = max(result.error_ratio or 0, comparison.ratio)
             if comparison.ratio > 1 or ran.damaged:

@@ -1,5 +1,6 @@
 """Case files as pytest collectors, and each case on each provider as a pytest item."""
 
+import re
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -123,7 +124,7 @@ class Collection:
             for pattern in config.option.case if self.files else ():
                 if not any(catalogue.matches(pattern, case_id) for case_id in self.entries):
                     catalogue.named(pattern, catalogue.load_all(sorted(self.files)))  # names the nearest id
-        if "long" in config.option.markexpr:
+        if "long" in re.findall(r"[\w-]+", config.option.markexpr):
             return
         named = {*config.option.case, *(arg.partition("::")[2] for arg in config.args)}
 

@@ -34,6 +34,10 @@ def add_trial_options(add: Callable[..., Any]) -> None:
     )
     add("--provider-option", action="append", default=[], metavar="KEY=VALUE", help="passed to the provider")
     add("--step-timeout", type=positive, default=120, metavar="SECONDS", help="for each step (default: 120)")
+    add_memory_limit(add)
+
+
+def add_memory_limit(add: Callable[..., Any]) -> None:
     add("--memory-limit", type=positive, default=MEMORY_LIMIT_GIB, metavar="GIB",
         help=f"for the tensors of one step (default: {MEMORY_LIMIT_GIB:g})")  # fmt: skip
 

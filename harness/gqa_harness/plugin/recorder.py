@@ -8,10 +8,16 @@ from pathlib import Path
 import pytest
 
 from ..cases.catalogue import SUFFIXES
-from ..judging.results import CaseInfo, ProviderInfo, Result, Run
+from ..judging.results import FAILING, CaseInfo, ProviderInfo, Result, Run
 from ..report import files
 from .collection import CaseItem
 from .context import Context, usage_errors
+
+
+def _label(result: Result) -> str:
+    if result.known:
+        return f"{result.verdict} (known)"
+    return f"{result.verdict} (advisory)" if result.advisory and result.verdict in FAILING else result.verdict
 
 
 class Recorder:
@@ -98,17 +104,7 @@ class Recorder:
         terminalreporter.section("gqa-harness")
         for info in self.run.providers:
             results = [result for result in self.run.results if result.provider == info.name]
-            counts = Counter(
-                result.verdict
-                + (
-                    " (known)"
-                    if result.known
-                    else " (advisory)"
-                    if result.advisory and result.verdict not in ("pass", "unsupported")
-                    else ""
-                )
-                for result in results
-            )
+            counts = Counter(map(_label, results))
             versions = ", ".join(f"{name} {version}" for name, version in info.versions.items())
             terminalreporter.line(f"{info.name} ({versions}; {info.device}; seed {self.run.seed})")
             terminalreporter.line(

@@ -24,9 +24,8 @@ class Stopped(Exception):
 
 @dataclass(frozen=True)
 class Ran:
-    outputs: dict[
-        str, Array
-    ]  # each name in the job's `outputs` and `shared`; may be empty if no shape is due
+    # Each name in the job's `outputs` and `shared`. It may be empty if no shape is due.
+    outputs: dict[str, Array]
     kernel: str | None = None  # the backend that served the node
     damaged: tuple[str, ...] = ()  # each a clause, such as "changed its input query"
 

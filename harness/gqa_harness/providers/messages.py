@@ -14,6 +14,7 @@ NO_MEMORY = re.compile(
     r"Failed to allocate memory for requested buffer|(CUDA|GPU|device)[^\n]{0,30}out of memory"
     r"|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|_STATUS_ALLOC_FAILED"
 )
+HOST_MEMORY = re.compile(r"\w*MemoryError:")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _HOST = re.compile(r" ; hostname=\S+")
 _FOLDERS = re.compile(
@@ -30,13 +31,15 @@ def is_device_fault(message: str) -> bool:
 
 
 def is_out_of_memory(message: str) -> bool:
-    return NO_MEMORY.search(message) is not None
+    return bool(NO_MEMORY.search(message) or HOST_MEMORY.match(message))
 
 
 def is_absurd_request(message: str, input_bytes: int) -> bool:
     """Gigabytes asked for a small step come from a misread length, not from the size of the case."""
     asked = re.search(r"requested buffer of size (\d+)", message)
-    return asked is not None and input_bytes < 2**20 and int(asked[1]) > 2**32
+    return input_bytes < 2**20 and (
+        int(asked[1]) > 2**32 if asked else HOST_MEMORY.match(message) is not None
+    )
 
 
 def tidy(message: str) -> str:

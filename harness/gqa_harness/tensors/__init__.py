@@ -52,6 +52,7 @@ def footprint(entry: Entry) -> int:
             and case.cache.mode != "windowed"
             and (total := inputs.get("total_sequence_length"))
             and total.fill
+            and math.isfinite(total.fill)
         ):
             size += int(min(abs(total.fill), 2**31)) * 4 * case.batch * heads.kv * heads.size
     return size

@@ -41,6 +41,8 @@ class Backend:
             return self.prepared[request.model].run(arrays)
         except NotImplementedError as error:
             raise Stop("unsupported", str(error) or "not implemented") from None
+        except (ImportError, NameError, MemoryError):
+            raise  # these say nothing about the input, and must not pass for a clean refusal
         except Exception as error:
             if "onnxruntime" in sys.modules and passes_on_load_error(request, str(error)):
                 raise ort_refusals.explain(request, str(error), on_cpu=True) from None

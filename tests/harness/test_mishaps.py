@@ -1,0 +1,63 @@
+"""Broken backends, scarce memory and plain terminals give a message, and never a pass."""
+
+import contextlib
+import sys
+
+import pytest
+
+from gqa_harness import cli, providers, tensors
+from gqa_harness.cases import catalogue
+from gqa_harness.errors import UserError
+from gqa_harness.judging.runner import Trial
+
+SMALL = "cases: [{id: größe, steps: [{new: [2]}]}]"
+
+
+@pytest.mark.parametrize(
+    ("statement", "past", "verdict"),
+    [
+        ("raise ValueError('no')", 1, "pass"),
+        ("import not_installed", 1, "crash"),
+        ("mistyped_name", 1, "crash"),
+        ("bytearray(2**60)", 1, "crash"),
+        ("bytearray(2**60)", 4000, "unsupported"),
+    ],
+)
+def test_only_a_refusal_passes_for_one(write, tmp_path, monkeypatch, statement, past, verdict):
+    write(f"def prepare(model): {statement}", "mine.py")
+    monkeypatch.chdir(tmp_path)
+    case = f"id: a, attributes: {{causal: 2}}, past: {past}, steps: [{{new: 1}}], expect: {{error: true}}"
+    (entry,) = catalogue.load(write(f"cases: [{{{case}}}]"))
+    with contextlib.closing(providers.create("backend:mine", providers.Settings())) as provider:
+        assert Trial(entry).run(provider).verdict == verdict
+
+
+def test_a_lack_of_host_memory_is_not_blamed_on_the_provider(write, monkeypatch):
+    monkeypatch.setattr(tensors, "generate", lambda *_: bytearray(2**60))
+    (entry,) = catalogue.load(write(SMALL))
+    with pytest.raises(UserError, match=r"cases\.yaml:1: größe: this machine has too little memory"):
+        Trial(entry).run(providers.create("ort-cpu", providers.Settings()))
+
+
+@pytest.mark.parametrize("command", ["audit", "export"])
+def test_the_memory_limit_is_checked_before_anything_is_written(
+    write, tmp_path, monkeypatch, capsys, command
+):
+    monkeypatch.chdir(tmp_path)
+    assert cli.main([command, str(write(SMALL)), "--memory-limit", "1e-9"]) == 4
+    assert "--memory-limit raises it" in capsys.readouterr().err
+    assert not (tmp_path / "exported").exists()
+
+
+def test_bisect_names_a_missing_reference(harness, write):
+    done = harness(
+        "bisect", write(SMALL), "--releases", sys.executable, "--reference", "cuda", CUDA_VISIBLE_DEVICES=""
+    )
+    assert done.status == 4
+    assert "gqa-harness: the cuda reference" in done.text
+
+
+def test_an_id_survives_a_pipe_that_lacks_its_letters(harness, write):
+    done = harness("audit", write(SMALL), "--quick", PYTHONIOENCODING="ascii")
+    assert done.status == 0
+    assert r"caught by gr\xf6\xdfe" in done.text
