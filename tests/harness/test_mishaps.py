@@ -61,3 +61,15 @@ def test_an_id_survives_a_pipe_that_lacks_its_letters(harness, write):
     done = harness("audit", write(SMALL), "--quick", PYTHONIOENCODING="ascii")
     assert done.status == 0
     assert r"caught by gr\xf6\xdfe" in done.text
+
+
+@pytest.mark.parametrize("command", cli.COMMANDS)
+def test_every_command_has_help(capsys, command):
+    with contextlib.suppress(SystemExit):
+        cli.main([command, "--help"])
+    assert "usage: " in capsys.readouterr().out
+
+
+def test_the_repeat_command_keeps_the_limits(harness, write):
+    done = harness("run", write(SMALL), "--step-timeout", 7.5, "--memory-limit", 0.5)
+    assert done.results["größe"]["command"].endswith("--step-timeout 7.5 --memory-limit 0.5")

@@ -89,6 +89,14 @@ def test_known_failures_are_strict(harness, write):
     assert harness(*options, FAULT="always-causal").status == 1
 
 
+def test_last_failed_runs_only_the_failure(harness, write):
+    write(CASES, "mine/a.yaml")
+    write("cases: [{id: other, steps: [{new: [1]}]}]", "mine/b.yaml")
+    options = ("run", "mine", *FAULTY, "--case=good", "--case=bad", "--case=other")
+    assert len(harness(*options, FAULT="always-causal").results) == 5
+    assert verdicts(harness(*options, "--lf")) == {"bad": "pass"}
+
+
 def test_an_advisory_case_is_reported_and_fails_nothing(harness, write):
     done = harness("run", write("    level: advisory" + CASES), *FAULTY, FAULT="always-causal")
     assert (done.status, done.results["bad"]["verdict"]) == (0, "wrong")

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from gqa_harness.errors import UserError
-from gqa_harness.report import files, markdown
-from gqa_harness.report.baseline import KINDS, compare
-from gqa_harness.report.merge import merge
-from gqa_harness.report.table import headline, plural, tabulate
+from ..errors import UserError
+from ..report import files, markdown
+from ..report.baseline import KINDS, compare
+from ..report.merge import merge
+from ..report.table import headline, plural, tabulate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from ..cases.catalogue import BUNDLED
 def pytest_configure(config: pytest.Config) -> None:
     # Only pytest's parser can tell a path from an option's value. This module is a plugin so that
     # xdist's workers load it too, and each finds the catalogue of its own installation.
-    if not config.option.file_or_dir:
+    if not config.option.help and not config.option.file_or_dir:
         config.args[:] = [str(BUNDLED)]
 
 

@@ -89,7 +89,11 @@ class CaseFile(pytest.File):
             case_id = entry.case.id
             for provider in context.names:
                 name = f"{case_id[:-1]}-{provider}]" if case_id.endswith("]") else f"{case_id}[{provider}]"
-                yield CaseItem.from_parent(self, name=name, entry=entry, provider=provider, context=context)
+                # Left to itself, pytest 9.2 makes an id that differs from the one that --lf reads back.
+                nodeid = f"{self.nodeid}::{name}"
+                yield CaseItem.from_parent(
+                    self, name=name, nodeid=nodeid, entry=entry, provider=provider, context=context
+                )
 
 
 class Collection:
@@ -121,7 +125,8 @@ class Collection:
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         """The long tier runs only when it is asked for: by its marker, or by a case's id."""
         with usage_errors():
-            for pattern in config.option.case if self.files else ():
+            # --lf leaves whole files unread.
+            for pattern in config.option.case if self.files and not config.getoption("lf", False) else ():
                 if not any(catalogue.matches(pattern, case_id) for case_id in self.entries):
                     catalogue.named(pattern, catalogue.load_all(sorted(self.files)))  # names the nearest id
         if "long" in re.findall(r"[\w-]+", config.option.markexpr):

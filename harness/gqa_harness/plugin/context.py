@@ -18,7 +18,8 @@ from ..errors import UserError
 from ..judging import known
 from ..judging.results import ProviderInfo, Result
 from ..judging.runner import Trial
-from ..providers.base import Provider
+from ..providers import Provider, Settings
+from ..tensors import MEMORY_LIMIT_GIB
 from .options import settings_of
 
 
@@ -96,6 +97,8 @@ class Context:
         for flag, value, default in (
             ("--seed", self.options.seed, 0),
             ("--reference", self.options.reference, "auto"),
+            ("--step-timeout", self.options.step_timeout, Settings.timeout),
+            ("--memory-limit", self.options.memory_limit, MEMORY_LIMIT_GIB),
         ):
             words += [flag, str(value)] if value != default else []
         return shlex.join(words)

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from gqa_harness.errors import UserError
-from gqa_harness.judging.results import FAILING, Result, Run
-from gqa_harness.report.table import Column, plural, tabulate
+from ..errors import UserError
+from ..judging.results import FAILING, Result, Run
+from .table import Column, plural, tabulate
 
 # In the order in which they are shown.
 KINDS = {

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
 
-from gqa_harness.cases.features import FEATURES
-from gqa_harness.judging.results import FAILING
-from gqa_harness.report.table import Column, Table, outcome
+from ..cases.features import FEATURES
+from ..judging.results import FAILING
+from .table import Column, Table, outcome
 
 # A pair can always shed a few passing cases from a single feature, so it has to do clearly better.
 PAIR_WEIGHT = 0.8

@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from gqa_harness.errors import UserError
-from gqa_harness.judging.results import FORMAT, Result, Run
-from gqa_harness.report import page
-from gqa_harness.report.baseline import Comparison
+from ..errors import UserError
+from ..judging.results import FORMAT, Result, Run
+from . import page
+from .baseline import Comparison
 
 RESULTS, PAGE, SUMMARY = "results.json", "index.html", "summary.md"
 # Every result has these. Its other fields are left out at their defaults, which halves the file.

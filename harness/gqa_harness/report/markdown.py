@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from gqa_harness.judging.results import Result, Run
-from gqa_harness.report.baseline import KINDS, Comparison, describe
-from gqa_harness.report.features import by_feature
-from gqa_harness.report.table import headline, tabulate
+from ..judging.results import Result, Run
+from .baseline import KINDS, Comparison, describe
+from .features import by_feature
+from .table import headline, tabulate
 
 # These keep the summary short, and within the 65,536 characters of a comment.
 MOST_ROWS = 15

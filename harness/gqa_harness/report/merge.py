@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from gqa_harness.judging.results import CaseInfo, Result, Run
-from gqa_harness.report.table import Column, tabulate
+from ..judging.results import CaseInfo, Result, Run
+from .table import Column, tabulate
 
 # What may tell apart providers that were typed alike, in the order in which it is added to their names.
 MARKS: tuple[Callable[[Column], str], ...] = (

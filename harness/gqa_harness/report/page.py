@@ -15,11 +15,11 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from gqa_harness.cases.features import FEATURES
-from gqa_harness.judging.results import Element, HeatMap, Result, Run
-from gqa_harness.report.baseline import KINDS, Comparison, describe
-from gqa_harness.report.features import by_feature
-from gqa_harness.report.table import Column, Table, headline, outcome, plural, tabulate
+from ..cases.features import FEATURES
+from ..judging.results import Element, HeatMap, Result, Run
+from .baseline import KINDS, Comparison, describe
+from .features import by_feature
+from .table import Column, Table, headline, outcome, plural, tabulate
 
 # Upper edges of error over bound. A heat map keeps only each patch's band, which keeps the page small.
 HEAT_BANDS = (0.1, 0.5, 1, 3, 10, 100)

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from gqa_harness.judging.results import FAILING, CaseInfo, Origin, ProviderInfo, Result, Run
+from ..judging.results import FAILING, CaseInfo, Origin, ProviderInfo, Result, Run
 
 Outcome = Literal["new", "known", "advisory", "pass", "unsupported"]
 
