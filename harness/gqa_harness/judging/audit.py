@@ -63,8 +63,7 @@ class Audit:
     def add_all(
         self, entries: list[Entry], seed: int, check_idle: bool, progress: Callable[[str], None] = print
     ) -> None:
-        # Small cases catch most faults, and leave few for the large ones to run.
-        for done, entry in enumerate(sorted(entries, key=_cost), 1):
+        for done, entry in enumerate(_varied_first(entries), 1):
             self._add(entry, seed, check_idle)
             if done % 500 == 0:
                 progress(f"{done} of {len(entries)} cases")
@@ -91,5 +90,9 @@ class Audit:
         return [key for key, cases in self.catches.items() if not cases]
 
 
-def _cost(entry: Entry) -> tuple[bool, bool, int]:
-    return "pairs" in entry.case.tags, "smoke" not in entry.case.tags, work(entry)
+def _varied_first(entries: list[Entry]) -> list[Entry]:
+    """The largest expansion of each written case, small cases first. They leave few faults for the rest."""
+    by_work = sorted(entries, key=work)
+    largest = {(entry.path, entry.line, entry.case.dtype): entry for entry in by_work}
+    first = {entry.case.id for entry in largest.values()}
+    return sorted(by_work, key=lambda entry: ("pairs" in entry.case.tags, entry.case.id not in first))
