@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import Field, field_validator, model_validator
@@ -12,11 +12,10 @@ from ..cases.catalogue import Entry, matches
 from ..cases.document import Closed, Lined, Mistake, word
 from ..cases.features import FEATURES
 from ..cases.schema import Listed, one_of
-from .results import Result
+from .results import Failing, Result
 
 SHIPPED = Path(__file__).parents[1] / "known_failures"
 
-Failing = Literal["wrong", "refused", "accepted", "crash", "timeout"]
 Texts = Annotated[tuple[str, ...], Listed]
 Features = Annotated[tuple[Annotated[str, word(*FEATURES)], ...], Listed]
 

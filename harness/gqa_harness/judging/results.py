@@ -1,12 +1,13 @@
 """The format of `results.json`, which is all that the report reads."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 FORMAT = 1
-Verdict = Literal["pass", "wrong", "refused", "accepted", "crash", "timeout", "unsupported"]
-FAILING: tuple[Verdict, ...] = ("wrong", "refused", "accepted", "crash", "timeout")
+Failing = Literal["wrong", "refused", "accepted", "crash", "timeout"]
+Verdict = Literal["pass", Failing, "unsupported"]
+FAILING: tuple[Verdict, ...] = get_args(Failing)
 
 
 class Record(BaseModel):

@@ -1,5 +1,6 @@
 """Running one case on one provider, step by step, to a verdict."""
 
+import functools
 import hashlib
 import math
 import time
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gqa_references import Cache, ContractError
+from gqa_references import ContractError
 from gqa_references.step import Array
 
 from .. import tensors
@@ -37,13 +38,15 @@ class Trial:
     memory_limit: float = tensors.MEMORY_LIMIT_GIB
     shared: bool = False  # keep what the next provider can use
     diagnose: bool = True
-    _tensors: Tensors | None = None
     _steps: dict[tuple[Any, ...], "Stage"] = field(default_factory=dict)
 
-    @property
+    @functools.cached_property
     def tensors(self) -> Tensors:
-        self._tensors = self._tensors or tensors.generate(self.entry, self.seed, self.memory_limit)
-        return self._tensors
+        return tensors.generate(self.entry, self.seed, self.memory_limit)
+
+    @functools.cached_property
+    def engine(self) -> str:
+        return oracle.choose(self.reference, self.entry)
 
     def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> "Stage":
         """One step, from the caches that the provider really has. None stands for the case's first ones."""
@@ -147,11 +150,10 @@ class Stage:
     def __init__(self, trial: Trial, index: int, caches: Caches | None, traits: frozenset[str]) -> None:
         entry, case = trial.entry, trial.entry.case
         self.tensors, self.index = trial.tensors, index
-        self.reference = oracle.choose(trial.reference, entry)
+        self.reference = trial.engine
         inputs = self.tensors.step(index, caches)
         self.call = Call(case.op, inputs, case.node_attributes(), oracle.conventions_of(traits))
         self.invalid = ""  # why the step must be refused
-        self._due: Due | None = None
         shapes = None
         try:
             shapes = self.call.shapes()
@@ -166,13 +168,9 @@ class Stage:
         self.job: Job = build(case, inputs, shapes)
         self.owed = list(dict.fromkeys([*self.job.outputs, *self.job.shared]))
 
-    @property
+    @functools.cached_property
     def due(self) -> Due:
-        if self._due is None:
-            self._due = {
-                name: part for name, part in self.call.due(self.reference).items() if name in self.owed
-            }
-        return self._due
+        return {name: part for name, part in self.call.due(self.reference).items() if name in self.owed}
 
     def compare(self, outputs: dict[str, Array]) -> Comparison:
         return compare(self.due, outputs, self.tensors.dtype, self.call.attributes["num_heads"])
@@ -181,14 +179,12 @@ class Stage:
         """The next step's caches: the provider's own, so that rounding does not add up."""
         caches = {}
         for name, past in OPERATORS[self.call.op].caches.items():
-            if past in self.call.inputs:
-                due = self.due.get(name)
-                left = isinstance(due, Cache)
-                caches[past] = (
-                    self.tensors.carry(past, outputs[name], due.specified)
-                    if left and due
-                    else self.call.inputs[past]
-                )
+            if past not in self.call.inputs:
+                continue
+            if name in self.due:
+                caches[past] = self.tensors.carry(past, outputs[name], self.due[name].specified)
+            else:
+                caches[past] = self.call.inputs[past]
         return caches
 
 

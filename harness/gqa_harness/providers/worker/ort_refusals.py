@@ -15,7 +15,7 @@ NO_KERNEL = re.compile(
 BOUND_OUTPUT_DIFFERS = re.compile(
     r"OrtValue shape verification failed|OrtValue provided for output|Unexpected output data type"
 )
-TYPE_NAMES = {"float32": "float", "float64": "double", "float8_e4m3fn": "float8e4m3fn"}
+TYPE_NAMES = {"float32": "float"}
 
 
 def _native() -> Any:
