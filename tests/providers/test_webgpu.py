@@ -56,6 +56,14 @@ def test_an_option_that_moves_the_node_to_the_cpu_gives_no_pass(tmp_path):
     assert "placed on CPUExecutionProvider" in results["decode"]["message"]
 
 
+def test_a_refusal_by_the_cpu_kernel_gives_no_pass(tmp_path):
+    case = "  - {id: invalid, attributes: {causal: 2}, expect: {error: causal must be 0 or 1}}\n"
+    assert slices.verdicts(slices.run(tmp_path, "ort-webgpu", case)[1]) == {"invalid": "pass"}
+    _, results = slices.run(tmp_path, "ort-webgpu", case, ["forceCpuNodeNames=attention"])
+    assert results["invalid"]["verdict"] == "unsupported"
+    assert "refused by CPUExecutionProvider" in results["invalid"]["message"]
+
+
 def test_a_built_in_provider_by_name(tmp_path):
     assert slices.verdicts(slices.run(tmp_path, "ort:CPUExecutionProvider", DECODE)[1]) == {"decode": "pass"}
 

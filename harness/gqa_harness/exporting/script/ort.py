@@ -111,7 +111,16 @@ class Ort:
             options.add_provider_for_devices([self.device], self.options)
         providers = None if self.device else [(self.provider, self.options)]
         model = (HERE / step["model"]).read_bytes()
-        session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=0)
+        try:
+            session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=0)
+        except Exception as error:
+            if self.provider != CPU and "Exception during initialization" in str(error):
+                try:
+                    onnxruntime.InferenceSession(model, None, [CPU], enable_fallback=0)
+                except Exception as on_cpu:
+                    if str(on_cpu) == str(error):
+                        finish("unsupported", f"refused by {CPU}, not by {self.provider}")
+            raise
         session.disable_fallback()
         if self.provider not in session.get_providers():
             finish("unsupported", f"{self.provider} did not load")

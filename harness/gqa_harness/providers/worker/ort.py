@@ -14,6 +14,19 @@ CPU = "CPUExecutionProvider"
 RECORDS_PLACEMENT = hasattr(onnxruntime.InferenceSession, "get_provider_graph_assignment_info")
 
 
+def cpu_kernel_refuses(model: bytes, message: str) -> bool:
+    """Whether a load failed in a CPU kernel. A failed load leaves no record of where the node was placed."""
+    if "Exception during initialization" not in message:
+        return False
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    try:
+        onnxruntime.InferenceSession(model, options, [CPU], enable_fallback=0)
+    except Exception as error:
+        return str(error) == message  # it names the kernel's source file
+    return False
+
+
 class Bound:
     """A session with buffers bound to it."""
 
@@ -108,6 +121,8 @@ class Ort:
                 raise Stop(
                     "unsupported", f"some nodes ran on {CPU}, and this release cannot say which"
                 ) from None
+            if self.provider != CPU and cpu_kernel_refuses(request.model, str(error)):
+                raise Stop("unsupported", f"refused by {CPU}, not by {self.provider}: {error}") from None
             raise
         session.disable_fallback()
         if self.provider not in session.get_providers():
