@@ -19,9 +19,9 @@ cases:
     matrix: {cache.shared: [true, false]}
 
   - id: computed-total-steps
-    why: A computed and a fed total get the same inputs here, and owe the same outputs and caches.
+    why: A computed and a fed total must give identical outputs and caches.
+    graph: {same_as_plain: true}
     matrix:
-      inputs.total_sequence_length.source: [computed, feed]
       steps:
         decodes: {steps: [{new: [8]}, {new: [1], repeat: 3}]}
         chunks: {steps: [{new: [5]}, {new: [4]}, {new: [1]}]}

@@ -16,5 +16,5 @@ cases:
     matrix: {heads.query: [1, 2, 4, 5, 8, 16, 32]}
   - id: shared-memory-replay
     heads: {query: 8, kv: 2}
-    graph: {capture: true}
+    graph: {capture: true, same_as_plain: true}
     steps: [{new: [1, 1], repeat: 4}]

@@ -158,6 +158,8 @@ class Graph(Closed):
     """The output goes through a MatMul."""
     capture: bool = False
     """The first step is captured as a CUDA graph, and the others replay it."""
+    same_as_plain: bool = False
+    """The steps are taken again with every input fed and no capture, and must give exactly the same."""
 
 
 class Data(Closed):
@@ -239,6 +241,15 @@ class Case(Closed):
         """Whether the case turns an optional input on."""
         return self.inputs.get(name) is not None or any(name in step.inputs for step in self.steps)
 
+    def plain(self) -> "Case":
+        """The same case with every input fed, and no capture."""
+        inputs = {
+            name: given and given.model_copy(update={"source": "feed"}) for name, given in self.inputs.items()
+        }
+        return self.model_copy(
+            update={"inputs": inputs, "graph": self.graph.model_copy(update={"capture": False})}
+        )
+
     def node_attributes(self) -> dict[str, Any]:
         """Those that the case implies and those that it gives. Defaults stay out, for old releases' sake."""
         implied: dict[str, Any] = {"num_heads": self.heads.query, "kv_num_heads": self.heads.kv}
@@ -312,6 +323,8 @@ class Case(Closed):
         for counts, place in lists:
             if counts is not None and len(counts) != self.batch:
                 raise At(f"the batch size is {len(counts)} here, but {self.batch} in the first step", *place)
+        if self.graph.same_as_plain and self.expect:
+            raise At("a refusal has no values to repeat; leave out `expect`", "graph", "same_as_plain")
         if self.step_count > MAX_STEPS:
             raise At(f"the case passes the limit of {MAX_STEPS:,} steps", "steps")
         return self

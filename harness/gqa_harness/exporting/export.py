@@ -12,7 +12,8 @@ from gqa_references import Cache
 from ..cases import catalogue
 from ..errors import UserError
 from ..judging.results import Result
-from ..judging.runner import Stage, Trial
+from ..judging.runner import Trial
+from ..judging.stage import Stage
 from ..providers.hosted import Hosted
 from ..tensors import check_size
 from ..tensors.base import Caches
@@ -37,10 +38,13 @@ class Export(Trial):
 
     _layout: Layout = field(init=False)
     _last: Stage | None = None
+    _to_repeat: list[Stage] = field(default_factory=list)
 
     def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
         self._last = stage = super().stage(index, caches, traits)
-        self._layout.add(stage)
+        self._layout.add(stage, stage.job)
+        if self.entry.case.graph.same_as_plain:
+            self._to_repeat.append(stage)
         return stage
 
     def write(self, provider: Hosted, folder: Path, run: bool) -> Result | None:
@@ -56,6 +60,8 @@ class Export(Trial):
         while not stage.invalid and stage.index + 1 < len(self.entry.plan.steps):
             right = {name: part.stored for name, part in stage.due.items() if isinstance(part, Cache)}
             stage = self.stage(stage.index + 1, stage.carry(right), provider.traits)
+        for stage in self._to_repeat:
+            layout.add(stage, stage.plain_job(), same_as=stage.index + 1)
         settings = {"id": case.id, "seed": self.seed, "exported_for": provider.name}
         settings |= runtimes.settings(provider, self.entry)
         (folder / "case.json").write_text(json.dumps(settings | {"steps": layout.steps}, indent=1), "utf-8")

@@ -11,7 +11,8 @@ from gqa_references.step import Array
 
 from ..cases.schema import Case
 from ..errors import UserError
-from ..judging.runner import Stage
+from ..judging.stage import Stage
+from ..models.job import Job
 
 
 class Layout:
@@ -22,8 +23,8 @@ class Layout:
         self.steps: list[dict[str, Any]] = []
         self._models: dict[bytes, tuple[str, int]] = {}  # each one's folder, and its count of data sets
 
-    def add(self, stage: Stage) -> None:
-        job = stage.job
+    def add(self, stage: Stage, job: Job, same_as: int | None = None) -> None:
+        """`same_as` is the number of an earlier step whose outputs this one must repeat."""
         home, count = self._models.get(job.model, (f"step_{len(self.steps) + 1}/" if self.steps else "", 0))
         self._models[job.model] = home, count + 1
         data = f"{home}test_data_set_{count}"
@@ -60,6 +61,8 @@ class Layout:
                 "shared": job.shared,
                 "host": sorted(job.host),
                 "placed": job.placed,
+                "capture": job.capture,
+                "same_as": same_as,
                 "uses": [*job.attributes, *job.inputs, *job.outputs],
                 "invalid": stage.invalid,
                 "refusal": [""] if wanted is True else wanted,

@@ -75,7 +75,6 @@ def settings(provider: Hosted, entry: Entry) -> dict[str, Any]:
             name: value for name, value in provider.environment.items() if name.startswith("ORT_")
         },
         "backend": provider.pinned_kernel,
-        "capture": case.graph.capture,
         "timeout": provider.choice.settings.timeout,
         "lacks": "; ".join(lacks),
         "own_wording": "own_wording" in provider.traits,

@@ -9,7 +9,8 @@ from ..cases.schema import Case
 from ..errors import UserError
 from ..judging import known
 from ..judging.results import FAILING, Result
-from ..judging.runner import Stage, Trial
+from ..judging.runner import Trial
+from ..judging.stage import Stage
 from ..providers.base import Provider
 from ..tensors import MEMORY_LIMIT_GIB
 from ..tensors.base import Caches

@@ -1,7 +1,7 @@
 """Holding a provider's tensors against what is due."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -70,6 +70,19 @@ def compare(due: Due, seen: Mapping[str, Array], dtype: np.dtype[np.generic], he
             # A code is right or wrong: its ratio says nothing about how near a kernel comes to the bound.
             worst = max(worst, ratio if ratio > 1 or not rows.quantised else 0)
     return Comparison(worst, wrong, values=values)
+
+
+def exactly(due: Due, seen: Mapping[str, Array]) -> Due:
+    """What is due from a run that must repeat `seen` in every specified cell."""
+    exact: Due = {}
+    for name, part in due.items():
+        bound = np.zeros_like(part.bound)
+        if isinstance(part, Cache):
+            new = codes.unpack(part.by_row(seen[name])[part.written])
+            exact[name] = replace(part, due=new, bound=bound)
+        else:
+            exact[name] = replace(part, due=seen[name].astype(np.float64), bound=bound)
+    return exact
 
 
 def _values(name: str, part: Values, seen: Array, heads: int) -> Iterator[Rows]:

@@ -9,23 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from gqa_references import ContractError
-from gqa_references.step import Array
-
 from .. import tensors
 from ..cases.catalogue import Entry
 from ..cases.features import TRAITS
-from ..cases.operators import OPERATORS, PAGED
-from ..models.build import build
-from ..models.call import Call, Due
-from ..models.job import Job
-from ..providers.base import Provider, Stopped
+from ..cases.operators import PAGED
+from ..providers.base import Provider, Ran, Stopped
 from ..tensors.base import Caches, Tensors
 from . import oracle
-from .compare import Comparison, compare
+from .compare import Comparison, exactly
 from .diagnosis import diagnose
 from .explain import Explanation
 from .results import Result, Verdict
+from .stage import Stage
 
 
 @dataclass
@@ -38,7 +33,7 @@ class Trial:
     memory_limit: float = tensors.MEMORY_LIMIT_GIB
     shared: bool = False  # keep what the next provider can use
     diagnose: bool = True
-    _steps: dict[tuple[Any, ...], "Stage"] = field(default_factory=dict)
+    _steps: dict[tuple[Any, ...], Stage] = field(default_factory=dict)
 
     @functools.cached_property
     def tensors(self) -> Tensors:
@@ -48,15 +43,15 @@ class Trial:
     def engine(self) -> str:
         return oracle.choose(self.reference, self.entry)
 
-    def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> "Stage":
+    def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
         """One step, from the caches that the provider really has. None stands for the case's first ones."""
         if not self.shared:
-            return Stage(self, index, caches, traits)
+            return Stage(self.tensors, self.engine, index, caches, traits)
         key = (index, *(hashlib.sha1(cache.tobytes()).digest() for cache in (caches or {}).values()))
         if self.entry.case.cache.dtype or "position_ids" in self.entry.features:
             key += (oracle.conventions_of(traits),)
         if key not in self._steps:
-            self._steps[key] = Stage(self, index, caches, traits)
+            self._steps[key] = Stage(self.tensors, self.engine, index, caches, traits)
         return self._steps[key]
 
     def run(self, provider: Provider) -> Result:
@@ -93,6 +88,7 @@ class Trial:
             if trait not in provider.traits:
                 return "unsupported", f"the case needs the trait {trait}: {TRAITS[trait]}"
         caches, before, compared = None, None, 0
+        to_repeat = []
         for index in range(len(entry.plan.steps)):
             result.step = index + 1
             stage = self.stage(index, caches, provider.traits)
@@ -113,79 +109,40 @@ class Trial:
             compared += comparison.values
             result.error_ratio = max(result.error_ratio or 0, comparison.ratio)
             if comparison.ratio > 1 or ran.damaged:
-                lines = [f"the provider {damage}" for damage in ran.damaged]
-                return "wrong", "\n".join(
-                    lines + self._explain(stage, before, comparison, ran.outputs, result)
-                )
+                if comparison.wrong and self.diagnose:
+                    owed = {name: ran.outputs[name] for name in stage.owed}
+                    result.diagnosis = diagnose(entry, stage.call, before, owed)
+                return "wrong", self._explain(stage, ran, comparison, result)
+            if entry.case.graph.same_as_plain:
+                to_repeat.append((stage, ran.outputs))
             before = stage.call
             caches = stage.carry(ran.outputs) if index + 1 < len(entry.plan.steps) else None
         if not compared:
             raise entry.mistake("the contract specifies no value of this case, so it cannot be judged")
+        # The plain model comes last, since a run between two replays would end the capture.
+        for stage, outputs in to_repeat:
+            result.step = stage.index + 1
+            try:
+                ran = provider.run(stage.plain_job(), entry.features, first=stage.index == 0)
+            except Stopped as stopped:
+                kernels.append(stopped.kernel)
+                return stopped.verdict, f"in the plain model: {stopped}"
+            kernels.append(ran.kernel)
+            comparison = stage.compare(ran.outputs, exactly(stage.due, outputs))
+            if comparison.ratio > 1 or ran.damaged:
+                result.error_ratio = None
+                where = self._explain(stage, ran, comparison, result)
+                return "wrong", f"the plain model (seen) differs from the case's own (due)\n{where}"
         return "pass", ""
 
-    def _explain(
-        self,
-        stage: "Stage",
-        before: Call | None,
-        comparison: Comparison,
-        outputs: dict[str, Array],
-        result: Result,
-    ) -> list[str]:
-        if not comparison.wrong:
-            return [comparison.malformed] if comparison.malformed else []
+    def _explain(self, stage: Stage, ran: Ran, comparison: Comparison, result: Result) -> str:
         at, paged = self.entry.plan.steps[stage.index], self.entry.case.op == PAGED
-        explanations = [Explanation(rows, at, paged) for rows in comparison.wrong]
-        result.worst = explanations[0].worst()
-        result.heat_maps = [explanation.heat_map() for explanation in explanations[:3]]
-        if self.diagnose:
-            result.diagnosis = diagnose(
-                self.entry, stage.call, before, {name: outputs[name] for name in stage.owed}
-            )
-        return [explanation.sentence() for explanation in explanations[:3]]
-
-
-class Stage:
-    """One step of a trial: the job for a provider, and what is due from it."""
-
-    def __init__(self, trial: Trial, index: int, caches: Caches | None, traits: frozenset[str]) -> None:
-        entry, case = trial.entry, trial.entry.case
-        self.tensors, self.index = trial.tensors, index
-        self.reference = trial.engine
-        inputs = self.tensors.step(index, caches)
-        self.call = Call(case.op, inputs, case.node_attributes(), oracle.conventions_of(traits))
-        self.invalid = ""  # why the step must be refused
-        shapes = None
-        try:
-            shapes = self.call.shapes()
-        except ContractError as error:
-            if not case.expect:
-                raise entry.mistake(
-                    f"step {index + 1} breaks the contract: {error}. If it is meant to, add `expect`"
-                ) from None
-            self.invalid = str(error)
-        if shapes and case.expect and not case.expect.optional and index + 1 == len(entry.plan.steps):
-            self.invalid, shapes = "the case expects a refusal", None
-        self.job: Job = build(case, inputs, shapes)
-        self.owed = list(dict.fromkeys([*self.job.outputs, *self.job.shared]))
-
-    @functools.cached_property
-    def due(self) -> Due:
-        return {name: part for name, part in self.call.due(self.reference).items() if name in self.owed}
-
-    def compare(self, outputs: dict[str, Array]) -> Comparison:
-        return compare(self.due, outputs, self.tensors.dtype, self.call.attributes["num_heads"])
-
-    def carry(self, outputs: dict[str, Array]) -> Caches:
-        """The next step's caches: the provider's own, so that rounding does not add up."""
-        caches = {}
-        for name, past in OPERATORS[self.call.op].caches.items():
-            if past not in self.call.inputs:
-                continue
-            if name in self.due:
-                caches[past] = self.tensors.carry(past, outputs[name], self.due[name].specified)
-            else:
-                caches[past] = self.call.inputs[past]
-        return caches
+        explanations = [Explanation(rows, at, paged) for rows in comparison.wrong[:3]]
+        result.worst = explanations[0].worst() if explanations else []
+        result.heat_maps = [explanation.heat_map() for explanation in explanations]
+        lines = [f"the provider {damage}" for damage in ran.damaged]
+        lines += [comparison.malformed, *(explanation.sentence() for explanation in explanations)]
+        return "\n".join(filter(None, lines))
 
 
 def _refusal(wanted: bool | tuple[str, ...], message: str, traits: frozenset[str]) -> tuple[Verdict, str]:

@@ -107,6 +107,7 @@ def judge_error(case: dict[str, Any], step: Step, message: str) -> NoReturn:
 
 
 def walk(case: dict[str, Any], runtime: Any) -> NoReturn:
+    to_repeat: dict[int, Any] = {step["same_as"]: None for step in case["steps"]}
     for number, step in enumerate(case["steps"], 1):
         print(f"step {number} of {len(case['steps'])}", flush=True)
         feeds = {name: read(file) for name, file in step["feeds"].items()}
@@ -121,6 +122,11 @@ def walk(case: dict[str, Any], runtime: Any) -> NoReturn:
             finish("accepted", f"ran, although {step['invalid']}")
         if found := [line for name, due in step["due"].items() for line in faults(name, outputs[name], due)]:
             finish("wrong", "\n".join(found))
+        if step["same_as"] or number in to_repeat:
+            cells = [numbers(outputs[x]).flat[np.load(HERE / due[1])["at"]] for x, due in step["due"].items()]
+            to_repeat[number] = cells
+            if step["same_as"] and not all(map(np.array_equal, cells, to_repeat[step["same_as"]])):
+                finish("wrong", f"the plain model differs from the case's own in step {step['same_as']}")
     finish("pass", "every specified value is within its bound")
 
 

@@ -66,12 +66,11 @@ class Ort:
         os.environ.update(case["environment"])
         self.case, self.provider, self.options = case, case["provider"], dict(case["options"])
         self.place: Any = "cpu"
-        self.sessions: dict[str, Any] = {}
+        self.sessions: dict[tuple[str, bool], Any] = {}
         self.backends: list[str | None] = []
         self.captured = self.device = None
         if self.provider == CUDA:
             self.place = "cuda"
-            self.options["enable_cuda_graph"] = str(int(case["capture"]))
             if hasattr(onnxruntime, "preload_dlls"):
                 onnxruntime.preload_dlls()
         elif self.provider != CPU:
@@ -107,6 +106,8 @@ class Ort:
         if records or self.provider != CPU:
             entry = "record_ep_graph_assignment_info" if records else "disable_cpu_ep_fallback"
             options.add_session_config_entry(f"session.{entry}", "1")
+        if self.provider == CUDA:
+            self.options["enable_cuda_graph"] = str(int(step["capture"]))
         if self.device:
             options.add_provider_for_devices([self.device], self.options)
         providers = None if self.device else [(self.provider, self.options)]
@@ -182,17 +183,19 @@ class Ort:
             raise
 
     def run_bound(self, step: Step, feeds: Tensors) -> Tensors:
-        key: Any = (step["model"], step["outputs"], [feed.array.shape for feed in feeds.values()])
+        model = step["model"], step["capture"]
+        key: Any = (model, step["outputs"], [feed.array.shape for feed in feeds.values()])
         if key != self.captured:
-            if self.case["capture"] or step["model"] not in self.sessions:
-                self.sessions[step["model"]] = self.load(step)
-            self.binding, self.buffers = self.bind(self.sessions[step["model"]], step, feeds)
-            if self.case["capture"]:  # the first call warms up and captures, and the later ones replay
-                self.execute(self.sessions[step["model"]], self.binding)
+            self.captured = None
+            if step["capture"] or model not in self.sessions:
+                self.sessions[model] = self.load(step)
+            self.binding, self.buffers = self.bind(self.sessions[model], step, feeds)
+            if step["capture"]:  # the first call warms up and captures, and the later ones replay
+                self.execute(self.sessions[model], self.binding)
                 self.captured = key
         for name, buffer in self.buffers.items():
             buffer.write(feeds.get(name))
-        self.execute(self.sessions[step["model"]], self.binding)
+        self.execute(self.sessions[model], self.binding)
         after = {name: buffer.read(name) for name, buffer in self.buffers.items()}
         for name, feed in feeds.items():
             if name not in step["shared"].values() and after[name].array.tobytes() != feed.array.tobytes():
