@@ -78,6 +78,29 @@ cases:
       heads.size: [8, 16, 24, 32, 40, 48, 72, 80, 96, 112, 128, 160, 192, 224, 256, 320, 512]
       dtype: *dtypes
 
+  - id: head-size-split
+    why: When the keys are split, each part's output is padded too, and must not reach into the next one.
+    cache: {mode: static, shared: true}
+    past: [600]
+    steps: [{new: [1]}, {new: [3]}]
+    data: {values: dense}
+    matrix:
+      heads.size: [8, 40, 72, 104, 136, 160, 168, 200, 224, 248, 320]
+      dtype: *dtypes
+
+  - id: sink-without-splits
+    why: So many heads fill any GPU, so that a sink meets several tiles of keys that are not split.
+    heads: {query: 32, kv: 32, size: 192}
+    inputs: {query: {mean: -0.55}, key: {mean: 0.55}}   # logits near -4, beside which a logit of 0 counts
+    matrix:
+      logit: {sink: {inputs.head_sink.mean: -4}, smooth: {attributes.smooth_softmax: 1}}
+      step:
+        prompt: {heads.kv: 4, steps: [{new: [66, 66, 65, 66, 2]}]}
+        decode:
+          cache: {mode: static, shared: true}
+          past: [64, 65, 66, 64, 3, 66, 65, 64, 66, 65]
+          steps: [{new: [1, 1, 1, 1, 1, 1, 1, 1, 1, 1]}]
+
   - id: head-groups
     why: From one query head for each KV head to one KV head for all.
     cache: {mode: static, shared: true}

@@ -94,8 +94,8 @@ cases:
         paged: {op: PagedAttention, cache.block_size: 256}
     steps: [{new: [1]}]
 
-  - id: window-of-one
-    why: With a window of 1, every query head returns the new token's value.
+  - id: split-keys-head-of-136
+    why: With a window of 1, every query head returns the new token's value, however the keys are split.
     dtype: float16
     heads: {query: 2, size: 136}
     attributes: {local_window_size: 1}

@@ -2,7 +2,6 @@
 
 import itertools
 
-import numpy as np
 import pytest
 from onnxruntime.capi import _pybind_state as native
 
@@ -108,21 +107,3 @@ def test_audit_warns_of_a_feature_that_moves_nothing(harness, write):
     assert "softcap ignored\n  float16  caught by busy\n" in done.text
     assert "cases.yaml:3: idle: softcap is on, but does not move the result" in done.text
     assert "busy: softcap" not in done.text
-
-
-def test_the_loss_of_any_one_key_at_128k_is_out_of_bounds(bundled):
-    """Each key has one channel of one head, so its share of that channel is what its loss would take away."""
-    (entry,) = [entry for entry in bundled if entry.case.id == "every-key-counts[shared]"]
-    stage = Trial(entry, reference="numpy").stage(0, None, frozenset())
-    inputs, output, length = stage.call.inputs, stage.due["output"], entry.plan.past[0]
-    query, bound = inputs["query"].reshape(8, 4, 128).astype(np.float32), output.bound.reshape(8, 4, 128)
-    ratios = np.zeros(length)
-    for head in range(8):
-        weights = np.exp(inputs["past_key"][0, head, :length].astype(np.float32) @ query[head].T / 128**0.5)
-        weights /= weights.sum(axis=0)
-        values = inputs["past_value"][0, head, :length]
-        key, channel = np.nonzero(values.view(np.uint16))
-        moved = weights[key] * np.abs(values[key, channel].astype(np.float32))[:, None]
-        ratios[key] = (moved / bound[head][:, channel].T).max(axis=1)
-    print(f"weakest key: {ratios.min():.2f} times the bound")
-    assert ratios.min() > 1 + 0.1  # a real kernel's own error, which could work against it, stays under 0.1

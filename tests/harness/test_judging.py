@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gqa_harness.cases import catalogue
 from gqa_harness.faults import FAULTS
 from gqa_harness.faults.fault import Fault, on_engine
+from gqa_harness.judging import known
 from gqa_harness.judging.audit import Seeded
 from gqa_harness.judging.runner import Trial
 from gqa_references.engines.numpy_engine import NumpyEngine
@@ -82,6 +84,14 @@ class Tampered(Seeded):
         outputs = {name: array.copy() for name, array in ran.outputs.items()}
         self.change(outputs)
         return replace(ran, outputs=outputs)
+
+
+class Unsteady(Tampered):
+    """Tampers only with the model that computes its total."""
+
+    def run(self, job, features, first):
+        runner = Tampered if "total_sequence_length" not in job.feeds else Seeded
+        return runner.run(self, job, features, first)
 
 
 def put(name, index, value):
@@ -170,3 +180,39 @@ def test_providers_share_a_reference_until_their_caches_differ(bundled, monkeypa
     trial = Trial(case(bundled, "plain[float16]"), shared=True)
     assert [trial.run(Seeded(HONEST)).verdict for _ in range(3)] == ["pass"] * 3
     assert len(runs) == len(trial.entry.plan.steps)
+
+
+@pytest.mark.parametrize("name", ["output", "present_key"])
+def test_a_last_bit_that_differs_from_the_plain_model_is_wrong(write, name):
+    loose, strict = catalogue.load(write("""
+        attributes: {do_rotary: 1}
+        inputs: {total_sequence_length: {source: computed}}
+        data: {values: positive}
+        steps: [{new: [4]}]
+        cases: [{id: loose}, {id: strict, graph: {same_as_plain: true}}]
+    """))  # fmt: skip
+    nudged = Unsteady(one_ulp(name, (0, 1, 3) if name == "output" else (0, 1, 3, 0)))
+    assert Trial(loose).run(nudged).verdict == "pass"
+    assert Trial(strict).run(Unsteady(lambda _: None)).verdict == "pass"
+    result = Trial(strict).run(nudged)
+    assert (result.verdict, result.step) == ("wrong", 1)
+    assert f"differs from the case's own (due)\n{name}: 1 of" in result.message
+
+
+@pytest.mark.parametrize(
+    ("change", "remark", "excused"),
+    [
+        (put("output", (0, 0, 0), 9), "the backend split the keys 2 ways", True),
+        (put("output", (0, 0, 0), 9), "", False),
+        (one_ulp("present_key", (0, 0, 0, 0)), "the backend split the keys 2 ways", False),
+    ],
+)
+def test_a_known_failure_needs_all_of_its_texts(bundled, change, remark, excused):
+    class Flash(Tampered):
+        def run(self, job, features, first):
+            return replace(super().run(job, features, first), kernel="FLASH_ATTENTION", remark=remark)
+
+    entry = case(bundled, "split-keys-sink")
+    result = Trial(entry, diagnose=False).run(Flash(change))
+    known.mark(result, entry, known.shipped("ort-cuda"))
+    assert (result.verdict, result.known) == ("wrong", excused)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -97,3 +98,14 @@ def test_cuda_without_a_gpu_says_what_to_install(provider, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     with pytest.raises(UserError, match="onnxruntime-gpu"):
         provider("ort-cuda").start()
+
+
+def test_cuda_names_the_backend_and_its_splits_also_in_a_replay(provider):
+    cuda, plain, replay = provider("ort-cuda"), SimpleNamespace(capture=False), SimpleNamespace(capture=True)
+    line = "\x1b[36mOperator=GroupQueryAttention Node=attention DataType=fp16 SdpaKernel=%s\x1b[0m\n"
+    split = "FLASH_ATTENTION", "the backend split the keys 2 ways"
+    assert cuda.read_log(replay, line % "FLASH_ATTENTION NumSplits=2 EffectiveKvLengthBound=65") == split
+    assert cuda.read_log(replay, "") == split
+    assert cuda.read_log(plain, "") == (None, "")
+    assert cuda.read_log(plain, line % "FLASH_ATTENTION NumSplits=1") == ("FLASH_ATTENTION", "")
+    assert cuda.read_log(plain, line % "XQA") == ("XQA", "")

@@ -19,6 +19,8 @@ from gqa_references import codes
 
 STEPS = "id: a, cache: {mode: static, shared: true}, past: [3, 1], steps: [{new: [1, 1], repeat: 3}]"
 PADDED = "id: a, cache: {mode: static}, steps: [{new: [4, 2]}]"
+TWICE = """id: a, graph: {same_as_plain: true}, inputs: {total_sequence_length: {source: computed}},
+    data: {values: positive}, steps: [{new: [4]}, {new: [1]}]"""
 INVALID = "id: a, attributes: {causal: 0, local_window_size: 2}, steps: [{new: [4]}], expect: {error: %s}"
 
 
@@ -41,6 +43,7 @@ def test_scripts_agree_with_a_sample_of_the_catalogue(cpu, tmp_path):
             "step 3 of 3",
         ),
         ("id: a, graph: {dims: literal}, past: [2], steps: [{new: [2]}, {new: [1]}]", "pass", "step 2 of 2"),
+        (TWICE, "pass", "step 4 of 4"),
         (INVALID % "local_window_size must be -1", "pass", "refused"),
         (INVALID % "other words", "fails", "for another reason"),
         ("id: a, steps: [{new: [4]}], expect: {error: true}", "fails", "accepted"),
@@ -67,6 +70,12 @@ def test_the_script_gives_the_verdict_of_the_case(cpu, case_file, tmp_path, case
             "outputs[1].view('u2')[0, 1, 2, 9] ^= self.runs == 3",
             "wrong",
             "step 3 of 3\nwrong: present_key",
+        ),
+        (
+            TWICE,
+            "outputs[0].view('u2')[0, 0, 0] ^= self.runs == 2 and 'total_sequence_length' in feeds",
+            "wrong",
+            "the plain model differs from the case's own in step 2",
         ),
         (STEPS, "feeds['query'][0] = 0", "wrong", "changed its input query"),
         (STEPS, "raise ValueError('no thanks')", "refused", "no thanks"),

@@ -28,8 +28,7 @@ class Listed:
         if result.verdict == "wrong" and not finding.causes:  # too little to tell two faults apart
             return False
         for failure in (listing.failure for listing in self.bench.listings):
-            words = f"{result.message}\n{result.diagnosis}"
-            if not failure.cases or result.verdict not in failure.verdict or failure.message not in words:
+            if not failure.cases or not failure.describes(result):
                 continue
             fitting = (
                 entry

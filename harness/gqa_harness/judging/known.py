@@ -37,8 +37,8 @@ class KnownFailure(Closed):
     """A range such as '>=1.27,<1.33'."""
     verdict: Annotated[tuple[Annotated[Failing, one_of(Failing)], ...], Listed, Field(min_length=1)]
     """The verdict, or several if the fault is undefined behaviour."""
-    message: str = ""
-    """Text that the message or diagnosis must contain, so that no other fault hides behind this one."""
+    message: Texts = ()
+    """Texts that the message or diagnosis must all contain, so that no other fault hides behind this one."""
     intermittent: bool = False
     """The fault depends on leftover memory or on timing, so a pass does not show that it is gone."""
     reason: Annotated[str, Field(min_length=1)]
@@ -76,6 +76,10 @@ class KnownFailure(Closed):
         return named and (
             not self.releases or SpecifierSet(self.releases).contains(release, prereleases=True)
         )
+
+    def describes(self, result: Result) -> bool:
+        said = f"{result.message}\n{result.diagnosis}"
+        return result.verdict in self.verdict and all(text in said for text in self.message)
 
     def covers(self, entry: Entry) -> bool:
         return (
@@ -141,9 +145,7 @@ def mark(result: Result, entry: Entry, listings: list[Listing]) -> None:
         served = not failure.kernels or set(failure.kernels) & set((result.kernel or "").split("+"))
         if not served or not failure.covers(entry):
             continue
-        as_listed = (
-            result.verdict in failure.verdict and failure.message in f"{result.message}\n{result.diagnosis}"
-        )
+        as_listed = failure.describes(result)
         if as_listed or (result.verdict == "pass" and not failure.intermittent):
             result.known, result.stale_known = as_listed, not as_listed
             result.known_reason, result.known_link = failure.reason, failure.link

@@ -141,7 +141,7 @@ class Trial:
         result.worst = explanations[0].worst() if explanations else []
         result.heat_maps = [explanation.heat_map() for explanation in explanations]
         lines = [f"the provider {damage}" for damage in ran.damaged]
-        lines += [comparison.malformed, *(explanation.sentence() for explanation in explanations)]
+        lines += [comparison.malformed, *(explanation.sentence() for explanation in explanations), ran.remark]
         return "\n".join(filter(None, lines))
 
 

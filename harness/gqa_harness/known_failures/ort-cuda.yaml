@@ -12,20 +12,15 @@
   message: the sink   # the diagnosis names it
   reason: The memory-efficient backend takes 0 for every sink. See wide-head-sink.
 
-- features: [gqa, sink]
-  cases: ["*-t65]", "*-t100]", "*-t129]", "*-t255]", long-prompt, long-decode, replay, split-keys-sink]   # over 64 keys
+- &splits
+  cases: [split-keys-sink]
   kernels: [FLASH_ATTENTION]
   verdict: wrong
-  message: "output: "
-  intermittent: true   # whether the keys are split depends on the GPU's number of multiprocessors
-  reason: &splits When Flash splits the keys, each part counts the sink. See split-keys-sink.
-- features: [smooth_softmax]
-  cases: ["*-t65]", "*-t129]"]
-  kernels: [FLASH_ATTENTION]
-  verdict: wrong
-  message: "output: "
-  intermittent: true
-  reason: *splits
+  message: ["output: ", split the keys]
+  reason: When Flash splits the keys, each part counts the sink. See split-keys-sink.
+# Whether the keys are split, and into more than one part that holds any, depends on the GPU.
+- {<<: *splits, cases: [], features: [gqa, sink], intermittent: true}
+- {<<: *splits, cases: [], features: [smooth_softmax], intermittent: true}
 
 - features: [gqa, mixed_scales]
   kernels: [FLASH_ATTENTION, XQA]
@@ -63,12 +58,11 @@
   message: seen nan
   reason: Flash masks and takes the maximum before it scales, so a negative scale gives NaN.
 
-- cases: [window-of-one]
+- cases: [split-keys-head-of-136, "head-size-split[size_136-*]", "head-size-split[size_160-*]"]
   kernels: [FLASH_ATTENTION]
   verdict: wrong
-  message: "output: "
-  intermittent: true   # whether the keys are split depends on the GPU's number of multiprocessors
-  reason: With heads of 136 channels and split keys, some channels of the second head are wrong.
+  message: ["output: ", split the keys]
+  reason: With heads of 136 to 160 channels and split keys, the rows overlap. See split-keys-head-of-136.
 
 - cases: [paged-packed-symbolic-width]
   verdict: refused

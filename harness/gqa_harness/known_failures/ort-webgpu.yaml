@@ -32,6 +32,7 @@
 - cases:
     - "paged-long-prompt[*-block_size_16-*"
     - prompt-length
+    - "sink-without-splits[sink-prompt]"
     - "long-prompt[causal-*"
     - "long-prompt[chunk-*"
     - "window-size[local_window_size_64-*"

@@ -28,6 +28,7 @@ class Ran:
     outputs: dict[str, Array]
     kernel: str | None = None  # the backend that served the node
     damaged: tuple[str, ...] = ()  # each a clause, such as "changed its input query"
+    remark: str = ""  # how the backend went about the step, which a failure passes on
 
 
 @dataclass(frozen=True)

@@ -76,9 +76,9 @@ class Hosted:
         """The version that the gaps' ranges refer to."""
         return next(iter(self._identity.versions.values()), None) if self._identity else None
 
-    def kernel(self, job: Job, log: str) -> str | None:
-        """For a provider that names its backend in the log."""
-        return None
+    def read_log(self, job: Job, log: str) -> tuple[str | None, str]:
+        """The backend and a remark, for a provider whose log gives them."""
+        return None, ""
 
     def run(self, job: Job, features: frozenset[str], first: bool) -> Ran:
         if job.capture and not self.captures:
@@ -96,13 +96,14 @@ class Hosted:
         reply, outputs, log = self._process.request(
             {**header, "first": first}, tensors, self.choice.settings.timeout
         )
-        kernel = reply.get("kernel") or self.kernel(job, log)
+        logged, remark = self.read_log(job, log)
+        kernel = reply.get("kernel") or logged
         if "verdict" in reply:
             raise self._stopped(job, features, reply, kernel)
         if reply.get("damaged"):
             self.close()  # what writes where it must not may have spoilt the heap for later cases
         arrays = {name: tensor.array() for name, tensor in outputs.items()}
-        return Ran(arrays, kernel, tuple(reply.get("damaged", ())))
+        return Ran(arrays, kernel, tuple(reply.get("damaged", ())), remark)
 
     def request(self, job: Job) -> tuple[dict[str, Any], Tensors]:
         """The fields of the worker's `Request`."""

@@ -47,14 +47,15 @@ BACKENDS = {
 
 
 class Cuda(Hosted):
-    _captured: str | None = None
+    _captured: tuple[str | None, str] = (None, "")
 
-    def kernel(self, job: Job, log: str) -> str | None:
-        seen: list[str] = re.findall(r"SdpaKernel=([A-Z0-9_]+)", log)
+    def read_log(self, job: Job, log: str) -> tuple[str | None, str]:
         # A replay runs no host code, so it prints nothing.
-        kernel = seen[-1] if seen else self._captured if job.capture else None
-        self._captured = kernel if job.capture else None
-        return kernel
+        told = self._captured if job.capture else (None, "")
+        for kernel, splits in re.findall(r"SdpaKernel=([A-Z0-9_]+)(?: NumSplits=(\d+))?", log):
+            told = kernel, f"the backend split the keys {splits} ways" if int(splits or 0) > 1 else ""
+        self._captured = told if job.capture else (None, "")
+        return told
 
 
 def library_path() -> dict[str, str]:
