@@ -12,6 +12,7 @@ from gqa_references.step import Pool
 
 torch = pytest.importorskip("torch")
 
+from gqa_references.cuda import launch  # noqa: E402
 from gqa_references.engines import torch_engine  # noqa: E402
 from gqa_references.engines.cuda_engine import CudaEngine  # noqa: E402
 
@@ -45,6 +46,10 @@ STEPS = {
     "weights-split": {"past": (1500, 0), "scores": 2, "block": 16, "holes": True, "bias": "per head"},
     "window-split": {"past": (2000, 10), "window": 600, "causal": False, "scores": 1},
     "prefill": {"past": (0,), "new": (700,), "heads": (2, 4), "size": 128},
+    "prefill-blocks-of-40": {"past": (90, 0), "new": (60, 130), "block": 40, "holes": True},
+    "decode-blocks-of-40": {"past": (900, 33), "new": (1, 1), "block": 40, "holes": True},
+    "decode-int4-holes": {"new": (1, 1), "caches": ("int4", "int4"), "block": 16, "holes": True},
+    "idle-between": {"past": (70, 300, 20), "new": (9, 0, 5), "window": 25},
     "sharp": {"gain": 300, "past": (600, 0)},
 }
 
@@ -78,6 +83,20 @@ def test_bound_stays_finite_beside_huge_cells_that_a_bias_hides(check, dtype):
     step.bias[0, :, 6] = -3e38
     step.key_pool.cells[0, 5] = step.value_pool.cells[0, 5] = 1e30
     check(step)
+
+
+@pytest.mark.parametrize("new", [1, 20])
+def test_sinks_beyond_the_range_of_exp(check, new):
+    step = make_step(past=(40,), new=(new,), sink=True)
+    step.sink[:4] = 800, -800, 700, -np.inf
+    check(step)
+
+
+@needs_gpu
+def test_scratch_does_not_grow_with_the_query_heads():
+    few, many = (make_step(past=(0,), new=(9000,), heads=(1, group), size=8) for group in (2, 64))
+    pack = launch.Pack()
+    assert launch.Launch(pack, many).scratch_bytes <= launch.Launch(pack, few).scratch_bytes < 1 << 20
 
 
 def test_doubt_follows_a_new_row_into_another_sequence(check):

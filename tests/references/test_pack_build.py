@@ -107,11 +107,13 @@ def test_without_a_gpu_the_constructor_gives_the_remedy(monkeypatch, cuda, remed
 
 @pytest.mark.parametrize("kilobytes", [64, 99, 163, 227])
 def test_a_block_never_asks_for_more_shared_memory_than_there_is(kilobytes):
-    layout = SimpleNamespace(shared_bytes=12 << 10, chunk=128, max_warps=4, max_size=1024)
+    layout = SimpleNamespace(
+        shared_bytes=(7 << 10, 12 << 10), chunk=128, max_rows=16, max_warps=4, max_size=1024
+    )
     pack = SimpleNamespace(layout=layout, processors=40, shared_memory=kilobytes << 10)
     for size in range(8, 577, 8):
         plan = launch.Plan.of(make_step(size=size, past=(0,), new=(6,), heads=(1, 3)), pack)
-        assert layout.shared_bytes + plan.tile_rows * size * 8 <= plan.warp_bytes
+        assert layout.shared_bytes[plan.tile_rows // 16] + plan.tile_rows * size * 8 <= plan.warp_bytes
         assert 0 < plan.warps * plan.warp_bytes <= pack.shared_memory
     with pytest.raises(ValueError, match="use the torch reference"):
         launch.Plan.of(make_step(size=1032), pack)

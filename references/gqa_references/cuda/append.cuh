@@ -3,10 +3,6 @@
 #include "cells.cuh"
 #include "warp.cuh"
 
-struct Number {
-  double due, bound;
-};
-
 // One head of one new token, after its norm and rotary. A whole warp constructs it.
 struct Prepared {
   const Step& step;

@@ -12,6 +12,13 @@ __device__ __forceinline__ int bits_of(Type type) {
   return type == F64 ? 64 : type == F32 ? 32 : type <= BF16 ? 16 : type == INT4 ? 4 : 8;
 }
 
+// Starts to bring a row near.
+__device__ __forceinline__ void prefetch(const char* row, Type type, int size) {
+#pragma unroll
+  for (int at = 0; at < 512; at += 128)
+    if (at < size / 8 * bits_of(type)) asm volatile("prefetch.global.L2 [%0];" ::"l"(row + at));
+}
+
 // One number of a tensor that is not quantised.
 __device__ __forceinline__ double number(Type type, const char* row, int64_t i) {
   if (type == F64) return reinterpret_cast<const double*>(row)[i];
@@ -74,10 +81,10 @@ struct Format {
     }
   }
 
-  __device__ __forceinline__ static float magnitude(Cells cells, int i) {
-    if constexpr (TYPE == F16 || TYPE == BF16) {
-      cells.words[i / 2] &= 0x7fff7fff;  // two at a time
-      return at(cells, i);
+  __device__ __forceinline__ static float magnitude(const Cells& cells, int i) {
+    if constexpr (TYPE == F16) {  // the conversion takes the size at no cost
+      const __half2 pair = reinterpret_cast<const __half2&>(cells.words[i / 2]);
+      return __half2float(__habs(i % 2 ? pair.y : pair.x));
     } else {
       return fabsf(at(cells, i));
     }
@@ -102,13 +109,20 @@ __device__ __forceinline__ void with_format(Type type, Body body) {
     body(Format<KNOWN>());
   } else {
     switch (type) {
-      case F64: return body(Format<F64>());
-      case F32: return body(Format<F32>());
-      case F16: return body(Format<F16>());
-      case BF16: return body(Format<BF16>());
-      case FP8: return body(Format<FP8>());
-      case INT8: return body(Format<INT8>());
-      default: return body(Format<INT4>());
+      case F64:
+        return body(Format<F64>());
+      case F32:
+        return body(Format<F32>());
+      case F16:
+        return body(Format<F16>());
+      case BF16:
+        return body(Format<BF16>());
+      case FP8:
+        return body(Format<FP8>());
+      case INT8:
+        return body(Format<INT8>());
+      default:
+        return body(Format<INT4>());
     }
   }
 }

@@ -1,29 +1,29 @@
-// Quick forms of two functions. Float64 arithmetic shares its unit with the matrix products, so every
-// instruction saved here is time for those.
+// Quick forms of two functions. A float64 matrix product leaves no room for other arithmetic while it runs,
+// so every instruction saved here is time for those.
 #pragma once
 
-constexpr int POWERS = 32;
+constexpr int POWERS = 64, POWER_STEP = 0x100000 / POWERS;  // the latter in a double's upper word
 
-// exp(x), to 1e-13 of itself, for x up to about 700. `powers[i]` is 2^(i / POWERS), and `rough` is x.
+// 2^(i / POWERS), less what quick_exp() adds to it for the steps within an octave.
+__device__ __forceinline__ double table_entry(int i) {
+  const double power = exp2(double(i) / POWERS);
+  return __hiloint2double(__double2hiint(power) - i * POWER_STEP, __double2loint(power));
+}
+
+// exp(x), to 1e-13 of itself, for x up to about 700. `powers[i]` is table_entry(i), and `rough` is x.
 // It has no branch, so the compiler can interleave several.
 __device__ __forceinline__ double quick_exp(double x, float rough, const double* powers) {
   constexpr double ROUNDER = 0x1.8p52, STEP = 0.6931471805599453 / POWERS;
   const double rounded = fma(x, 1 / STEP, ROUNDER), r = fma(rounded - ROUNDER, -STEP, x);
-  const int steps = __double2loint(rounded);
-  const double entry = powers[steps & (POWERS - 1)];
-  const double power = __hiloint2double(__double2hiint(entry) + (steps & -POWERS) * (0x100000u / POWERS),
-                                        __double2loint(entry));
-  const double series = fma(fma(fma(fma(fma(1. / 120, r, 1. / 24), r, 1. / 6), r, .5), r, 1.), r, 1.);
+  const unsigned steps = __double2loint(rounded);
+  const double entry = powers[steps % POWERS];
+  const double power = __hiloint2double(__double2hiint(entry) + steps * POWER_STEP, __double2loint(entry));
+  const double series = fma(fma(fma(fma(1. / 24, r, 1. / 6), r, .5), r, 1.), r, 1.);
   double result;
   asm("{.reg .pred gone; setp.lt.f32 gone, %2, -708.0; selp.f64 %0, 0.0, %1, gone;}"
       : "=d"(result)
       : "d"(power * series), "f"(rough));
   return result;
-}
-
-// |x| to 20 bits and inside a float's range, from its upper word. A conversion would use the float64 unit.
-__device__ __forceinline__ float rough_size(double x) {
-  return __int_as_float(min(max((__double2hiint(x) & 0x7fffffff) - 0x38000000, 0), 0x0fe00000) << 3);
 }
 
 __device__ __forceinline__ float fourth_root(float x) {

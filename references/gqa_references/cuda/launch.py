@@ -13,9 +13,10 @@ from .. import precision, transfer
 from ..step import Array, Bounded, Norm, Outcome, Pool, Step
 from . import build, structs
 
-# The keys are split until there are this many warps for each multiprocessor: as many as it can hold.
-WARPS_PER_PROCESSOR = 8
+# The keys are split until each multiprocessor has as many warps as its registers hold, by the rows of a tile.
+WARPS_PER_PROCESSOR = {8: 12, 16: 8}
 SHORTEST_SPLIT = 128
+RESERVED = 1024  # bytes of shared memory that each further block on a multiprocessor costs
 
 
 class Pack:
@@ -45,24 +46,30 @@ class Plan:
     splits: int
     warps: int  # in a block
     warp_bytes: int  # of shared memory
+    surveyed: bool  # survey.cuh says why; tiles of 16 rows count on it
 
     @classmethod
     def of(cls, step: Step, pack: Pack) -> "Plan":
         _, heads, size = step.query.shape
         kv_heads, layout = step.key_pool.cells.shape[2], pack.layout
         rows = np.diff(step.starts) * (heads // kv_heads)
-        needs = {count: layout.shared_bytes + count * math.ceil(size / 64) * 64 * 8 for count in (8, 16)}
+        needs = {
+            count: fixed + count * math.ceil(size / 64) * 64 * 8
+            for count, fixed in zip((8, 16), layout.shared_bytes, strict=True)
+        }
         if size % 8 or size > layout.max_size or needs[8] > pack.shared_memory:
             raise ValueError(f"the cuda reference cannot take heads of size {size}; use the torch reference")
-        tile_rows = 16 if rows.max(initial=0) > 8 and needs[16] <= pack.shared_memory else 8
+        many_rows = bool(rows.max(initial=0) > 8)
+        tile_rows = layout.max_rows if many_rows and needs[16] <= pack.shared_memory else 8
         tile_starts = np.concatenate([[0], np.cumsum(-(-rows // tile_rows))])
         items = int(tile_starts[-1]) * kv_heads * math.ceil(step.value_size / layout.chunk)
         keys = min(int(step.lengths.max(initial=0)), step.window or 2**31)
-        splits = max(1, min(WARPS_PER_PROCESSOR * pack.processors // max(items, 1), keys // SHORTEST_SPLIT))
+        room = WARPS_PER_PROCESSOR[tile_rows] * pack.processors
+        splits = max(1, min(room // max(items, 1), keys // SHORTEST_SPLIT))
         fitting = min(layout.max_warps, pack.shared_memory // needs[tile_rows])
         # Single warps pack best when shared memory, and not registers, limits how many run at once.
-        warps = fitting if 2 * fitting * needs[tile_rows] <= pack.shared_memory else 1
-        return cls(tile_rows, tile_starts, splits, warps, needs[tile_rows])
+        warps = fitting if 2 * fitting * needs[tile_rows] + RESERVED <= pack.shared_memory else 1
+        return cls(tile_rows, tile_starts, splits, warps, needs[tile_rows], surveyed=many_rows)
 
 
 class Launch:
@@ -150,7 +157,12 @@ class Launch:
         args.partial = args.output
         if args.splits > 1:
             args.partial = structs.Bounded(*(self._scratch(rows * args.value_size * 8) for _ in range(2)))
-        args.summaries = self._scratch(rows * self.pack.layout.summary_bytes)
+        if args.splits > 1 or step.scores or not self.plan.surveyed:
+            args.summaries = self._scratch(rows * self.pack.layout.summary_bytes)
+        if self.plan.surveyed:
+            keys = step.lengths * (np.diff(step.starts) > 0)
+            args.key_starts = self._vector(np.cumsum(keys) - keys, np.int64)
+            args.key_norms = self._scratch(int(keys.sum()) * args.kv_heads * 4)
         args.squares = self._scratch(args.sequences * args.kv_heads * args.value_size * 8, zeroed=True)
         # Values that are only copied into the cache leave no doubt about what it holds.
         if args.new_keys and (args.key_pool.scale or args.value_pool.scale or step.value is None):

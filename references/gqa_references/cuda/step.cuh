@@ -25,6 +25,10 @@ struct Norm {
   double epsilon;
 };
 
+struct Number {
+  double due, bound;
+};
+
 struct Bounded {
   double* due;
   double* bound;
@@ -51,14 +55,24 @@ struct Step {
 
   // How the work is divided
   const int64_t* tile_starts;  // (sequences + 1,) the first row tile of each sequence
+  const int64_t* key_starts;   // (sequences,) the keys of earlier sequences that have a row tile
   int tiles, tile_rows, splits, warps, warp_bytes, bounded;
 
   Bounded output, new_key, new_value, score;
 
   // Scratch
   Bounded partial;     // (splits, tokens, heads, value_size); the output itself if there is one split
-  Summary* summaries;  // (splits, tokens, heads)
+  Summary* summaries;  // (splits, tokens, heads); null if attend() can complete the output alone
+  float* key_norms;    // for each sequence, (kv_heads, length); null if there is no survey()
   double* squares;     // (sequences, kv_heads, value_size): the sum of the squares of the cached values
   int* writers;        // for each slot, 1 + the new token that it holds, or 0; null if nothing is in doubt
   float2* doubts;      // (new_keys, kv_heads): of the key, and of the value
 };
+
+__device__ __forceinline__ double* squares_of(const Step& step, int sequence, int kv_head) {
+  return step.squares + (sequence * step.kv_heads + kv_head) * step.value_size;
+}
+
+__device__ __forceinline__ float* key_norms_of(const Step& step, int sequence, int kv_head) {
+  return step.key_norms + step.key_starts[sequence] * step.kv_heads + kv_head * step.lengths[sequence];
+}

@@ -37,12 +37,16 @@ class Step(Structure):
         ("block_rows_inverse", c_uint64),
         *_each(c_int, "size value_size causal window scores rotary_pairs rotary_offset interleaved"),
         *_each(c_double, "scale softcap relative tiny spread drift reciprocal flips"),
-        ("tile_starts", c_void_p),
+        *_each(c_void_p, "tile_starts key_starts"),
         *_each(c_int, "tiles tile_rows splits warps warp_bytes bounded"),
         *_each(Bounded, "output new_key new_value score partial"),
-        *_each(c_void_p, "summaries squares writers doubts"),
+        *_each(c_void_p, "summaries key_norms squares writers doubts"),
     )
 
 
 class Layout(Structure):
-    _fields_ = _each(c_int64, "step_bytes summary_bytes shared_bytes chunk max_warps max_size")
+    _fields_ = (
+        *_each(c_int64, "step_bytes summary_bytes"),
+        ("shared_bytes", c_int64 * 2),
+        *_each(c_int64, "chunk max_rows max_warps max_size"),
+    )

@@ -1,5 +1,6 @@
 // What the 32 lanes of a warp do together: reductions, and a 16x8x8 matrix product.
 #pragma once
+#include <cuda_bf16.h>
 
 constexpr unsigned ALL_LANES = 0xffffffff;
 
@@ -32,6 +33,20 @@ __device__ __forceinline__ double max_over(double x) {
   return x;
 }
 
+// Two bfloat16 factors in the place of one, for the bound alone. A product of pairs is the sum of two
+// products.
+struct Pair {
+  unsigned bits;
+
+  __device__ __forceinline__ Pair(float low, float high) {
+    const __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
+    bits = reinterpret_cast<const unsigned&>(pair);
+  }
+  __device__ __forceinline__ float operator[](int i) const {
+    return __uint_as_float(i ? bits & 0xffff0000 : bits << 16);
+  }
+};
+
 // mma() is C += A B. With q for quad() and s for seat(), a lane holds
 //   of A (16x8): [q][s], [q + 8][s], [q][s + 4], [q + 8][s + 4]
 //   of B (8x8):  [s][q], [s + 4][q]
@@ -52,12 +67,11 @@ __device__ __forceinline__ void mma(double (&c)[4], const double (&a)[4], double
 #endif
 }
 
-// For the bound alone: the factors keep 11 bits.
-__device__ __forceinline__ void mma(float (&c)[4], const float (&a)[4], float b0, float b1) {
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+__device__ __forceinline__ void mma(float (&c)[4], const Pair (&a)[4], Pair b0, Pair b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-      : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])),
-        "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
+      : "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits), "r"(a[3].bits), "r"(b0.bits), "r"(b1.bits));
 }
 
 #else  // Turing has no matrix instruction for either type.
@@ -67,26 +81,34 @@ struct Four {
   T x[4];
 };
 
-// Not inlined, or the build would take minutes.
 template <class T>
-__device__ __noinline__ Four<T> shuffled_mma(Four<T> c, Four<T> a, T b0, T b1) {
+__device__ __forceinline__ void add_product(T (&c)[4], const T (&a)[4], T b0, T b1) {
 #pragma unroll
   for (int k = 0; k < 8; ++k) {
     const T b = k < 4 ? b0 : b1;
     const T left = from_lane(b, 8 * seat() + k % 4), right = from_lane(b, 8 * seat() + 4 + k % 4);
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
-      const T factor = from_lane(a.x[k / 4 * 2 + r], 4 * quad() + k % 4);
-      c.x[2 * r] += factor * left;
-      c.x[2 * r + 1] += factor * right;
+      const T factor = from_lane(a[k / 4 * 2 + r], 4 * quad() + k % 4);
+      c[2 * r] += factor * left;
+      c[2 * r + 1] += factor * right;
     }
   }
+}
+
+// Not inlined, or the build would take minutes.
+template <class Sum, class T>
+__device__ __noinline__ Four<Sum> shuffled_mma(Four<Sum> c, T a0, T a1, T a2, T a3, T b0, T b1) {
+  if constexpr (sizeof(T) == sizeof(double))
+    add_product<Sum>(c.x, {a0, a1, a2, a3}, b0, b1);
+  else
+    for (int i = 0; i < 2; ++i) add_product<Sum>(c.x, {a0[i], a1[i], a2[i], a3[i]}, b0[i], b1[i]);
   return c;
 }
 
-template <class T>
-__device__ __forceinline__ void mma(T (&c)[4], const T (&a)[4], T b0, T b1) {
-  const Four<T> sum = shuffled_mma<T>({c[0], c[1], c[2], c[3]}, {a[0], a[1], a[2], a[3]}, b0, b1);
+template <class Sum, class T>
+__device__ __forceinline__ void mma(Sum (&c)[4], const T (&a)[4], T b0, T b1) {
+  const Four<Sum> sum = shuffled_mma<Sum>({c[0], c[1], c[2], c[3]}, a[0], a[1], a[2], a[3], b0, b1);
 #pragma unroll
   for (int i = 0; i < 4; ++i) c[i] = sum.x[i];
 }

@@ -1,19 +1,24 @@
 // How attention is divided among warps. Each takes
-//   a row tile: up to 16 (token, query head) rows that share a sequence and a KV head,
+//   a row tile: up to 8 or 16 (token, query head) rows that share a sequence and a KV head,
 //   a split of the keys that those rows can see, and
 //   a chunk of up to CHUNK value channels.
 #pragma once
 #include "step.cuh"
+#include "warp.cuh"
 
-constexpr int GROUPS = 2, KEYS = 8 * GROUPS, CHUNK = 128;
+constexpr int KEYS = 16, CHUNK = 128;  // keys are taken KEYS at a time
+
+__device__ __forceinline__ int first_seen(const Step& step, int position) {
+  return step.window ? max(0, position - step.window + 1) : 0;
+}
 
 struct Work {
   int sequence, head, split, first_channel;
-  int group;             // query heads for each KV head
-  int first_row, rows;   // counted in the sequence's (token, head of the group) pairs
-  int earliest, latest;  // the positions of the first and the last row
-  int begin, end;        // the keys of this split
-  int counted;           // the squares of the values before this one are summed by earlier row tiles
+  int group;               // query heads for each KV head
+  int first_row, rows;     // counted in the sequence's (token, head of the group) pairs
+  int earliest, latest;    // the positions of the first and the last row
+  int begin, end;          // the keys of this split
+  const float* key_norms;  // by position
 
   __device__ int64_t token_of(const Step& step, int row) const {
     return step.starts[sequence] + (first_row + row) / group;
@@ -46,13 +51,13 @@ struct Work {
     rows = min(step.tile_rows, int(step.starts[sequence + 1] - step.starts[sequence]) * group - first_row);
     earliest = position_of(step, 0);
     latest = position_of(step, rows - 1);
-    counted = first_row ? end_for(step, -1) : 0;
 
-    const int first = step.window ? max(0, earliest - step.window + 1) : 0;
+    const int first = first_seen(step, earliest);
     const int last = max(first, end_for(step, rows - 1)), stride = KEYS * step.splits;
     const int share = (last - first + stride - 1) / stride * KEYS;
     begin = first + split * share;
     end = min(last, begin + share);
+    key_norms = step.key_norms ? key_norms_of(step, sequence, head) : nullptr;
     return true;
   }
 };
