@@ -97,7 +97,7 @@ def measure(pack: Pack, name: str) -> str:
     paged = milliseconds(Launch(pack, step_of(query, keys, values, paged=True)).run)
     launch = Launch(pack, dense)
     full = milliseconds(launch.run)
-    cells = [name, f"{full:.2f}", f"{bare:.2f}", f"{paged:.2f}", f"{launch.scratch_bytes / 2**20:.0f} MiB"]
+    cells = [name, f"{full:.2f}", f"{bare:.2f}", f"{paged:.2f}", f"{launch.scratch_bytes / 2**20:.1f} MiB"]
 
     for peer in (eager, sdpa):
         try:

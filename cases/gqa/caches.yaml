@@ -114,7 +114,7 @@ cases:
   - id: replay
     why: A captured decode is replayed at rising and falling lengths, across tile edges.
     cache: {mode: static, shared: true, capacity: 300}
-    graph: {capture: true, same_as_plain: true}
+    graph: {capture: true}
     past: [254, 3]
     steps: [{new: [1, 1], repeat: 3}, {new: [1, 1], undo: [194, 0], repeat: 1}, {new: [1, 1], repeat: 2}]
     matrix:

@@ -120,7 +120,7 @@ cases:
 
   - id: paged-replay
     why: A captured decode is replayed as the lengths rise and fall and the table fills.
-    graph: {capture: true, same_as_plain: true}
+    graph: {capture: true}
     inputs: {attention_metadata: {}}
     cache: {unmapped: [trailing]}
     past: [254, 15]

@@ -61,7 +61,7 @@ def engine_named(name):
 
 @pytest.fixture(params=[pytest.param(n, marks=[] if n == "torch-cpu" else needs_gpu) for n in ENGINES])
 def check(request):
-    # The pack works out the bound with 11 bits.
+    # The pack works out the bound from factors of 8 bits.
     tolerance = 1e-9 if request.param.startswith("torch") else 0.01
     return lambda step: assert_agrees_with_numpy(engine_named(request.param), step, tolerance)
 

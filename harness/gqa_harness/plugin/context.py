@@ -46,6 +46,7 @@ class Context:
         with usage_errors():
             settings = settings_of(self.options, gpu=int("".join(filter(str.isdigit, worker)) or 0))
             self._providers = {name: providers.create(name, settings) for name in self.names}
+        engines.use_gpu(settings.gpu)
         self._started: dict[str, Started] = {}
         self._trial: Trial | None = None
 

@@ -61,7 +61,7 @@ def _compile(flags: Sequence[str], work: str) -> str:
         path: str = cpp_extension.load(
             "gqa_pack",
             [str(SOURCES / "pack.cu")],
-            extra_cuda_cflags=list(flags),
+            extra_cuda_cflags=[*flags, "--split-compile=0"],  # on all cores
             build_directory=work,
             is_python_module=False,
         )

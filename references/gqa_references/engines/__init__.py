@@ -6,10 +6,17 @@ import importlib
 from ..step import Engine
 
 _CLASSES = {"numpy": "NumpyEngine", "torch": "TorchEngine", "cuda": "CudaEngine"}
+_gpu = 0
 
 
 class EngineUnavailable(RuntimeError):
     """An engine cannot run on this machine. The message gives the remedy."""
+
+
+def use_gpu(number: int) -> None:
+    """Engines that load later take this GPU, modulo the visible ones. 0 leaves PyTorch's choice alone."""
+    global _gpu
+    _gpu = number
 
 
 @functools.cache
@@ -22,6 +29,11 @@ def _load(name: str) -> Engine:
         raise EngineUnavailable(
             f"the {name} reference needs {error.name}: pip install torch ninja setuptools"
         ) from error
+    if _gpu and name != "numpy":
+        import torch
+
+        if count := torch.cuda.device_count():
+            torch.cuda.set_device(_gpu % count)
     engine: Engine = getattr(module, _CLASSES[name])()
     return engine
 
