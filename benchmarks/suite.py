@@ -15,7 +15,7 @@ from typing import Any
 
 from gqa_harness import providers
 from gqa_harness.cases import catalogue
-from gqa_harness.judging import known, runner
+from gqa_harness.judging import known, oracle, runner, stage
 from gqa_harness.models.call import Call
 from gqa_harness.tensors.base import Tensors
 
@@ -57,15 +57,16 @@ def by_stage(name: str, rounds: int) -> None:
 
         setattr(owner, method, timed)
 
+    oracle.SMALL = -1  # one stage at a time: the reference does not run beside the provider
     provider = providers.create(name, providers.Settings())
     listings = known.applying(known.shipped(provider.family), name, provider.start().versions)
     watch(catalogue, "load_all", "reading the YAML")
     watch(Tensors, "step", "tensors")
     watch(Call, "shapes", "checking the contract")
-    watch(runner, "build", "model")
+    watch(stage, "build", "model")
     watch(provider, "run", "provider")
     watch(Call, "due", "reference")
-    watch(runner, "compare", "comparison")
+    watch(stage, "compare", "comparison")
     watch(runner, "diagnose", "diagnosis")
     entries = [entry for entry in catalogue.load_all() if "long" not in entry.case.tags]
     for seed in range(rounds):
@@ -81,9 +82,9 @@ def by_stage(name: str, rounds: int) -> None:
         print(f"seed {seed}: {dict(verdicts)}; worst ratio {worst}; peak {peak:.0f} MiB", flush=True)
     provider.close()
     print("\n| stage | ms per case | beside the provider |\n|---|---|---|")
-    for stage, total in spent.most_common():
-        each = total / len(entries) / (1 if stage == "reading the YAML" else rounds)
-        print(f"| {stage} | {1000 * each:.2f} | {each * len(entries) * rounds / spent['provider']:.2f} |")
+    for name, total in spent.most_common():
+        each = total / len(entries) / (1 if name == "reading the YAML" else rounds)
+        print(f"| {name} | {1000 * each:.2f} | {each * len(entries) * rounds / spent['provider']:.2f} |")
 
 
 def main() -> None:

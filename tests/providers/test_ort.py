@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -109,3 +110,10 @@ def test_cuda_names_the_backend_and_its_splits_also_in_a_replay(provider):
     assert cuda.read_log(plain, "") == (None, "")
     assert cuda.read_log(plain, line % "FLASH_ATTENTION NumSplits=1") == ("FLASH_ATTENTION", "")
     assert cuda.read_log(plain, line % "XQA") == ("XQA", "")
+
+
+def test_work_done_while_waiting_does_not_count_against_the_worker(provider):
+    done = []
+    job = replace(decode(), meanwhile=lambda: done.append(time.sleep(2.5)))
+    assert (provider("ort-cpu", timeout=2).run(job, frozenset(), True).outputs["output"] == 2).all()
+    assert len(done) == 1

@@ -8,6 +8,7 @@ from ..cases.catalogue import Entry
 
 REFERENCES = ("auto", "numpy", "torch", "cuda")
 LARGE = 2e9  # multiplications in Q times K, from which a faster reference repays its start
+SMALL = 1e8  # up to which little is lost if the reference is worked out for a step that does not run
 
 
 def conventions_of(traits: frozenset[str]) -> Conventions:

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import math
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -89,11 +89,15 @@ class Trial:
                 return "unsupported", f"the case needs the trait {trait}: {TRAITS[trait]}"
         caches, before, compared = None, None, 0
         to_repeat = []
+        early = self.engine == "numpy" and oracle.work(entry) <= oracle.SMALL
         for index in range(len(entry.plan.steps)):
             result.step = index + 1
             stage = self.stage(index, caches, provider.traits)
+            job = stage.job
+            if early and not stage.invalid:  # the reference runs beside the provider
+                job = replace(job, meanwhile=functools.partial(getattr, stage, "due"))
             try:
-                ran = provider.run(stage.job, entry.features, first=index == 0)
+                ran = provider.run(job, entry.features, first=index == 0)
             except Stopped as stopped:
                 kernels.append(stopped.kernel)
                 if stopped.verdict == "refused" and expect and (stage.invalid or expect.optional):

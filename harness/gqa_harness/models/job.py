@@ -1,5 +1,6 @@
 """What a provider is given for one step of a case."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,3 +33,4 @@ class Job:
     host: frozenset[str] = frozenset()  # feeds that belong in host memory
     placed: tuple[str, ...] = (ATTENTION_NODE,)  # nodes that must run on the provider itself
     capture: bool = False  # capture a CUDA graph at this step, or replay that of the step before
+    meanwhile: Callable[[], object] | None = None  # other work, which a provider may do while it waits

@@ -1,5 +1,6 @@
 """Case files as pytest collectors, and each case on each provider as a pytest item."""
 
+import gc
 import re
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -142,6 +143,7 @@ class Collection:
 
         config.hook.pytest_deselected(items=[item for item in items if held_back(item)])
         items[:] = [item for item in items if not held_back(item)]
+        gc.freeze()  # the cases live to the end, and sweeping them again and again costs seconds
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(

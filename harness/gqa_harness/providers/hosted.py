@@ -94,7 +94,7 @@ class Hosted:
         assert self._process
         header, tensors = self.request(job)
         reply, outputs, log = self._process.request(
-            {**header, "first": first}, tensors, self.choice.settings.timeout
+            {**header, "first": first}, tensors, self.choice.settings.timeout, job.meanwhile
         )
         logged, remark = self.read_log(job, log)
         kernel = reply.get("kernel") or logged

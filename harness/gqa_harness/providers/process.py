@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +19,7 @@ from .worker import wire
 
 SCRIPT = Path(__file__).parent / "worker" / "__main__.py"
 LOG_BYTES = 2**16
+PIPE_BYTES = 2**18  # most requests and replies then pass without a wait
 
 
 class Log:
@@ -82,6 +83,9 @@ class Process:
             fcntl.fcntl(self._lifeline[0], fcntl.F_SETOWN, -self._child.pid)
             fcntl.fcntl(self._lifeline[0], fcntl.F_SETSIG, signal.SIGKILL)
             fcntl.fcntl(self._lifeline[0], fcntl.F_SETFL, os.O_ASYNC)
+            with contextlib.suppress(PermissionError):  # a user's pipes have a quota
+                for pipe in (self._requests, self._replies):
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
 
     def _watch(self) -> None:
         """One thread for all requests: a timer for each would cost a tenth of a small case."""
@@ -96,12 +100,20 @@ class Process:
         return not self._closed and self._child.poll() is None
 
     def request(
-        self, header: dict[str, Any], tensors: wire.Tensors, timeout: float
+        self,
+        header: dict[str, Any],
+        tensors: wire.Tensors,
+        timeout: float,
+        meanwhile: Callable[[], object] | None = None,
     ) -> tuple[dict[str, Any], wire.Tensors, str]:
         """The reply, its tensors and the log. Any failure ends the process."""
         self._deadline = time.monotonic() + timeout
         try:
             wire.send(self._requests, {**header, "marker": self._log.marker}, tensors)
+            if meanwhile:
+                self._deadline = math.inf  # our own time is not the worker's
+                meanwhile()
+                self._deadline = time.monotonic() + timeout
             reply, outputs = wire.receive(self._replies)
             self._deadline = math.inf
             return reply, outputs, self._log.take()
