@@ -82,9 +82,9 @@ def by_stage(name: str, rounds: int) -> None:
         print(f"seed {seed}: {dict(verdicts)}; worst ratio {worst}; peak {peak:.0f} MiB", flush=True)
     provider.close()
     print("\n| stage | ms per case | beside the provider |\n|---|---|---|")
-    for name, total in spent.most_common():
-        each = total / len(entries) / (1 if name == "reading the YAML" else rounds)
-        print(f"| {name} | {1000 * each:.2f} | {each * len(entries) * rounds / spent['provider']:.2f} |")
+    for label, total in spent.most_common():
+        each = total / len(entries) / (1 if label == "reading the YAML" else rounds)
+        print(f"| {label} | {1000 * each:.2f} | {each * len(entries) * rounds / spent['provider']:.2f} |")
 
 
 def main() -> None:

@@ -118,21 +118,26 @@ class Trial:
                     result.diagnosis = diagnose(entry, stage.call, before, owed)
                 return "wrong", self._explain(stage, ran, comparison, result)
             if entry.case.graph.same_as_plain:
-                to_repeat.append((stage, ran.outputs))
+                to_repeat.append((stage, ran))
             before = stage.call
             caches = stage.carry(ran.outputs) if index + 1 < len(entry.plan.steps) else None
         if not compared:
             raise entry.mistake("the contract specifies no value of this case, so it cannot be judged")
         # The plain model comes last, since a run between two replays would end the capture.
-        for stage, outputs in to_repeat:
+        return self._repeat_plainly(provider, to_repeat, result, kernels)
+
+    def _repeat_plainly(
+        self, provider: Provider, taken: list[tuple[Stage, Ran]], result: Result, kernels: list[str | None]
+    ) -> tuple[Verdict, str]:
+        for stage, own in taken:
             result.step = stage.index + 1
             try:
-                ran = provider.run(stage.plain_job(), entry.features, first=stage.index == 0)
+                ran = provider.run(stage.plain_job(), self.entry.features, first=stage.index == 0)
             except Stopped as stopped:
                 kernels.append(stopped.kernel)
                 return stopped.verdict, f"in the plain model: {stopped}"
             kernels.append(ran.kernel)
-            comparison = stage.compare(ran.outputs, exactly(stage.due, outputs))
+            comparison = stage.compare(ran.outputs, exactly(stage.due, own.outputs))
             if comparison.ratio > 1 or ran.damaged:
                 result.error_ratio = None
                 where = self._explain(stage, ran, comparison, result)
