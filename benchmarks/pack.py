@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gqa_references.cuda.launch import Launch, Pack
-from gqa_references.step import Pool, Step
+from gqa_references import Pool, Problem
+from gqa_references.cuda.launch import DeviceProblem
+from gqa_references.cuda.pack import Pack
 
 HEADS, KV_HEADS, SIZE, BLOCK = 32, 8, 128, 16
 # Sequences, new tokens in each, and keys in each
@@ -53,8 +54,8 @@ def sdpa(query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     )
 
 
-def step_of(query: Tensor, keys: Tensor, values: Tensor, paged: bool) -> Step:
-    """The same work as a step, which also appends the new keys. The tensors are (B, heads, tokens, H)."""
+def problem_of(query: Tensor, keys: Tensor, values: Tensor, paged: bool) -> Problem:
+    """The same work as a problem, which also appends the new keys. The tensors are (B, heads, tokens, H)."""
     batch, _, new, _ = query.shape
     length = keys.shape[2]
     rows = BLOCK if paged else length
@@ -71,15 +72,14 @@ def step_of(query: Tensor, keys: Tensor, values: Tensor, paged: bool) -> Step:
         return Pool(cells.cpu().numpy())
 
     positions = np.arange(length - new, length)
-    return Step(
+    return Problem(
         query=tokens(query),
-        key=tokens(keys),
-        value=tokens(values),
+        new_key=tokens(keys),
+        new_value=tokens(values),
         key_pool=pool(keys),
         value_pool=pool(values),
-        value_size=SIZE,
-        starts=np.arange(batch + 1) * new,
-        lengths=np.full(batch, length),
+        query_starts=np.arange(batch + 1) * new,
+        key_lengths=np.full(batch, length),
         block_table=table,
         slots=(table[:, positions // rows] * rows + positions % rows).ravel(),
         scale=SIZE**-0.5,
@@ -92,21 +92,21 @@ def measure(pack: Pack, name: str) -> str:
         torch.randn(batch, heads, count, SIZE, dtype=torch.float16, device="cuda")
         for heads, count in ((HEADS, new), (KV_HEADS, length), (KV_HEADS, length))
     )
-    dense = step_of(query, keys, values, paged=False)
-    bare = milliseconds(Launch(pack, dense, bounded=False).run)
-    paged = milliseconds(Launch(pack, step_of(query, keys, values, paged=True)).run)
-    launch = Launch(pack, dense)
-    full = milliseconds(launch.run)
-    cells = [name, f"{full:.2f}", f"{bare:.2f}", f"{paged:.2f}", f"{launch.scratch_bytes / 2**20:.1f} MiB"]
+    dense = problem_of(query, keys, values, paged=False)
+    bare = milliseconds(DeviceProblem(pack, dense, bounded=False).run)
+    paged = milliseconds(DeviceProblem(pack, problem_of(query, keys, values, paged=True)).run)
+    on_device = DeviceProblem(pack, dense)
+    full = milliseconds(on_device.run)
+    cells = [name, f"{full:.2f}", f"{bare:.2f}", f"{paged:.2f}", f"{on_device.scratch_bytes / 2**20:.1f} MiB"]
 
     for peer in (eager, sdpa):
         try:
-            due = peer(query, keys, values).transpose(1, 2).flatten(0, 1).cpu().numpy()
+            theirs = peer(query, keys, values).transpose(1, 2).flatten(0, 1).cpu().numpy()
             taken = milliseconds(lambda peer=peer: peer(query, keys, values))
         except torch.OutOfMemoryError:
             cells.append("out of memory")
         else:
-            np.testing.assert_allclose(launch.collect().output.due, due, rtol=0, atol=1e-10)
+            np.testing.assert_allclose(on_device.collect().output.expected, theirs, rtol=0, atol=1e-10)
             cells.append(f"{taken:.1f} ({taken / full:.3g}x)")
         torch.cuda.empty_cache()
     return f"| {' | '.join(cells)} |"

@@ -15,8 +15,8 @@ from pathlib import Path
 from playwright.sync_api import Browser, sync_playwright
 
 from gqa_harness.cases.features import FEATURES
-from gqa_harness.judging.results import CaseInfo, Element, HeatMap, ProviderInfo, Result, Run
 from gqa_harness.report import files
+from gqa_harness.running.results import CaseInfo, CaseResult, Element, HeatMap, ProviderInfo, Run
 
 PROVIDERS = ["ort-cpu", "ort-cuda", "ort-cuda:flash", "ort-cuda:xqa", "ort-cuda:cudnn", "ort-webgpu"]
 PROVIDERS += ["openvino", "ort-web:wasm"]
@@ -34,7 +34,7 @@ def made_up_case(rng: random.Random, number: int) -> tuple[str, CaseInfo]:
     )
 
 
-def make_wrong(rng: random.Random, result: Result) -> None:
+def make_wrong(rng: random.Random, result: CaseResult) -> None:
     first_bad = rng.randrange(32)
     ratios = [
         [round(rng.lognormvariate(2 if y >= first_bad else -2, 1), 3) for _ in range(16)] for y in range(32)
@@ -58,7 +58,7 @@ def made_up_run(cases: int, wrong: float) -> Run:
         options = rng.sample(OPTIONS, len(OPTIONS))
         broken = options[: round(len(OPTIONS) * (1 - (1 - wrong) ** 0.25))]
         for name, case in infos.items():
-            result = Result(case=name, provider=provider, verdict="pass", reference="numpy")
+            result = CaseResult(case=name, provider=provider, verdict="pass", reference="numpy")
             result.command = f"gqa-harness run '{case.file}::{name}' --provider {provider} --seed 0"
             if faults := [feature for feature in case.features if feature in broken]:
                 make_wrong(rng, result)

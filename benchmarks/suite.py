@@ -13,10 +13,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from gqa_harness import providers
-from gqa_harness.cases import catalogue
-from gqa_harness.judging import known, oracle, runner, stage
 from gqa_harness.models.call import Call
+
+from gqa_harness import providers
+from gqa_harness.loading import catalogue
+from gqa_harness.running import known, oracle, runner, stage
 from gqa_harness.tensors.base import Tensors
 
 

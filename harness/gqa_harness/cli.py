@@ -22,6 +22,7 @@ COMMANDS = {
     "export": "write a case as a model, tensors and a script",
     "import": "write cases from the attention nodes of a real model",
 }
+READ_CASES = ("schema", "audit", "bisect", "fuzz", "export", "import")
 USAGE_ERROR, INTERRUPTED = 4, 2  # as in pytest
 
 
@@ -42,7 +43,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         if name == "run":  # pytest reads the options
             return int(module.main(words[1:]))
         module.add_arguments(parsers[name])
-        return int(module.main(parser.parse_args(words)))
+        if name not in READ_CASES:
+            return int(module.main(parser.parse_args(words)))
+        from .operators import add_modules, add_option
+
+        add_option(parsers[name].add_argument)
+        args = parser.parse_args(words)
+        add_modules(args.operator)
+        return int(module.main(args))
     except (UserError, EngineUnavailable) as error:
         print(f"gqa-harness: {error}", file=sys.stderr)
         return USAGE_ERROR

@@ -5,7 +5,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from .step import Array
+from .problem import Array
 
 FLOAT8 = np.dtype(ml_dtypes.float8_e4m3fn)
 INT4 = np.dtype(np.uint8)  # two codes to a byte

@@ -1,11 +1,11 @@
-"""PagedAttention: from the operator's inputs to a `Step`, and from its outcome to the outputs."""
+"""PagedAttention: from the operator's inputs to a problem, and from its solution to the outputs."""
 
 import numpy as np
 
 from . import codes, engines, rules
+from .problem import Array, Bounded, Engine, Lowering, Pool, Problem, Solution
 from .result import Cache, Result, Values
 from .rules import Attributes, Inputs, require, shaped
-from .step import Array, Bounded, Engine, Pool, Step
 
 
 def paged_attention(inputs: Inputs, attributes: Attributes, *, engine: str | Engine = "numpy") -> Result:
@@ -13,75 +13,93 @@ def paged_attention(inputs: Inputs, attributes: Attributes, *, engine: str | Eng
 
     `engine` is "numpy", "torch" or "cuda". The inputs are left as they are.
     """
+    return lower(inputs, attributes).run(engines.resolve(engine))
+
+
+def lower(inputs: Inputs, attributes: Attributes) -> Lowering[Result]:
     query, key, value, value_size = _activations(inputs, attributes)
     tokens, heads, size = query.shape
     key_pool, value_pool = _pools(inputs, attributes, key.shape[1], size, latent=value is None)
-    blocks, block_size = key_pool.cells.shape[:2]
     _check_metadata(inputs)
-
-    starts = shaped(inputs, "cumulative_sequence_length", None).astype(np.int64)
-    require(len(starts) > 1, "cumulative_sequence_length needs one more element than there are sequences")
-    past = shaped(inputs, "past_seqlens", len(starts) - 1).astype(np.int64)
-    table = shaped(inputs, "block_table", len(past), None).astype(np.int64)
-    require(table.shape[1], "block_table needs at least one column")
-    table[(table < 0) | (table >= blocks)] = -1
-    specified = np.ones((blocks, block_size), bool)
-
-    # After a malformed run of lengths, all that is promised is that no unmapped block is touched.
-    new = np.diff(starts)
-    malformed = starts[0] != 0 or starts[-1] != tokens or (new < 0).any()
-    if malformed:
-        specified[table[table >= 0]] = False
-        starts[0], starts[1:] = 0, tokens
-        new = np.diff(starts)
-    # A sequence whose length is impossible stores nothing and yields zeros.
-    broken = (past < 0) | (past + new > table.shape[1] * block_size) | malformed
-    past[broken], table[broken] = 0, -1
-    missing_columns = max(0, -(-int((past + new).max()) // block_size) - table.shape[1])
-    table = np.pad(table, ((0, 0), (0, missing_columns)), constant_values=-1)
-
-    sequence = np.repeat(np.arange(len(past)), new)
-    position = past[sequence] + np.arange(tokens) - starts[sequence]
-    slots = table[sequence, position // block_size] * block_size + position % block_size
-    if "slot_mapping" in inputs:
-        slots = shaped(inputs, "slot_mapping", tokens).astype(np.int64)
-    kept = (slots >= 0) & (slots < blocks * block_size) & ~broken[sequence]
-    require(len(np.unique(slots[kept])) == kept.sum(), "two new tokens must not share a slot")
-
+    batch = _Sequences(inputs, tokens, *key_pool.cells.shape[:2])
     query_norm, key_norm = rules.norms_of(inputs, attributes, size)
-    step = Step(
+    problem = Problem(
         query=query,
-        key=key,
-        value=value,
+        query_starts=batch.starts,
         key_pool=key_pool,
         value_pool=value_pool,
-        value_size=value_size,
-        starts=starts,
-        lengths=past + new,
-        block_table=table,
-        slots=np.where(kept, slots, -1),
-        scale=rules.scale_of(attributes, size),
+        latent_size=0 if value_pool else value_size,
+        key_lengths=batch.lengths,
+        block_table=batch.table,
         causal=rules.flag(attributes, "is_causal"),
         window=rules.window_of(attributes),
-        softcap=max(rules.real(attributes, "softcap"), 0),
+        scale=rules.scale_of(attributes, size),
+        softcap=rules.softcap_of(attributes),
         sink=shaped(inputs, "head_sink", heads).astype(np.float64) if "head_sink" in inputs else None,
         query_norm=query_norm,
         key_norm=key_norm,
-        rotary=rules.rotary_of(inputs, attributes, size, np.where(broken[sequence], 0, position)),
+        rotary=rules.rotary_of(inputs, attributes, size, np.where(batch.broken, 0, batch.position)),
+        new_key=key,
+        new_value=value,
+        slots=batch.slots,
     )
-    outcome = engines.resolve(engine).run(step)
 
-    def cache(pool: Pool, rows: Bounded) -> Cache:
-        block, row = np.divmod(slots[kept], block_size)
-        return Cache(pool.cells, False, specified, (block, row), rows.due[kept], rows.bound[kept])
+    def cache(pool: Pool, new: Bounded | None) -> Cache:
+        assert new is not None
+        stored = batch.slots >= 0
+        block, row = np.divmod(batch.slots[stored], problem.block_size)
+        return Cache(
+            pool.cells, False, batch.specified, (block, row), new.expected[stored], new.bound[stored]
+        )
 
-    due, bound = (x.reshape(tokens, heads * value_size) for x in (outcome.output.due, outcome.output.bound))
-    defined = (_sees_a_key(step, sequence, position) | broken[sequence]) & (not malformed)
-    return Result(
-        Values(due, bound, defined[:, None]),
-        cache(key_pool, outcome.key),
-        cache(value_pool, outcome.value) if value_pool and outcome.value else None,
-    )
+    def outputs(solution: Solution) -> Result:
+        output, shape = solution.output, (tokens, heads * value_size)
+        specified = (_sees_a_key(problem, batch) | batch.broken) & (not batch.malformed)
+        return Result(
+            Values(output.expected.reshape(shape), output.bound.reshape(shape), specified[:, None]),
+            cache(key_pool, solution.new_key),
+            cache(value_pool, solution.new_value) if value_pool else None,
+        )
+
+    return Lowering((problem,), outputs)
+
+
+class _Sequences:
+    """The lengths, the block table and the slots, with the values that are out of range sanitised."""
+
+    def __init__(self, inputs: Inputs, tokens: int, blocks: int, block_size: int) -> None:
+        starts = shaped(inputs, "cumulative_sequence_length", None).astype(np.int64)
+        require(len(starts) > 1, "cumulative_sequence_length needs one more element than there are sequences")
+        past = shaped(inputs, "past_seqlens", len(starts) - 1).astype(np.int64)
+        table = shaped(inputs, "block_table", len(past), None).astype(np.int64)
+        require(table.shape[1], "block_table needs at least one column")
+        table[(table < 0) | (table >= blocks)] = -1
+
+        # After a malformed run of lengths, all that is promised is that no unmapped block is touched.
+        self.specified = np.ones((blocks, block_size), bool)
+        self.malformed = bool(starts[0] != 0 or starts[-1] != tokens or (np.diff(starts) < 0).any())
+        if self.malformed:
+            self.specified[table[table >= 0]] = False
+            starts[0], starts[1:] = 0, tokens
+        # A sequence whose length is impossible stores nothing and yields zeros.
+        new = np.diff(starts)
+        broken = (past < 0) | (past + new > table.shape[1] * block_size) | self.malformed
+        past[broken], table[broken] = 0, -1
+        self.starts, self.lengths = starts, past + new
+        missing_columns = max(0, -(-int(self.lengths.max()) // block_size) - table.shape[1])
+        self.table = np.pad(table, ((0, 0), (0, missing_columns)), constant_values=-1)
+
+        # The rest has an element for each token.
+        self.sequence = np.repeat(np.arange(len(past)), new)
+        self.position = past[self.sequence] + np.arange(tokens) - starts[self.sequence]
+        self.broken = broken[self.sequence]
+        column, row = np.divmod(self.position, block_size)
+        slots = self.table[self.sequence, column] * block_size + row
+        if "slot_mapping" in inputs:
+            slots = shaped(inputs, "slot_mapping", tokens).astype(np.int64)
+        stored = (slots >= 0) & (slots < blocks * block_size) & ~self.broken
+        require(len(np.unique(slots[stored])) == stored.sum(), "two new tokens must not share a slot")
+        self.slots = np.where(stored, slots, -1)
 
 
 def _activations(inputs: Inputs, attributes: Attributes) -> tuple[Array, Array, Array | None, int]:
@@ -137,13 +155,12 @@ def _check_metadata(inputs: Inputs) -> None:
         )
 
 
-def _sees_a_key(step: Step, sequence: Array, position: Array) -> Array:
+def _sees_a_key(problem: Problem, batch: _Sequences) -> Array:
     """The contract is silent on a token whose visible keys are all unmapped."""
-    block_size = step.key_pool.cells.shape[1]
-    first = np.maximum(position - step.window + 1, 0) if step.window else np.zeros_like(position)
-    last = position if step.causal else step.lengths[sequence] - 1
-    mapped_before = np.pad(np.cumsum(step.block_table >= 0, axis=1), ((0, 0), (1, 0)))
-    sees: Array = (
-        mapped_before[sequence, last // block_size + 1] > mapped_before[sequence, first // block_size]
+    before, after = problem.reach
+    first_column = np.maximum(batch.position - before, 0) // problem.block_size
+    last_column = np.minimum(batch.position + after, batch.lengths[batch.sequence] - 1) // problem.block_size
+    mapped_before = np.pad(np.cumsum(batch.table >= 0, axis=1), ((0, 0), (1, 0)))
+    return np.asarray(
+        mapped_before[batch.sequence, last_column + 1] > mapped_before[batch.sequence, first_column]
     )
-    return sees

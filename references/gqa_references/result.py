@@ -1,15 +1,15 @@
-"""What a reference returns: each output in the operator's own layout, with its bound."""
+"""What an operator's front end returns: each output in the operator's own layout, with its bound."""
 
 from dataclasses import dataclass
 
-from .step import Array
+from .problem import Array
 
 
 @dataclass(frozen=True)
 class Values:
-    """A computed output. A right one has `abs(seen - due) <= bound` in every specified row."""
+    """A computed output. A right one has `abs(actual - due) <= bound` in every specified row."""
 
-    due: Array  # float64
+    due: Array  # the expected values, in float64
     bound: Array
     specified: Array  # bool; broadcasts against `due`
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from . import codes
-from .step import Array, Norm, Pool, Rotary
+from .problem import Array, Norm, Pool, Rotary
 
 Inputs = Mapping[str, Array]
 Attributes = Mapping[str, Any]
 
 
 class ContractError(ValueError):
-    """The inputs or attributes break the operator's contract, so no result is due."""
+    """The inputs or attributes break the operator's contract, so there is no right result."""
 
 
 def require(holds: object, rule: str) -> None:
@@ -27,7 +27,7 @@ def shaped(inputs: Inputs, name: str, *sizes: int | None) -> Array:
     require(name in inputs, f"{name} is missing")
     shape = inputs[name].shape
     fits = len(shape) == len(sizes) and all(
-        due in (None, seen) for due, seen in zip(sizes, shape, strict=True)
+        size in (None, own) for size, own in zip(sizes, shape, strict=True)
     )
     wanted = ", ".join("any" if size is None else str(size) for size in sizes)
     require(fits, f"{name} has the shape {list(shape)}, not [{wanted}]")
@@ -82,10 +82,14 @@ def flag(attributes: Attributes, name: str) -> bool:
     return bool(value)
 
 
-def window_of(attributes: Attributes) -> int:
+def softcap_of(attributes: Attributes) -> float | None:
+    return max(real(attributes, "softcap"), 0) or None
+
+
+def window_of(attributes: Attributes) -> int | None:
     window: int = attributes.get("local_window_size", -1)
     require(window == -1 or window > 0, "local_window_size must be -1 or positive")
-    return max(window, 0)
+    return window if window > 0 else None
 
 
 def norms_of(inputs: Inputs, attributes: Attributes, head_size: int) -> tuple[Norm | None, Norm | None]:

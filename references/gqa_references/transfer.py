@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import torch
 
-from .step import Array
+from .problem import Array
 
 # The two libraries share no bfloat16 or float8, so every type travels as integers of its size.
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
@@ -13,7 +13,7 @@ _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 def upload(x: Array, device: torch.device) -> torch.Tensor:
     """A transposed array keeps its layout. On the CPU the tensor may share the array's memory."""
-    if min(x.strides) < 0 or not x.size:
+    if not x.size or any(stride < 0 or stride % x.itemsize for stride in x.strides):  # PyTorch refuses these
         x = x.copy()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
@@ -35,8 +35,8 @@ def as_integers(x: torch.Tensor) -> torch.Tensor:
     return x.view(_INTEGERS[x.itemsize])
 
 
-def fetch_rows(there: torch.Tensor, cells: Array, slots: Array) -> None:
+def fetch_rows(uploaded: torch.Tensor, cells: Array, slots: Array) -> None:
     """Copy the rows at these slots from an uploaded pool back to its original."""
     places = np.divmod(slots[slots >= 0], cells.shape[1])
-    block, row = (upload(x, there.device) for x in places)
-    cells[places] = as_integers(there)[block, row].cpu().numpy().view(cells.dtype)
+    block, row = (upload(x, uploaded.device) for x in places)
+    cells[places] = as_integers(uploaded)[block, row].cpu().numpy().view(cells.dtype)

@@ -6,9 +6,8 @@ import time
 import numpy as np
 from onnx import helper
 
-from gqa_harness.cases.operators import OPERATORS
-from gqa_harness.models.call import Call
-from gqa_references import Cache, Conventions, codes
+from gqa_harness.operators import OPERATORS
+from gqa_harness.operators.base import Call, exact_outputs
 
 FAULT = os.environ.get("FAULT", "")
 TRAITS = ["own_wording"]
@@ -26,18 +25,15 @@ class Prepared:
         attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
         attributes = {name: x.decode() if isinstance(x, bytes) else x for name, x in attributes.items()}
         spoil(inputs, attributes)
-        due = Call(node.op_type, inputs, attributes, Conventions()).due()
-        dtype = inputs["query"].dtype
-        outputs = {
-            name: x.stored if isinstance(x, Cache) else codes.pack(x.due, dtype) for name, x in due.items()
-        }
+        operator = OPERATORS[node.op_type]
+        outputs = exact_outputs(Call(operator, inputs, attributes).expected())
         if FAULT == "write-block-0" and "block_table" in inputs:
             table = inputs["block_table"]
             mapped = inputs | {
                 "block_table": np.where((table < 0) | (table >= len(inputs["key_cache"])), 0, table)
             }
-            spoilt = Call(node.op_type, mapped, attributes, Conventions()).due()
-            outputs |= {name: spoilt[name].stored for name in OPERATORS[node.op_type].caches}
+            spoilt = Call(operator, mapped, attributes).expected()
+            outputs |= {name: spoilt[name].stored for name in operator.caches}
         return [outputs[each.name] for each in self.graph.output]
 
 

@@ -6,11 +6,11 @@ import pytest
 from onnxruntime.capi import _pybind_state as native
 
 from gqa_harness.cases.features import FEATURES
-from gqa_harness.cases.operators import OPERATORS
 from gqa_harness.faults import FAULTS
-from gqa_harness.judging import known
-from gqa_harness.judging.audit import Audit
-from gqa_harness.judging.runner import Trial
+from gqa_harness.operators import OPERATORS
+from gqa_harness.running import known
+from gqa_harness.running.audit import Audit
+from gqa_harness.running.runner import Trial
 
 CODES = {"int8_cache", "int4_cache", "float8_cache"}
 BOTH = {
@@ -77,11 +77,13 @@ def test_every_pair_of_compatible_features_occurs(bundled, op, kind, ragged):
 def test_every_part_of_the_installed_schema_is_used(bundled, op):
     (schema,) = [each for each in native.get_all_operator_schema() if each.name == op]
     assert tuple(each.name for each in schema.inputs) == OPERATORS[op].inputs
-    assert tuple(each.name for each in schema.outputs) == OPERATORS[op].outputs
+    assert tuple(each.name for each in schema.outputs) == tuple(OPERATORS[op].outputs)
     entries = [entry for entry in valid(bundled) if entry.case.op == op]
-    assert set(schema.attributes) <= set().union(*(entry.case.node_attributes() for entry in entries))
+    assert set(schema.attributes) <= set().union(
+        *(OPERATORS[op].attributes_of(entry.case) for entry in entries)
+    )
     jobs = [Trial(entry).stage(0, None, frozenset()).job for entry in entries if "smoke" in entry.case.tags]
-    assert set().union(*(job.inputs for job in jobs)) == set(OPERATORS[op].inputs)
+    assert set().union(*(job.call.inputs for job in jobs)) == set(OPERATORS[op].inputs)
 
 
 def test_every_shipped_known_failure_names_cases(bundled):
@@ -94,7 +96,10 @@ def test_every_seeded_fault_is_caught_in_every_dtype(bundled):
     audit = Audit(enough=1)
     audit.add_all([entry for entry in bundled if "long" not in entry.case.tags], seed=3, check_idle=False)
     assert audit.missed == []
-    assert len({says for says, _ in audit.catches}) == len(FAULTS) >= 40
+    # The other faults need a feature that no case can have. test_python_call.py catches those.
+    expressible = {fault.says for fault in FAULTS if any(fault.applies(entry.features) for entry in bundled)}
+    assert {says for says, _ in audit.catches} == expressible
+    assert len(expressible) >= 117
 
 
 def test_audit_warns_of_a_feature_that_moves_nothing(harness, write):

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gqa_harness.cases import catalogue
 from gqa_harness.faults import FAULTS
-from gqa_harness.faults.fault import Fault, on_engine
-from gqa_harness.judging import known
-from gqa_harness.judging.audit import Seeded
-from gqa_harness.judging.runner import Trial
+from gqa_harness.faults.fault import Fault
+from gqa_harness.loading import catalogue
+from gqa_harness.running import known
+from gqa_harness.running.audit import Seeded
+from gqa_harness.running.runner import Trial
 from gqa_references.engines.numpy_engine import NumpyEngine
-from gqa_references.step import Bounded
+from gqa_references.problem import Bounded
 
 BY_NAME = {fault.says: fault for fault in FAULTS}
 
@@ -20,9 +20,9 @@ BY_NAME = {fault.says: fault for fault in FAULTS}
 class Honest(NumpyEngine):
     """An unfused kernel that rounds everything to the activation type, except its sums."""
 
-    def run(self, step):
-        self.dtype = step.query.dtype
-        return super().run(step)
+    def run(self, problem):
+        self.dtype = problem.query.dtype
+        return super().run(problem)
 
     def round(self, x):
         return x.astype(np.float32).astype(self.dtype).astype(np.float64)
@@ -43,17 +43,17 @@ class Honest(NumpyEngine):
     def read(self, pool, slots, head):
         return self.round(super().read(pool, slots, head))
 
-    def product(self, step, query, keys):
-        return self.round(self.round(query * step.scale) @ keys.T)
+    def product(self, problem, query, keys):
+        return self.round(self.round(query * problem.scale) @ keys.T)
 
-    def logits(self, step, product, bias):
-        return self.round(super().logits(step, product, bias))
+    def logits(self, problem, product, bias):
+        return self.round(super().logits(problem, product, bias))
 
     def mix(self, weights, values):
         return self.round(weights) @ values
 
 
-HONEST = Fault("none", on_engine(Honest()))
+HONEST = Fault("none", Honest())
 
 
 def case(bundled, name):
@@ -76,7 +76,7 @@ def test_an_honest_kernel_passes(bundled):
 
 class Tampered(Seeded):
     def __init__(self, change):
-        super().__init__(Fault("none", on_engine(NumpyEngine())))
+        super().__init__(Fault("none", NumpyEngine()))
         self.change = change
 
     def run(self, job, features, first):
@@ -166,10 +166,10 @@ def test_a_failure_is_named_at_its_first_bad_step(bundled, says, name, step):
 )
 def test_a_pinned_backend_must_have_served(bundled, kernels, verdict):
     class Pinned(Seeded):
-        pinned_kernel, served = "XQA", iter(kernels)
+        pinned_backend, served = "XQA", iter(kernels)
 
         def run(self, job, features, first):
-            return replace(super().run(job, features, first), kernel=next(self.served))
+            return replace(super().run(job, features, first), backend=next(self.served))
 
     assert Trial(case(bundled, "plain[float16]")).run(Pinned(HONEST)).verdict == verdict
 
@@ -210,7 +210,7 @@ def test_a_last_bit_that_differs_from_the_plain_model_is_wrong(write, name):
 def test_a_known_failure_needs_all_of_its_texts(bundled, change, remark, excused):
     class Flash(Tampered):
         def run(self, job, features, first):
-            return replace(super().run(job, features, first), kernel="FLASH_ATTENTION", remark=remark)
+            return replace(super().run(job, features, first), backend="FLASH_ATTENTION", remark=remark)
 
     entry = case(bundled, "split-keys-sink")
     result = Trial(entry, diagnose=False).run(Flash(change))

@@ -8,7 +8,7 @@ import pytest
 
 from gqa_harness.cases import schema
 from gqa_harness.cases.features import TRAITS
-from gqa_harness.judging.known import KnownFailure
+from gqa_harness.running.known import KnownFailure
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,7 +34,7 @@ def test_the_examples_run(name, harness, write, tmp_path):
 
 
 def test_every_key_and_trait_is_documented():
-    models = [schema.Case, schema.Step, schema.Cache, schema.Input, schema.Graph, KnownFailure]
+    models = [schema.Case, schema.Step, schema.CacheSettings, schema.Input, schema.Graph, KnownFailure]
     assert [
         key for model in models for key in model.model_fields if f"`{key}`" not in page("docs/cases.md")
     ] == []

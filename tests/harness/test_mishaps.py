@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from gqa_harness import cli, providers, tensors
-from gqa_harness.cases import catalogue
+from gqa_harness import cli, providers
 from gqa_harness.errors import UserError
-from gqa_harness.judging.runner import Trial
+from gqa_harness.loading import catalogue
+from gqa_harness.running.runner import Trial
 
 SMALL = "cases: [{id: größe, steps: [{new: [2]}]}]"
 
@@ -33,7 +33,7 @@ def test_only_a_refusal_passes_for_one(write, tmp_path, monkeypatch, statement, 
 
 
 def test_a_lack_of_host_memory_is_not_blamed_on_the_provider(write, monkeypatch):
-    monkeypatch.setattr(tensors, "generate", lambda *_: bytearray(2**60))
+    monkeypatch.setattr("gqa_harness.tensors.numbers.normal", lambda *_: bytearray(2**60))
     (entry,) = catalogue.load(write(SMALL))
     with pytest.raises(UserError, match=r"cases\.yaml:1: größe: this machine has too little memory"):
         Trial(entry).run(providers.create("ort-cpu", providers.Settings()))

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import onnxruntime
 import pytest
 
-from gqa_harness.providers.worker import ort_cuda
+from gqa_harness.worker.runtimes import ort_cuda
 
 SPY = """
 import json, os, pathlib

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from gqa_harness.cases import catalogue
-from gqa_harness.judging.runner import Trial
-from gqa_harness.models.job import Job, Output
-from gqa_harness.providers.base import Stopped
+from gqa_harness.jobs.job import Job, OutputType
+from gqa_harness.judge.outcome import Stopped
+from gqa_harness.loading import catalogue
+from gqa_harness.operators import OPERATORS
+from gqa_harness.operators.base import Call
+from gqa_harness.running.runner import Trial
 
 ORDER = ["query", "key", "value", "past_key", "past_value", "seqlens_k", "total_sequence_length"]
 
@@ -23,8 +25,8 @@ def decode(dtype=np.float32, shared=False, due_rows=4, lengths=(1,), **attribute
     new = np.full((1, 1, 8), 3, dtype)
     arrays = [np.zeros_like(new), new, new, past, past, np.array(lengths, np.int32), np.array(2, np.int32)]
     feeds = dict(zip(ORDER, arrays, strict=True))
-    cache = Output(dtype, (1, 1, due_rows, 8))
-    outputs = {"output": Output(dtype, (1, 1, 8)), "present_key": cache, "present_value": cache}
+    cache = OutputType(dtype, (1, 1, due_rows, 8))
+    outputs = {"output": OutputType(dtype, (1, 1, 8)), "present_key": cache, "present_value": cache}
     attributes = {"num_heads": 1, "kv_num_heads": 1, **attributes}
     node = helper.make_node(
         "GroupQueryAttention", ORDER, list(outputs), "attention", domain="com.microsoft", **attributes
@@ -39,7 +41,7 @@ def decode(dtype=np.float32, shared=False, due_rows=4, lengths=(1,), **attribute
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
     pairs = {"present_key": "past_key", "present_value": "past_value"} if shared else {}
-    return Job("GroupQueryAttention", attributes, feeds, model, feeds, outputs, pairs)
+    return Job(Call(OPERATORS["GroupQueryAttention"], feeds, attributes), model, feeds, outputs, pairs)
 
 
 def stop_of(provider, job, *features):

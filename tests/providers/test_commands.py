@@ -2,7 +2,7 @@ import sys
 
 from gqa_harness import cli
 from gqa_harness.commands import bisect
-from gqa_harness.judging.results import Result
+from gqa_harness.running.results import CaseResult
 
 CASE = "cases: [{id: one, op: GroupQueryAttention, dtype: float32, heads: {query: 2, kv: 1, size: 8}, "
 CASE += "steps: [{new: [3]}]}]"
@@ -10,7 +10,7 @@ CASE += "steps: [{new: [3]}]}]"
 
 def test_bisect_shows_a_fault_that_came_and_went():
     seen = {"1.0": "unsupported", "1.1": "pass", "1.2": "pass", "1.3": "wrong", "1.10": "pass"}
-    history = {name: Result(case="one", provider="p", verdict=verdict) for name, verdict in seen.items()}
+    history = {name: CaseResult(case="one", provider="p", verdict=verdict) for name, verdict in seen.items()}
     assert [" ".join(line.split()) for line in bisect.report([history]).splitlines()[1:]] == [
         "one",
         "1.0 unsupported",

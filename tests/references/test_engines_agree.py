@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from reference_steps import CODES, FLOATS, assert_agrees_with_numpy, make_step, random_features
+from reference_problems import CODES, FLOATS, STRIDES, assert_agrees_with_numpy, make_problem, random_features
 
-from gqa_references import precision
-from gqa_references.step import Pool
+from gqa_references import Pool, bound
 
 torch = pytest.importorskip("torch")
 
-from gqa_references.cuda import launch  # noqa: E402
+from gqa_references.cuda.launch import DeviceProblem  # noqa: E402
 from gqa_references.engines import torch_engine  # noqa: E402
 from gqa_references.engines.cuda_engine import CudaEngine  # noqa: E402
 
@@ -33,25 +32,65 @@ ENGINES = {
     "cuda-64KB-sm75": lambda: CudaEngine(64 << 10, as_if(75)),
     "cuda-99KB-sm86": lambda: CudaEngine(99 << 10, as_if(86)),
 }
-STEPS = {
+PROBLEMS = {
     **{dtype: {"dtype": dtype, "rotary": (32, 0, False)} for dtype in FLOATS},
     **{code: {"caches": (code, code), "rotary": (16, 8, True), "block": 16} for code in CODES},
     **{f"size-{size}": {"size": size, "heads": (1, 5)} for size in (8, 72, 200, 264, 448, 512, 576)},
     "latent": {"size": 576, "latent": 512, "heads": (1, 16), "block": 16, "rotary": (32, 512, False)},
     "latent-fp8": {"size": 576, "latent": 512, "heads": (1, 4), "caches": ("fp8", None), "block": 32},
     "group-71": {"heads": (1, 71), "new": (1, 2)},
-    "no-tokens": {"new": (0, 0), "rotary": (32, 0, False), "scores": 1},
-    "no-keys": {"appends": False, "rotary": (32, 0, False), "norm": True, "caches": ("int8", "int8")},
+    "no-tokens": {"new": (0, 0), "rotary": (32, 0, False), "scores": "logits"},
+    "no-new-keys": {"appends": False, "rotary": (32, 0, False), "norm": True, "caches": ("int8", "int8")},
     "decode-split": {"past": (5000, 3, 700), "new": (1, 1, 1), "heads": (2, 4), "size": 128, "sink": True},
-    "weights-split": {"past": (1500, 0), "scores": 2, "block": 16, "holes": True, "bias": "per head"},
-    "window-split": {"past": (2000, 10), "window": 600, "causal": False, "scores": 1},
+    "weights-split": {"past": (1500, 0), "scores": "weights", "block": 16, "holes": True, "bias": "per head"},
+    "window-split": {"past": (2000, 10), "window": 600, "causal": False, "scores": "logits"},
     "prefill": {"past": (0,), "new": (700,), "heads": (2, 4), "size": 128},
     "prefill-blocks-of-40": {"past": (90, 0), "new": (60, 130), "block": 40, "holes": True},
     "decode-blocks-of-40": {"past": (900, 33), "new": (1, 1), "block": 40, "holes": True},
     "decode-int4-holes": {"new": (1, 1), "caches": ("int4", "int4"), "block": 16, "holes": True},
     "idle-between": {"past": (70, 300, 20), "new": (9, 0, 5), "window": 25},
-    "sharp": {"gain": 300, "past": (600, 0)},
+    "sharp": {"gain": 300, "past": (600, 0), "lse": True},
+    "lse-split": {"past": (5000, 0), "new": (1, 1), "lse": True, "sink": True},
+    "lse-prefill": {"past": (0,), "new": (200,), "lse": True},
+    "alibi-split": {"past": (3000, 0), "alibi": True, "lse": True, "scores": "weights"},
+    "mask-split": {"past": (1500, 0), "mask": "shared", "lse": True},
+    "block-of-1": {"block": 1, "holes": True},
+    "block-of-3": {"block": 3, "caches": ("int8", "fp8")},
+    "block-of-48": {"block": 48, "past": (300, 0)},
+    "more-queries-than-keys": {"past": (2, 0), "queries": (40, 70), "lse": True},
+    "more-new-keys-than-queries": {"queries": (1, 0), "caches": ("int8", "int4"), "norm": True},
+    "no-sequences": {"past": (), "new": (), "lse": True, "scores": "weights"},
+    "16-bit-kernel-on-float32": {"dtype": "float32", "activation_type": np.dtype(np.float16), "norm": True},
+    **{
+        f"strides-{name}": {"strides": name, "mask": "per head", "bias": "shared"} for name in STRIDES if name
+    },
 }
+# These run twice, since the pack takes other paths for a few rows than for many.
+FEATURES = {
+    "top-left": {"query_offsets": (0, 0)},
+    "before-the-keys": {"query_offsets": (-5, -100), "sink": True},
+    "beyond-the-keys": {"query_offsets": (70, 500), "window": 20},
+    "far-offsets": {"query_offsets": (2**30 - 1, 1 - 2**30), "causal": False},
+    "two-sided-window": {"causal": False, "window": 30, "window_right": 25, "query_offsets": (40, -3)},
+    "huge-window": {"causal": False, "window": 2**40, "window_right": 2**40},
+    "mask": {"mask": "per head", "scores": "weights"},
+    "alibi": {"alibi": True, "causal": False, "query_offsets": (20, -4)},
+    "alibi-logits": {"alibi": True, "softcap": 2.0, "bias": "shared", "scores": "logits"},
+    "alibi-float32": {"alibi": True, "dtype": "float32"},
+    "no-new-key": {"appends": None, "rotary": (8, 0, True), "caches": ("fp8", "fp8")},
+    "one-has-no-keys": {"past": (0, 50), "new": (0, 1), "scores": "weights"},
+    "empty-pool": {"past": (0, 0), "new": (0, 0), "scores": "logits", "mask": "shared", "sink": True},
+    **{f"odd-{size}": {"size": size, "norm": True} for size in (1, 7, 20, 100, 1001, 1030)},
+    "odd-int4": {"size": 10, "value_size": 2, "caches": ("int4", "int4"), "rotary": (3, 1, False)},
+    "odd-latent": {"size": 21, "latent": 13, "caches": ("int8", None), "norm": True},
+    "narrow-values": {"size": 192, "value_size": 128},
+    "wide-values": {"size": 8, "value_size": 300, "caches": (None, "int8")},
+    "widest-values": {"size": 16, "value_size": 1024, "dtype": "float64", "block": 16, "holes": True},
+    "too-wide-values": {"size": 16, "value_size": 1030},
+}
+for name, features in FEATURES.items():
+    PROBLEMS[f"{name}-decode"] = {"past": (80, 0), "new": (2, 1), "queries": (2, 1), "lse": True} | features
+    PROBLEMS[f"{name}-prefill"] = {"past": (80, 0), "new": (9, 40), "queries": (9, 40)} | features
 
 
 @functools.cache
@@ -63,85 +102,95 @@ def engine_named(name):
 def check(request):
     # The pack works out the bound from factors of 8 bits.
     tolerance = 1e-9 if request.param.startswith("torch") else 0.01
-    return lambda step: assert_agrees_with_numpy(engine_named(request.param), step, tolerance)
+    return lambda problem: assert_agrees_with_numpy(engine_named(request.param), problem, tolerance)
 
 
-@pytest.mark.parametrize("name", STEPS)
-def test_chosen_step(check, name):
-    check(make_step(**STEPS[name]))
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_chosen_problem(check, name):
+    check(make_problem(**PROBLEMS[name]))
 
 
-@pytest.mark.parametrize("seed", range(120))
-def test_random_step(check, seed):
-    check(make_step(seed, **random_features(seed)))
+@pytest.mark.parametrize("seed", range(200))
+def test_random_problem(check, seed):
+    check(make_problem(seed, **random_features(seed)))
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
 def test_bound_stays_finite_beside_huge_cells_that_a_bias_hides(check, dtype):
-    step = make_step(dtype=dtype, past=(40,), new=(2,), bias="shared")
-    step.bias[:, :, 5] = -np.inf
-    step.bias[0, :, 6] = -3e38
-    step.key_pool.cells[0, 5] = step.value_pool.cells[0, 5] = 1e30
-    check(step)
+    problem = make_problem(dtype=dtype, past=(40,), new=(2,), bias="shared")
+    problem.bias[:, :, 5] = -np.inf
+    problem.bias[0, :, 6] = -3e38
+    problem.key_pool.cells[0, 5] = problem.value_pool.cells[0, 5] = 1e30
+    check(problem)
 
 
 @pytest.mark.parametrize("new", [1, 20])
 def test_sinks_beyond_the_range_of_exp(check, new):
-    step = make_step(past=(40,), new=(new,), sink=True)
-    step.sink[:4] = 800, -800, 700, -np.inf
-    check(step)
+    problem = make_problem(past=(40,), new=(new,), sink=True, lse=True)
+    problem.sink[:4] = 800, -800, 700, -np.inf
+    check(problem)
 
 
 @needs_gpu
 def test_scratch_does_not_grow_with_the_query_heads():
-    few, many = (make_step(past=(0,), new=(9000,), heads=(1, group), size=8) for group in (2, 64))
-    pack = launch.Pack()
-    assert launch.Launch(pack, many).scratch_bytes <= launch.Launch(pack, few).scratch_bytes < 1 << 20
+    few, many = (make_problem(past=(0,), new=(9000,), heads=(1, group), size=8) for group in (2, 64))
+    pack = engine_named("cuda").pack
+    assert DeviceProblem(pack, many).scratch_bytes <= DeviceProblem(pack, few).scratch_bytes < 1 << 20
 
 
-def test_doubt_follows_a_new_row_into_another_sequence(check):
-    step = make_step(past=(10, 20), new=(4, 1), caches=("int4", "int4"), norm=True, block=16)
-    step.block_table[1, 0] = step.block_table[0, 0]
-    check(step)
+def test_uncertainty_follows_a_new_row_into_another_sequence(check):
+    problem = make_problem(past=(10, 20), new=(4, 1), caches=("int4", "int4"), norm=True, block=16)
+    problem.block_table[1, 0] = problem.block_table[0, 0]
+    check(problem)
 
 
-def test_constants_are_read_when_a_step_runs(check, monkeypatch):
-    from gqa_references.engines import numpy_engine
+def test_constants_are_read_when_a_problem_runs(check, monkeypatch):
+    monkeypatch.setattr(bound, "DRIFT", 1e-3)
+    monkeypatch.setattr(bound, "FLOAT32_ROUNDING", 1e-2)
+    monkeypatch.setattr(bound, "FLIPS", 9.0)
+    check(make_problem(caches=("int8", "int8"), alibi=True, lse=True))
 
-    for module in (precision, numpy_engine):
-        monkeypatch.setattr(module, "DRIFT", 1e-3)
-        monkeypatch.setattr(module, "RECIPROCAL", 1e-2)
-        monkeypatch.setattr(module, "FLIPS", 9.0)
-    check(make_step(caches=("int8", "int8")))
+
+def test_arrays_may_be_broadcast(check):
+    problem = make_problem(mask="shared", appends=None, past=(30,), new=(5,))
+    cells = np.broadcast_to(problem.value_pool.cells[:, :1], problem.value_pool.cells.shape)
+    mask = np.broadcast_to(problem.mask[:1], (5, 6, problem.mask.shape[2]))
+    check(replace(problem, value_pool=Pool(cells), mask=mask))
+
+
+def test_a_new_key_that_an_empty_pool_does_not_store(check):
+    problem = make_problem(past=(0,), new=(0,), queries=(2,), caches=("int8", "int8"))
+    new = np.ones((3, 2, 64), np.float16)
+    check(replace(problem, new_key=new, new_value=new, slots=np.full(3, -1)))
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_torch_in_small_blocks(seed, monkeypatch):
-    monkeypatch.setitem(torch_engine.BLOCK_CELLS, "cpu", 500)
-    assert_agrees_with_numpy(engine_named("torch-cpu"), make_step(seed, **random_features(seed)), 1e-9)
+def test_torch_in_small_tiles(seed, monkeypatch):
+    monkeypatch.setitem(torch_engine.TILE_LOGITS, "cpu", 500)
+    assert_agrees_with_numpy(engine_named("torch-cpu"), make_problem(seed, **random_features(seed)), 1e-9)
 
 
 @needs_gpu
 def test_pack_reaches_cells_beyond_2_to_the_32():
     if torch.cuda.mem_get_info()[0] < 10 << 30:
         pytest.skip("needs 10 GiB on the GPU")
-    small = make_step(caches=("int8", None), latent=64, block=16)
+    small = make_problem(caches=("int8", None), latent=64, block=16)
     cells = small.key_pool.cells
     skipped = 2**32 // cells[0].size
     large = np.zeros((skipped + len(cells), *cells.shape[1:]), cells.dtype)
     large[skipped:] = cells
-    moved = replace(
+    far = replace(
         small,
         key_pool=Pool(large, small.key_pool.scale),
         block_table=small.block_table + skipped,
         slots=small.slots + skipped * 16,
     )
-    seen, due = engine_named("cuda").run(moved), engine_named("torch-cpu").run(small)
-    np.testing.assert_allclose(seen.output.due, due.output.due, rtol=0, atol=1e-10)
+    actual, near = engine_named("cuda").run(far), engine_named("torch-cpu").run(small)
+    np.testing.assert_allclose(actual.output.expected, near.output.expected, rtol=0, atol=1e-10)
     np.testing.assert_array_equal(large[skipped:], cells)
 
 
 @needs_gpu
 def test_pack_at_128k_keys():
-    step = make_step(past=(131000,), new=(72,), heads=(1, 4), size=128)
-    assert_agrees_with_numpy(engine_named("cuda"), step, 0.01)
+    problem = make_problem(past=(131000,), new=(72,), heads=(1, 4), size=128)
+    assert_agrees_with_numpy(engine_named("cuda"), problem, 0.01)

@@ -7,7 +7,7 @@ import tracemalloc
 from pathlib import Path
 
 import pytest
-from reference_steps import make_step
+from reference_problems import make_problem
 
 import gqa_references
 from gqa_references.engines import resolve
@@ -42,23 +42,23 @@ for name in "torch", "cuda":
     assert printed.count("pip install torch") == 2
 
 
-def numpy_peak(step):
+def numpy_peak(problem):
     engine = resolve("numpy")
     tracemalloc.start()
     try:
-        engine.run(step)
+        engine.run(problem)
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
 
 
-def torch_peak(step):
+def torch_peak(problem):
     torch = pytest.importorskip("torch")
     from gqa_references.engines.torch_engine import TorchEngine
 
     activities = [torch.profiler.ProfilerActivity.CPU]
     with torch.profiler.profile(activities=activities, profile_memory=True) as profile:
-        TorchEngine("cpu").run(step)
+        TorchEngine("cpu").run(problem)
     held = peak = 0
     for event in sorted(profile.events(), key=lambda event: event.time_range.start):
         held += event.self_cpu_memory_usage
@@ -68,6 +68,6 @@ def torch_peak(step):
 
 @pytest.mark.parametrize("peak", [numpy_peak, torch_peak])
 def test_memory_grows_with_the_length_and_not_its_square(peak):
-    short, long = (peak(make_step(past=(0,), new=(n,), heads=(1, 1), size=8)) for n in (1024, 4096))
+    short, long = (peak(make_problem(past=(0,), new=(n,), heads=(1, 1), size=8)) for n in (1024, 4096))
     assert 0 < long < 2 * short
     assert long < 4096 * 4096 * 8 / 2, "less than half of one table of logits"

@@ -26,8 +26,8 @@ def prompt(engine, query, key, value, inputs=None, **attributes):
     return group_query_attention(tensors | lengths | (inputs or {}), defaults | attributes, engine=engine)
 
 
-def assert_close(seen, due):
-    np.testing.assert_allclose(seen, due, rtol=0, atol=1e-12)
+def assert_close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-12)
 
 
 # The exponentials of the logits are 1, 2 and 5, and the values 8, 2 and 4.
@@ -35,7 +35,7 @@ THREE = rows(1, 1, 1), rows(0, math.log(2), math.log(5)), rows(8, 2, 4)
 
 
 @pytest.mark.parametrize(
-    ("inputs", "attributes", "due"),
+    ("inputs", "attributes", "expected"),
     [
         ({}, {}, [8, 12 / 3, 32 / 8]),
         ({}, {"causal": 0}, [4, 4, 4]),
@@ -46,8 +46,8 @@ THREE = rows(1, 1, 1), rows(0, math.log(2), math.log(5)), rows(8, 2, 4)
         ({"attention_bias": np.tile([math.log(3), -np.inf, 0], (1, 1, 3, 1))}, {}, [8, 8, 44 / 8]),
     ],
 )
-def test_weighted_means(engine, inputs, attributes, due):
-    assert_close(prompt(engine, *THREE, inputs, **attributes).output.due[0], rows(*due))
+def test_weighted_means(engine, inputs, attributes, expected):
+    assert_close(prompt(engine, *THREE, inputs, **attributes).output.due[0], rows(*expected))
 
 
 def test_scores(engine):

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference_steps import CODES
+from reference_problems import CODES
 
 from gqa_references import group_query_attention, paged_attention
 

@@ -1,5 +1,6 @@
-"""The pack's build and its plan of work. None of this needs a GPU."""
+"""The pack's build and its division of work. None of this needs a GPU."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -8,13 +9,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from reference_steps import make_step
+from reference_problems import make_problem
 
 from gqa_references import EngineUnavailable
 
 torch = pytest.importorskip("torch")
 
-from gqa_references.cuda import build, launch  # noqa: E402
+from gqa_references.cuda import build  # noqa: E402
+from gqa_references.cuda.pack import Pack, WorkDivision  # noqa: E402
 from gqa_references.engines.cuda_engine import CudaEngine  # noqa: E402
 
 
@@ -107,13 +109,17 @@ def test_without_a_gpu_the_constructor_gives_the_remedy(monkeypatch, cuda, remed
 
 @pytest.mark.parametrize("kilobytes", [64, 99, 163, 227])
 def test_a_block_never_asks_for_more_shared_memory_than_there_is(kilobytes):
-    layout = SimpleNamespace(
-        shared_bytes=(7 << 10, 12 << 10), chunk=128, max_rows=16, max_warps=4, max_size=1024
+    pack = Pack.__new__(Pack)  # with no GPU behind it
+    pack.processors, pack.shared_memory = 40, kilobytes << 10
+    pack.limits = SimpleNamespace(
+        shared_bytes=(7 << 10, 13 << 10), chunk=128, max_rows=16, max_warps=4, max_size=1024
     )
-    pack = SimpleNamespace(layout=layout, processors=40, shared_memory=kilobytes << 10)
-    for size in range(8, 577, 8):
-        plan = launch.Plan.of(make_step(size=size, past=(0,), new=(6,), heads=(1, 3)), pack)
-        assert layout.shared_bytes[plan.tile_rows // 16] + plan.tile_rows * size * 8 <= plan.warp_bytes
-        assert 0 < plan.warps * plan.warp_bytes <= pack.shared_memory
-    with pytest.raises(ValueError, match="use the torch reference"):
-        launch.Plan.of(make_step(size=1032), pack)
+    for size, value_size in itertools.product(range(1, 577, 23), (1, 100, 1024)):
+        problem = make_problem(size=size, value_size=value_size, past=(0,), new=(6,), heads=(1, 3))
+        division = WorkDivision.of(problem, pack)
+        rows, channels = division.tile_rows, max(size, min(value_size, 128))
+        assert pack.limits.shared_bytes[rows // 16] + rows * channels * 8 <= division.warp_bytes
+        assert 0 < division.warps * division.warp_bytes <= pack.shared_memory
+    assert not pack.holds(make_problem(size=1025))
+    assert not pack.holds(make_problem(value_size=1025))
+    assert pack.holds(make_problem(size=1024)) == (kilobytes > 64)

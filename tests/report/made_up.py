@@ -1,13 +1,13 @@
 """Small runs for the report's tests."""
 
-from gqa_harness.judging.results import ProviderInfo, Result, Run
+from gqa_harness.running.results import CaseResult, ProviderInfo, Run
 
 # Markup, a template, a Markdown link and mention, a table's bar, and text beyond ASCII.
 AWKWARD = "</script><!--<img src=x onerror='window.ran=1'>\"{{7*7}} `a` [b](c) @d | e \\| f &amp; #g=%41+ é😀"
 
 
 def result(case="a", verdict="pass", provider="p", **fields):
-    return Result(case=case, provider=provider, verdict=verdict, **fields)
+    return CaseResult(case=case, provider=provider, verdict=verdict, **fields)
 
 
 def run_of(*results, release="1.0", device="cpu", **fields):

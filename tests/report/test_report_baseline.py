@@ -6,10 +6,10 @@ from made_up import AWKWARD, result, run_of
 
 from gqa_harness.commands import report
 from gqa_harness.errors import UserError
-from gqa_harness.judging.results import FAILING
 from gqa_harness.report import files, markdown
 from gqa_harness.report.baseline import compare
 from gqa_harness.report.merge import merge
+from gqa_harness.running.results import FAILING
 
 
 def changes(now, then):

@@ -3,9 +3,9 @@ import math
 import pytest
 from made_up import result, run_of
 
-from gqa_harness.judging.results import CaseInfo, Element, Run
 from gqa_harness.report.merge import merge
 from gqa_harness.report.table import tabulate
+from gqa_harness.running.results import CaseInfo, Element, Run
 
 
 def verdicts(run):

@@ -9,9 +9,9 @@ import pytest
 from made_up import AWKWARD, result, run_of
 from playwright.sync_api import expect, sync_playwright
 
-from gqa_harness.judging.results import CaseInfo, Element, HeatMap, Run
 from gqa_harness.report import files
 from gqa_harness.report.baseline import compare
+from gqa_harness.running.results import CaseInfo, Element, HeatMap, Run
 
 NAMES = "#matrix tbody th"
 MAP = HeatMap(

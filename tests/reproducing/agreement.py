@@ -16,10 +16,10 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from gqa_harness import providers
-from gqa_harness.cases import catalogue
 from gqa_harness.exporting.export import SCRIPT, Export, folder_name
-from gqa_harness.judging import known, oracle
-from gqa_harness.judging.results import FAILING
+from gqa_harness.loading import catalogue
+from gqa_harness.running import known
+from gqa_harness.running.results import FAILING
 
 # The script must do without these, and None in sys.modules makes an import fail.
 ABSENT = ["gqa_harness", "gqa_references", "onnx", "ml_dtypes", "yaml", "pydantic", "google.protobuf"]
@@ -52,7 +52,7 @@ def both_outcomes(provider, entry, folder):
 def sample(entries, provider, count, seed):
     """One case for each known failure, then one for each feature, then any."""
     rng = random.Random(seed)
-    entries = [entry for entry in entries if "long" not in entry.case.tags and oracle.work(entry) < 3e7]
+    entries = [entry for entry in entries if "long" not in entry.case.tags and entry.work < 3e7]
     entries = [entry for entry in entries if len(entry.plan.steps) <= 40]
     if provider.family == "ort-cuda":  # it has no float32 kernel, and GPU time is dear
         entries = [entry for entry in entries if entry.case.dtype != "float32"]

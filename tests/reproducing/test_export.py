@@ -12,9 +12,9 @@ import pytest
 from agreement import both_outcomes, run_script, sample
 from onnx import numpy_helper
 
-from gqa_harness.cases import catalogue
 from gqa_harness.exporting import runtimes
 from gqa_harness.exporting.export import SCRIPT, folder_name
+from gqa_harness.loading import catalogue
 from gqa_references import codes
 
 STEPS = "id: a, cache: {mode: static, shared: true}, past: [3, 1], steps: [{new: [1, 1], repeat: 3}]"

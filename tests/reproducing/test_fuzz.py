@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from gqa_harness.cases import catalogue
 from gqa_harness.cases.features import FEATURES
 from gqa_harness.fuzzing.findings import Finding
 from gqa_harness.fuzzing.generate import draw
@@ -11,8 +10,9 @@ from gqa_harness.fuzzing.listed import Listed
 from gqa_harness.fuzzing.search import Search
 from gqa_harness.fuzzing.shrink import Bench
 from gqa_harness.fuzzing.steering import Steering
-from gqa_harness.judging import known
-from gqa_harness.judging.runner import Trial
+from gqa_harness.loading import catalogue
+from gqa_harness.running import known
+from gqa_harness.running.runner import Trial
 
 CROWDED = """id: crowded, dtype: float32, heads: {query: 6, kv: 2, size: 64}, past: [70, 33, 5],
     attributes: {softcap: 5, do_rotary: 1, local_window_size: 40}, cache: {mode: static, dtype: int8},

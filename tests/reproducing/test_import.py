@@ -6,9 +6,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from gqa_harness.cases import catalogue
-from gqa_harness.importing import skeleton
-from gqa_harness.judging.runner import Trial
+from gqa_harness.loading import catalogue
+from gqa_harness.models import skeleton
+from gqa_harness.running.runner import Trial
 
 node = helper.make_node
 

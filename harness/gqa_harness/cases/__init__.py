@@ -1,1 +1,1 @@
-"""The case format: from YAML to validated, expanded cases."""
+"""The case format: YAML with line numbers, expansion, the schema, and the lengths of each step."""

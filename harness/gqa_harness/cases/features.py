@@ -56,6 +56,7 @@ FEATURES = {
     "latent": "the LATENT cache layout",
     "rejection": "input that must be refused",
 }
+QUANTISED = frozenset({"int8_cache", "int4_cache", "float8_cache"})
 
 # Points on which right implementations differ. A provider declares those that hold for it.
 TRAITS = {

@@ -5,13 +5,11 @@ from typing import Annotated, Any, Literal, Self, get_args
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from .document import At, Closed, nearest, word
+from .document import At, Closed, word
 from .features import FEATURES, TRAITS
-from .operators import GQA, OPERATORS, PAGED
 
 MAX_STEPS = 10_000
 
-Op = Literal["GroupQueryAttention", "PagedAttention"]
 Dtype = Literal["float32", "float16", "bfloat16"]
 CacheDtype = Literal["int8", "int4", "float8"]
 Mode = Literal["none", "growing", "static", "windowed"]
@@ -22,11 +20,6 @@ Unused = Literal["poison", "nan", "infinity"]
 Dims = Literal["auto", "literal", "symbolic"]
 Unmapped = Literal["trailing", "evicted"]
 Level = Literal["required", "advisory"]
-MASK_SOURCES = {
-    "mask_sum": "seqlens_k",
-    "mask_shape": "total_sequence_length",
-    "mask_max": "total_sequence_length",
-}
 
 
 def one_of(words: Any, **aliases: str) -> BeforeValidator:
@@ -79,7 +72,7 @@ class Heads(Closed):
     """Channels that `do_rotary` rotates. By default, all from `rotary_offset` on."""
 
 
-class Cache(Closed):
+class CacheSettings(Closed):
     mode: Annotated[Mode, one_of(Mode)] = "growing"
     """How GroupQueryAttention's cache is kept."""
     capacity: Size | None = None
@@ -194,7 +187,7 @@ class Case(Closed):
     """Traits without which the case says nothing about a provider."""
     idle: Annotated[tuple[Annotated[str, word(*FEATURES)], ...], Listed] = ()
     """Features that are on and must change nothing, so that `audit` does not warn of them."""
-    op: Annotated[Op, one_of(Op)] = "GroupQueryAttention"
+    op: str = "GroupQueryAttention"
     """The operator."""
     dtype: Annotated[
         Dtype, one_of(Dtype, fp32="float32", float="float32", fp16="float16", half="float16", bf16="bfloat16")
@@ -204,7 +197,7 @@ class Case(Closed):
     """The head layout."""
     attributes: dict[str, Any] = Field(default_factory=dict)
     """The node's attributes, under ONNX's names. A null omits one that would be derived."""
-    cache: Cache = Cache()
+    cache: CacheSettings = CacheSettings()
     """The KV cache."""
     past: Counts | None = None
     """Tokens that each batch entry has cached before the first step."""
@@ -229,17 +222,19 @@ class Case(Closed):
     def step_count(self) -> int:
         return self.cycles * sum(step.repeat for step in self.steps)
 
-    @property
-    def window(self) -> int:
-        return max(int(self.attributes.get("local_window_size") or 0), 0)
-
-    @property
-    def latent(self) -> bool:
-        return self.attributes.get("kv_cache_layout") == "LATENT"
-
     def names(self, name: str) -> bool:
         """Whether the case turns an optional input on."""
         return self.inputs.get(name) is not None or any(name in step.inputs for step in self.steps)
+
+    def source_of(self, name: str) -> str:
+        given = self.inputs.get(name)
+        return given.source if given else "feed"
+
+    def spelled_out(self, name: str) -> list[float]:
+        """The numbers that the case gives for an input, in any step."""
+        overrides = [self.inputs.get(name), *(step.inputs.get(name) for step in self.steps)]
+        given = [each.fill if each.values is None else each.values for each in overrides if each]
+        return [number for numbers in given if numbers is not None for number in np.ravel(numbers).tolist()]
 
     def plain(self) -> "Case":
         """The same case with every input fed, and no capture."""
@@ -249,71 +244,6 @@ class Case(Closed):
         return self.model_copy(
             update={"inputs": inputs, "graph": self.graph.model_copy(update={"capture": False})}
         )
-
-    def node_attributes(self) -> dict[str, Any]:
-        """Those that the case implies and those that it gives. Defaults stay out, for old releases' sake."""
-        implied: dict[str, Any] = {"num_heads": self.heads.query, "kv_num_heads": self.heads.kv}
-        if self.cache.mode == "windowed":
-            implied["sliding_window_cache"] = 1
-        if self.cache.dtype:
-            for side, kind in zip("k" if self.latent else "kv", self.cache.scales * 2, strict=False):
-                implied[f"{side}_quant_type"] = kind.upper()
-                if self.op == PAGED and self.cache.dtype == "int4":
-                    implied[f"{side}_cache_dtype"] = "int4"
-            if self.op == GQA:
-                implied["kv_cache_bit_width"] = 4 if self.cache.dtype == "int4" else 8
-        types = OPERATORS[self.op].attributes
-        return {
-            name: types[name](value)
-            for name, value in (implied | self.attributes).items()
-            if value is not None
-        }
-
-    @model_validator(mode="after")
-    def _names_fit_the_operator(self) -> Self:
-        operator = OPERATORS[self.op]
-        for name, value in self.attributes.items():
-            if name not in operator.attributes:
-                raise At(
-                    f"{self.op} has no such attribute; {nearest(name, operator.attributes)}",
-                    "attributes",
-                    name,
-                )
-            kind = operator.attributes[name]
-            whole = isinstance(value, int | float) and abs(value) < 2**63 and value == int(value)
-            if not (
-                value is None
-                or (whole if kind is int else isinstance(value, kind) or (kind is float and whole))
-            ):
-                wanted = {int: "a whole number", float: "a number", str: "text"}[kind]
-                raise At(f"must be {wanted}, not {value!r}", "attributes", name)
-        places: list[tuple[tuple[str | int, ...], Any]] = [((), self.inputs)]
-        places += [(("steps", index), step.inputs) for index, step in enumerate(self.steps)]
-        for place, inputs in places:
-            for name, given in inputs.items():
-                if name not in operator.inputs:
-                    raise At(
-                        f"{self.op} has no such input; {nearest(name, operator.inputs)}",
-                        *place,
-                        "inputs",
-                        name,
-                    )
-                if given and MASK_SOURCES.get(given.source, name) != name:
-                    raise At(
-                        f"{given.source} is for {MASK_SOURCES[given.source]}",
-                        *place,
-                        "inputs",
-                        name,
-                        "source",
-                    )
-                if place and given.source != "feed":
-                    raise At("a source holds for the whole case, not for one step", *place, "inputs", name)
-        for name in self.graph.omit:
-            if name not in operator.outputs[1:]:
-                raise At(
-                    f"{name!r} is no optional output; {nearest(name, operator.outputs[1:])}", "graph", "omit"
-                )
-        return self
 
     @model_validator(mode="after")
     def _sizes_agree(self) -> Self:

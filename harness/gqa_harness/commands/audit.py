@@ -3,10 +3,10 @@
 import argparse
 import sys
 
-from ..cases import catalogue
 from ..faults import FAULTS
-from ..judging.audit import Audit
+from ..loading import catalogue
 from ..plugin.options import add_memory_limit, seed
+from ..running.audit import Audit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

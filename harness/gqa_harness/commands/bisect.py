@@ -13,15 +13,15 @@ from collections import defaultdict
 from packaging.version import Version
 
 from .. import providers
-from ..cases import catalogue
 from ..errors import UserError
-from ..judging.results import Result
-from ..judging.runner import Trial
+from ..loading import catalogue
 from ..plugin.options import add_trial_options, settings_of
 from ..providers import releases
 from ..providers.hosted import Hosted
+from ..running.results import CaseResult
+from ..running.runner import Trial
 
-History = dict[str, Result]  # of one case, by release, oldest first
+History = dict[str, CaseResult]  # of one case, by release, oldest first
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,10 +6,9 @@ import sys
 from pathlib import Path
 
 from .. import providers
-from ..cases import catalogue
 from ..errors import UserError
-from ..exporting.export import SCRIPT, Export, folder_name
-from ..exporting.runtimes import scriptable
+from ..exporting.export import SCRIPT, Export, folder_name, scriptable
+from ..loading import catalogue
 from ..plugin.options import add_trial_options, settings_of
 
 

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from .. import providers
-from ..cases import catalogue
 from ..errors import UserError
 from ..fuzzing.findings import Finding
 from ..fuzzing.search import Search
 from ..fuzzing.shrink import Bench, shrink
-from ..judging import known
+from ..loading import catalogue
+from ..loading.entry import Entry
 from ..plugin.options import add_trial_options, positive, settings_of
+from ..running import known
 
 PROGRESS_SECONDS = 5
 
@@ -68,7 +69,7 @@ def _show(finding: Finding, folder: Path) -> None:
     print(f"{finding.write(folder)}\n  {finding.summary()}", flush=True)
 
 
-def _shrink(bench: Bench, entries: list[catalogue.Entry], args: argparse.Namespace) -> int:
+def _shrink(bench: Bench, entries: list[Entry], args: argparse.Namespace) -> int:
     findings: list[Finding] = []
     for entry in entries:
         attempt = bench.attempt(entry, args.seed)

@@ -4,9 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from ..cases import catalogue
 from ..errors import UserError
-from ..importing.cases import cases_of
+from ..importing import cases_of
+from ..loading import catalogue
+from ..operators.base import Hints
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.output and args.output.suffix.lower() not in catalogue.SUFFIXES:
         raise UserError(f"{args.output}: the name of a case file ends in .yaml")
-    cases = cases_of(args.model, args.id, args.head_size, args.block_size, args.shared)
+    cases = cases_of(args.model, args.id, Hints(args.head_size, args.block_size, args.shared))
     text = catalogue.dump(*cases).encode()
     if not args.output:
         sys.stdout.buffer.write(text)

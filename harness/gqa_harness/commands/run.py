@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from ..cases.catalogue import BUNDLED
+from ..loading.catalogue import BUNDLED
 
 
 @pytest.hookimpl(tryfirst=True)

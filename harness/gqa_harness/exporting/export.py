@@ -7,21 +7,43 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gqa_references import Cache
-
-from ..cases import catalogue
 from ..errors import UserError
-from ..judging.results import Result
-from ..judging.runner import Trial
-from ..judging.stage import Stage
+from ..loading import catalogue
+from ..operators.base import exact_outputs
+from ..providers import Provider
 from ..providers.hosted import Hosted
-from ..tensors import check_size
+from ..running.results import CaseResult
+from ..running.runner import Trial, declined
+from ..running.stage import Stage
 from ..tensors.base import Caches
-from . import runtimes
-from .layout import Layout
+from .layout import StepFiles
 
-SCRIPT = "reproduce.py"
-OURS = ("model.onnx", "case.json", "case.yaml", SCRIPT, "test_data_set_[0-9]*", "step_[0-9]*")
+SCRIPT, LIBRARY = "reproduce.py", "gqa_replay"
+OURS = ("model.onnx", "case.json", "case.yaml", SCRIPT, LIBRARY, "test_data_set_[0-9]*", "step_[0-9]*")
+PACKAGE = Path(__file__).parents[1]
+# All that depends on the case is data in case.json, so no text becomes code.
+SCRIPT_TEXT = f'''"""Runs the case in this folder, and judges each output against float64 values.
+
+It needs NumPy and the runtime. {LIBRARY}/ is a copy of gqa-harness's own judge and worker.
+Exit status: 0 if the case passes, 125 if the runtime does not offer what it needs, 1 if it fails.
+"""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent))
+from {LIBRARY}.exporting.replay import main
+
+sys.exit(main(Path(__file__).parent))
+'''
+
+
+def scriptable(provider: Provider) -> Hosted:
+    if isinstance(provider, Hosted) and provider.runtime != "kernel":
+        return provider
+    raise UserError(
+        f"there is no script for {provider.name}; `--provider ort-cpu` writes the model and its tensors"
+    )
 
 
 def folder_name(case_id: str) -> str:
@@ -36,36 +58,64 @@ def folder_name(case_id: str) -> str:
 class Export(Trial):
     """A trial that writes each step down before the provider takes it."""
 
-    _layout: Layout = field(init=False)
+    _provider: Hosted = field(init=False)
+    _files: StepFiles = field(init=False)
     _last: Stage | None = None
     _to_repeat: list[Stage] = field(default_factory=list)
 
     def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
         self._last = stage = super().stage(index, caches, traits)
-        self._layout.add(stage, stage.job)
+        with self._blaming_the_case():
+            self._files.add(self._provider.request(stage.job, first=index == 0), stage.demand())
         if self.entry.case.graph.same_as_plain:
             self._to_repeat.append(stage)
         return stage
 
-    def write(self, provider: Hosted, folder: Path, run: bool) -> Result | None:
+    def write(self, provider: Hosted, folder: Path, run: bool) -> CaseResult | None:
         """The result, if the provider is to `run`. Steps that it does not reach get the right caches."""
-        check_size(self.entry, self.memory_limit)  # before an earlier export is removed
+        self.entry.check_size(self.memory_limit)  # before an earlier export is removed
         _clear(folder)
-        case = self.entry.case
-        layout = self._layout = Layout(folder, case)
-        (folder / SCRIPT).write_text(runtimes.script(provider), encoding="utf-8")
-        (folder / "case.yaml").write_text(catalogue.dump(case), encoding="utf-8")
+        self._provider, self._files = provider, StepFiles(folder)
+        _write_script(folder)
+        (folder / "case.yaml").write_text(catalogue.dump(self.entry.case), encoding="utf-8")
         result = self.run(provider) if run else None
         stage = self._last or self.stage(0, None, provider.traits)
-        while not stage.invalid and stage.index + 1 < len(self.entry.plan.steps):
-            right = {name: part.stored for name, part in stage.due.items() if isinstance(part, Cache)}
-            stage = self.stage(stage.index + 1, stage.carry(right), provider.traits)
+        while not stage.invalid and not stage.is_last:
+            stage = self.stage(stage.index + 1, stage.carry(exact_outputs(stage.expected)), provider.traits)
         for stage in self._to_repeat:
-            layout.add(stage, stage.plain_job(), same_as=stage.index + 1)
-        settings = {"id": case.id, "seed": self.seed, "exported_for": provider.name}
-        settings |= runtimes.settings(provider, self.entry)
-        (folder / "case.json").write_text(json.dumps(settings | {"steps": layout.steps}, indent=1), "utf-8")
+            job, demand = stage.plain_repeat()
+            self._files.add(provider.request(job, first=stage.index == 0), demand)
+        (folder / "case.json").write_text(json.dumps(self._settings(provider), indent=1), "utf-8")
         return result
+
+    def _settings(self, provider: Hosted) -> dict[str, object]:
+        config = dict(provider.client.config)
+        return {
+            "id": self.entry.case.id,
+            "seed": self.seed,
+            "exported_for": provider.name,
+            "runtime": provider.runtime,
+            "options": config.pop("options"),
+            "config": config,
+            # The other variables hold paths of this machine.
+            "environment": {
+                name: text for name, text in provider.environment.items() if name.startswith("ORT_")
+            },
+            "timeout": provider.client.timeout,
+            "backend": provider.pinned_backend,
+            "own_wording": "own_wording" in provider.traits,
+            "gaps": provider.gap_patterns(self.entry.features),
+            "declined": declined(self.entry, provider),
+            "steps": self._files.steps,
+        }
+
+
+def _write_script(folder: Path) -> None:
+    (folder / SCRIPT).write_text(SCRIPT_TEXT, encoding="utf-8")
+    for part in ("judge", "worker"):
+        shutil.copytree(PACKAGE / part, folder / LIBRARY / part, ignore=shutil.ignore_patterns("__pycache__"))
+    (folder / LIBRARY / "exporting").mkdir()
+    shutil.copyfile(PACKAGE / "exporting/replay.py", folder / LIBRARY / "exporting/replay.py")
 
 
 def _clear(folder: Path) -> None:

@@ -1,21 +1,27 @@
-"""What a seeded fault is, and the three places at which one can be put into the reference."""
+"""What a seeded fault is."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from gqa_references import ContractError, Problem, Solution
 from gqa_references.engines.numpy_engine import NumpyEngine
-from gqa_references.step import Array, Outcome, Step
 
-from ..models.call import Call, Due
+from ..judge.expected import Expectations
+from ..operators.base import Call
 
-Run = Callable[[Call, Call | None], Due]  # given this step, and the one before if there was one
+# A fault in how an operator is called: given this call, and the one before if there was one
+OnCall = Callable[[Call, Call | None], Expectations]
+# What a fault raises if it turns a step into nonsense
+NONSENSE = (ContractError, IndexError, KeyError)
 
 
 @dataclass(frozen=True)
 class Fault:
     says: str  # completes "matches the reference with ..."
-    run: Run
+    how: NumpyEngine | OnCall  # an engine acts on the problem, and so under every operator
     needs: str = ""  # features that a case must use for the fault to apply; "a|b" is either, "-a" is not a
     ignores: str = ""  # the feature that the fault switches off, if that is all that it does
 
@@ -25,36 +31,34 @@ class Fault:
             for need in f"{self.needs} {self.ignores}".split()
         )
 
-
-def on_call(change: Callable[[Call], Call]) -> Run:
-    """The operator misreads an input or an attribute."""
-    return lambda call, _: change(call).due()
-
-
-def attributes(**values: Any) -> Run:
-    return on_call(lambda call: replace(call, attributes={**call.attributes, **values}))
-
-
-def without(*names: str) -> Run:
-    return on_call(
-        lambda call: replace(call, inputs={k: x for k, x in call.inputs.items() if k not in names})
-    )
+    def attempt(self, call: Call, before: Call | None) -> Expectations | None:
+        """What an implementation with the fault gives, or None if the fault makes no sense here."""
+        try:
+            with np.errstate(all="ignore"):
+                return (
+                    call.expected(self.how) if isinstance(self.how, NumpyEngine) else self.how(call, before)
+                )
+        except NONSENSE:
+            return None
 
 
-def on_input(name: str, change: Callable[[Array], Array]) -> Run:
-    return on_call(lambda call: replace(call, inputs={**call.inputs, name: change(call.inputs[name])}))
+class Changed(NumpyEngine):
+    """The kernel is launched with wrong parameters. Each keyword gives a field from the true problem."""
+
+    def __init__(self, **changes: Callable[[Problem], Any]) -> None:
+        self.changes = changes
+
+    def run(self, problem: Problem) -> Solution:
+        return super().run(
+            replace(problem, **{name: change(problem) for name, change in self.changes.items()})
+        )
 
 
-def on_step(**changes: Callable[[Step], Any]) -> Run:
-    """The kernel is launched with a wrong parameter."""
-
-    class Changed(NumpyEngine):
-        def run(self, step: Step) -> Outcome:
-            return super().run(replace(step, **{name: change(step) for name, change in changes.items()}))
-
-    return on_engine(Changed())
+def without(*fields: str) -> Changed:
+    return Changed(**dict.fromkeys(fields, lambda _: None))
 
 
-def on_engine(engine: NumpyEngine) -> Run:
-    """The kernel breaks one rule."""
-    return lambda call, _: call.due(engine)
+def first_sequence_for_all(problem: Problem, tokens: Any) -> Any:
+    """A tensor with a row for each query token, in which every sequence has the rows of the first."""
+    row = np.arange(len(tokens)) - np.repeat(problem.query_starts[:-1], problem.query_lengths)
+    return tokens[np.where(row < problem.query_lengths[0], row, np.arange(len(tokens)))]

@@ -6,95 +6,107 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gqa_references.engines.numpy_engine import NumpyEngine
-from gqa_references.step import Array, Step
+from gqa_references.problem import Array, Problem
 
-from .fault import Fault, Run, attributes, on_engine, on_step
+from .fault import Changed, Fault, first_sequence_for_all, without
 
 MANY = "prompt|chunk"
 
 
 @dataclass
 class Masked(NumpyEngine):
-    # From the due mask, the queries' positions as a column, the keys' as a row, and the sequence's length.
+    # From the right mask, the queries' positions as a column, the keys' as a row, and the sequence's length.
     change: Callable[[Array, Array, Array, int], Array]
 
-    def visible(self, step: Step, sequence: int, queries: Array, keys: Array) -> Array:
-        due = super().visible(step, sequence, queries, keys)
-        return self.change(due, queries[:, None], keys[None], int(step.lengths[sequence]))
-
-
-def masked(change: Callable[[Array, Array, Array, int], Array]) -> Run:
-    return on_engine(Masked(change))
+    def in_reach(self, problem: Problem, sequence: int, queries: Array, keys: Array) -> Array:
+        right = super().in_reach(problem, sequence, queries, keys)
+        return self.change(right, queries[:, None], keys[None], int(problem.key_lengths[sequence]))
 
 
 @dataclass
-class Moved(NumpyEngine):
+class Misplaced(NumpyEngine):
     """The mask takes the new tokens to start somewhere else than after the past."""
 
     start: Callable[[Array], int]  # from the pasts of all sequences
 
-    def visible(self, step: Step, sequence: int, queries: Array, keys: Array) -> Array:
-        pasts = step.lengths - np.diff(step.starts)
-        return super().visible(step, sequence, queries - pasts[sequence] + self.start(pasts), keys)
+    def in_reach(self, problem: Problem, sequence: int, queries: Array, keys: Array) -> Array:
+        pasts = problem.first_positions
+        return super().in_reach(problem, sequence, queries - pasts[sequence] + self.start(pasts), keys)
 
 
 class SpareRow(NumpyEngine):
-    def locate(self, step: Step, sequence: int) -> tuple[Array, Array]:
-        positions, slots = super().locate(step, sequence)
-        if not len(slots) or (slots[-1] + 1) % step.key_pool.cells.shape[1] == 0:
+    def locate(self, problem: Problem, sequence: int) -> tuple[Array, Array]:
+        positions, slots = super().locate(problem, sequence)
+        if not len(slots) or (slots[-1] + 1) % problem.block_size == 0:
             return positions, slots
         return np.append(positions, positions[-1]), np.append(slots, slots[-1] + 1)
 
 
 class WindowOfLastToken(NumpyEngine):
-    def visible(self, step: Step, sequence: int, queries: Array, keys: Array) -> Array:
-        due = super().visible(step, sequence, queries, keys)
-        return np.asarray(due & ((keys >= step.lengths[sequence] - step.window) | (keys == queries[:, None])))
+    def in_reach(self, problem: Problem, sequence: int, queries: Array, keys: Array) -> Array:
+        right = super().in_reach(problem, sequence, queries, keys)
+        return np.asarray(
+            right
+            & ((keys >= problem.key_lengths[sequence] - 1 - problem.reach[0]) | (keys == queries[:, None]))
+        )
 
 
 class WindowOnBothSides(NumpyEngine):
-    def visible(self, step: Step, sequence: int, queries: Array, keys: Array) -> Array:
-        return np.asarray(np.abs(queries[:, None] - keys) < step.window)
+    def in_reach(self, problem: Problem, sequence: int, queries: Array, keys: Array) -> Array:
+        return np.asarray(np.abs(queries[:, None] - keys) <= problem.reach[0])
 
 
 class WindowInDecodeOnly(NumpyEngine):
-    def visible(self, step: Step, sequence: int, queries: Array, keys: Array) -> Array:
-        one = np.diff(step.starts).max() == 1
-        return super().visible(step if one else replace(step, window=0), sequence, queries, keys)
+    def in_reach(self, problem: Problem, sequence: int, queries: Array, keys: Array) -> Array:
+        one = problem.query_lengths.max() == 1
+        return super().in_reach(problem if one else replace(problem, window=None), sequence, queries, keys)
+
+
+def _mask(change: Callable[[Problem, Array], Array]) -> Changed:
+    return Changed(mask=lambda p: None if p.mask is None else change(p, p.mask))
 
 
 FAULTS = [
-    Fault("the window ignored", on_step(window=lambda s: 0), ignores="window"),
-    Fault("causal=0 ignored", attributes(causal=1, is_causal=1), ignores="bidirectional"),
-    Fault("the causal mask left out", on_step(causal=lambda s: False), f"{MANY} -bidirectional"),
-    Fault("a window one key too wide", on_step(window=lambda s: s.window + 1), "window"),
-    Fault("a window one key too narrow", on_step(window=lambda s: max(s.window - 1, 1)), "window"),
-    Fault("the last token's window for every token", on_engine(WindowOfLastToken()), f"window {MANY}"),
-    Fault("the window cut on the right too", on_engine(WindowOnBothSides()), "window bidirectional"),
-    Fault("the window masked in decodes only", on_engine(WindowInDecodeOnly()), f"window {MANY}"),
+    Fault("the window ignored", without("window"), ignores="window"),
+    Fault("causal=0 ignored", Changed(causal=lambda p: True), ignores="bidirectional"),
+    Fault("the causal mask left out", Changed(causal=lambda p: False), f"{MANY} -bidirectional"),
+    Fault("a window one key too wide", Changed(window=lambda p: p.reach[0] + 2), "window"),
+    Fault("a window one key too narrow", Changed(window=lambda p: max(p.reach[0], 1)), "window"),
+    Fault("the last token's window for every token", WindowOfLastToken(), f"window {MANY}"),
+    Fault("the window cut on the right too", WindowOnBothSides(), "window bidirectional"),
+    Fault("the window masked in decodes only", WindowInDecodeOnly(), f"window {MANY}"),
     Fault(
-        "one future key visible", masked(lambda due, q, k, n: due | (k == q + 1)), f"{MANY} -bidirectional"
-    ),
-    Fault("each token's own key dropped", masked(lambda due, q, k, n: due & ((k != q) | (q == 0)))),
-    Fault("the first key dropped", masked(lambda due, q, k, n: due & ((k != 0) | (q == 0)))),
-    Fault("the middle key dropped", masked(lambda due, q, k, n: due & ((k != n // 2) | (n < 3)))),
-    Fault("the last key of each tile of 64 dropped", masked(lambda due, q, k, n: due & (k % 64 != 63))),
-    Fault(
-        "the last, partial tile of 128 keys dropped",
-        masked(lambda due, q, k, n: due & ((k < n // 128 * 128) | (n < 128))),
-    ),
-    Fault("key 2,048 dropped", masked(lambda due, q, k, n: due & (k != 2048))),
-    Fault("keys from 4,096 on dropped", masked(lambda due, q, k, n: due & (k < 4096))),
-    Fault(
-        "the diagonal tile of 16 not masked",
-        masked(lambda due, q, k, n: due | (k // 16 == q // 16)),
+        "one future key visible",
+        Masked(lambda right, q, k, n: right | (k == q + 1)),
         f"{MANY} -bidirectional",
     ),
-    Fault("the mask aligned to the first key, not to the past", on_engine(Moved(lambda pasts: 0)), "chunk"),
+    Fault("each token's own key dropped", Masked(lambda right, q, k, n: right & ((k != q) | (q == 0)))),
+    Fault("the first key dropped", Masked(lambda right, q, k, n: right & ((k != 0) | (q == 0)))),
+    Fault("the middle key dropped", Masked(lambda right, q, k, n: right & ((k != n // 2) | (n < 3)))),
+    Fault("the last key of each tile of 64 dropped", Masked(lambda right, q, k, n: right & (k % 64 != 63))),
+    Fault(
+        "the last, partial tile of 128 keys dropped",
+        Masked(lambda right, q, k, n: right & ((k < n // 128 * 128) | (n < 128))),
+    ),
+    Fault("key 2,048 dropped", Masked(lambda right, q, k, n: right & (k != 2048))),
+    Fault("keys from 4,096 on dropped", Masked(lambda right, q, k, n: right & (k < 4096))),
+    Fault(
+        "the diagonal tile of 16 not masked",
+        Masked(lambda right, q, k, n: right | (k // 16 == q // 16)),
+        f"{MANY} -bidirectional",
+    ),
+    Fault("the mask aligned to the first key, not to the past", Misplaced(lambda pasts: 0), "chunk"),
     Fault(
         "the first sequence's past in every mask",
-        on_engine(Moved(lambda pasts: pasts[0])),
+        Misplaced(lambda pasts: pasts[0]),
         "batch chunk|decode",
     ),
-    Fault("one row read past the end", on_engine(SpareRow()), "static_cache|paged|batch"),
+    Fault("one row read past the end", SpareRow(), "static_cache|paged|batch"),
+    Fault("the right window ignored", without("window_right"), ignores="window_right"),
+    Fault("a right window one key too wide", Changed(window_right=lambda p: p.reach[1] + 1), "window_right"),
+    Fault("the queries aligned to the last key", without("query_offsets"), ignores="query_offsets"),
+    Fault("the mask ignored", without("mask"), ignores="mask"),
+    Fault("the mask inverted", _mask(lambda p, mask: ~mask), "mask"),
+    Fault("the first head's mask for all", _mask(lambda p, mask: mask[:, :1]), "mask"),
+    Fault("the first entry's mask for all", _mask(first_sequence_for_all), "mask batch"),
 ]

@@ -1,26 +1,24 @@
-"""Faults in addressing: heads, strides, cache writes, paging, and state left from the step before."""
+"""Faults in addressing: heads, strides, cache writes and paging."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gqa_references import Cache
 from gqa_references.engines.numpy_engine import NumpyEngine
-from gqa_references.step import Array, Outcome, Pool, Step
+from gqa_references.problem import Array, Pool, Problem, Solution
 
-from ..models.call import Call, Due
-from .fault import Fault, Run, on_call, on_engine, on_input, on_step, without
+from .fault import Changed, Fault, first_sequence_for_all
 
 
 class HeadsByRemainder(NumpyEngine):
-    def group(self, step: Step, head: int) -> Array:
-        return np.arange(head, step.query.shape[1], step.key_pool.cells.shape[2])
+    def group(self, problem: Problem, kv_head: int) -> Array:
+        return np.arange(kv_head, problem.query.shape[1], problem.kv_heads)
 
 
 class EightHeadsAtMost(NumpyEngine):
-    def group(self, step: Step, head: int) -> Array:
-        return super().group(step, head)[:8]
+    def group(self, problem: Problem, kv_head: int) -> Array:
+        return super().group(problem, kv_head)[:8]
 
 
 @dataclass
@@ -28,9 +26,9 @@ class Misread(NumpyEngine):
     change: Callable[[Array, int, Pool], tuple[Array, int]]  # of slots and head
     values_only: bool = False
 
-    def run(self, step: Step) -> Outcome:
-        self.key_pool = step.key_pool
-        return super().run(step)
+    def run(self, problem: Problem) -> Solution:
+        self.key_pool = problem.key_pool
+        return super().run(problem)
 
     def read(self, pool: Pool, slots: Array, head: int) -> Array:
         if not (self.values_only and pool is self.key_pool):
@@ -39,10 +37,11 @@ class Misread(NumpyEngine):
 
 
 class ReadBeforeWrite(NumpyEngine):
-    def run(self, step: Step) -> Outcome:
-        outcome = super().run(replace(step, slots=np.full_like(step.slots, -1)))
-        super().run(step)
-        return outcome
+    def run(self, problem: Problem) -> Solution:
+        unstored = None if problem.slots is None else np.full_like(problem.slots, -1)
+        solution = super().run(replace(problem, slots=unstored))
+        self.append(problem)
+        return solution
 
 
 @dataclass
@@ -51,171 +50,97 @@ class Channels(NumpyEngine):
 
     kept: Callable[[int], int]
 
-    def product(self, step: Step, query: Array, keys: Array) -> Array:
+    def product(self, problem: Problem, query: Array, keys: Array) -> Array:
         kept = self.kept(query.shape[2])
-        return super().product(step, query[..., :kept], keys[:, :kept])
+        return super().product(problem, query[..., :kept], keys[:, :kept])
 
 
-def on_caches(change: Callable[[Array, Cache], None]) -> Run:
-    """The output is right, and a cache is spoilt afterwards. The change gets it as (block, row, ...)."""
-
-    def run(call: Call, _: Call | None) -> Due:
-        due = call.due()
-        for part in due.values():
-            if isinstance(part, Cache) and len(part.due):
-                change(part.by_row(part.stored), part)
-        return due
-
-    return run
+def _slots(change: Callable[[Problem, Array], Array]) -> Changed:
+    return Changed(slots=lambda p: None if p.slots is None else change(p, p.slots))
 
 
-def _clear_first_row(rows: Array, _: Cache) -> None:
-    rows[0, 0] = 0
-
-
-def _spill(rows: Array, cache: Cache) -> None:
-    block, row = cache.written[0][-1], cache.written[1][-1]
-    rows[block, min(row + 1, rows.shape[1] - 1)] = rows[block, row]
-
-
-def _lose_old_rows(rows: Array, cache: Cache) -> None:
-    new = rows[cache.written]
-    rows[...] = 0
-    rows[cache.written] = new
-
-
-def _skip_eviction(rows: Array, cache: Cache) -> None:
-    new = rows[cache.written]
-    rows[...] = np.roll(rows, 1, axis=1)
-    rows[cache.written] = new
-
-
-def stale(*names: str) -> Run:
-    def run(call: Call, before: Call | None) -> Due:
-        old = {name: x for name, x in (before or call).inputs.items() if name in names}
-        kept = {name: x for name, x in old.items() if x.shape == call.inputs[name].shape}
-        return replace(call, inputs={**call.inputs, **kept}).due()
-
-    return run
-
-
-def _bad_ids_to_block_0(call: Call) -> Call:
-    table = call.inputs["block_table"]
-    table = np.where((table < 0) | (table >= len(call.inputs["key_cache"])), 0, table)
-    return replace(call, inputs={**call.inputs, "block_table": table})
-
-
-def _after_longest(step: Step) -> Array:
+def _after_longest(problem: Problem, slots: Array) -> Array:
     """Every sequence's rows go where the longest one's do, as a concatenation would put them."""
-    new = np.diff(step.starts)
-    past = step.lengths - new
-    return np.asarray(step.slots + np.repeat(past.max() - past, new)[: len(step.slots)])
-
-
-def _rows(step: Step) -> int:
-    return int(step.key_pool.cells.shape[1])
+    past = problem.key_lengths - problem.query_lengths
+    return np.asarray(slots + np.repeat(past.max() - past, problem.query_lengths)[: len(slots)])
 
 
 FAULTS = [
-    Fault("query heads mapped to KV heads by remainder", on_engine(HeadsByRemainder())),
-    Fault("only 8 query heads of each group computed", on_engine(EightHeadsAtMost())),
-    Fault("the first KV head read for all", on_engine(Misread(lambda slots, head, pool: (slots, 0)))),
+    Fault("query heads mapped to KV heads by remainder", HeadsByRemainder()),
+    Fault("only 8 query heads of each group computed", EightHeadsAtMost()),
+    Fault("the first KV head read for all", Misread(lambda slots, head, pool: (slots, 0))),
     Fault(
         "V read from the next head",
-        on_engine(Misread(lambda s, head, pool: (s, (head + 1) % pool.cells.shape[2]), True)),
+        Misread(lambda s, head, pool: (s, (head + 1) % pool.cells.shape[2]), True),
     ),
     Fault(
         "V one row off against K",
-        on_engine(Misread(lambda slots, head, pool: (np.roll(slots, 1), head), True)),
+        Misread(lambda slots, head, pool: (np.roll(slots, 1), head), True),
     ),
     Fault(
         "the first entry's cache read for all",
-        on_engine(Misread(lambda s, head, pool: (s % pool.cells.shape[1], head))),
-        "gqa batch",
+        Misread(lambda s, head, pool: (s % pool.cells.shape[1], head)),
+        "-paged batch",
     ),
-    Fault("channels from 128 on left out of the product", on_engine(Channels(lambda size: 128))),
+    Fault("channels from 128 on left out of the product", Channels(lambda size: 128)),
     Fault(
         "channels past the last 32 whole ones left out",
-        on_engine(Channels(lambda size: size // 32 * 32 or size)),
+        Channels(lambda size: size // 32 * 32 or size),
     ),
     Fault(
         "K and V swapped in the packed input",
-        on_step(key=lambda s: s.value, value=lambda s: s.key),
+        Changed(new_key=lambda p: p.new_value, new_value=lambda p: p.new_key),
         "packed_qkv",
     ),
     Fault(
         "the first entry's Q for all",
-        on_input("query", lambda x: np.broadcast_to(x[:1], x.shape)),
-        "gqa batch",
+        Changed(query=lambda p: first_sequence_for_all(p, p.query)),
+        "-paged batch",
     ),
-    Fault(
-        "the longest length for every entry",
-        on_input("seqlens_k", lambda x: np.full_like(x, x.max())),
-        "gqa batch",
-    ),
-    Fault(
-        "query_seqlens ignored",
-        on_call(
-            lambda c: replace(
-                c,
-                inputs={
-                    **c.inputs,
-                    "query_seqlens": np.minimum(
-                        c.inputs["seqlens_k"].ravel() + 1, c.inputs["query"].shape[1]
-                    ),
-                },
-            )
-        ),
-        "query_seqlens padding",
-    ),
-    Fault("the new rows not stored", on_step(slots=lambda s: np.full_like(s.slots, -1))),
-    Fault("the cache read before the new rows are stored", on_engine(ReadBeforeWrite())),
+    Fault("the new rows not stored", _slots(lambda p, slots: np.full_like(slots, -1)), "-empty_kv"),
+    Fault("the cache read before the new rows are stored", ReadBeforeWrite(), "-empty_kv"),
     Fault(
         "the new rows stored one row early",
-        on_step(slots=lambda s: np.where(s.slots % _rows(s) > 0, s.slots - 1, -1)),
+        _slots(lambda p, slots: np.where(slots % p.block_size > 0, slots - 1, -1)),
+        "-empty_kv",
     ),
-    Fault("the new rows stored after the longest past", on_step(slots=_after_longest), "gqa batch"),
+    Fault("the new rows stored after the longest past", _slots(_after_longest), "-paged batch -empty_kv"),
     Fault(
         "only the first 64 new rows stored",
-        on_step(slots=lambda s: np.where(np.arange(len(s.slots)) < 64, s.slots, -1)),
+        _slots(lambda p, slots: np.where(np.arange(len(slots)) < 64, slots, -1)),
+        "-empty_kv",
     ),
-    Fault("the first cache row cleared", on_caches(_clear_first_row)),
-    Fault("the past not copied to the present", on_caches(_lose_old_rows), "gqa chunk|decode"),
-    Fault("the old rows not moved up on eviction", on_caches(_skip_eviction), "windowed_cache"),
-    Fault("one more slot written after the last token", on_caches(_spill), "paged"),
-    Fault("slot_mapping ignored", without("slot_mapping"), ignores="slot_mapping"),
-    Fault("bad block ids mapped to block 0", on_call(_bad_ids_to_block_0), "unmapped_blocks|sanitising"),
     Fault(
         "blocks taken to be consecutive",
-        on_step(
-            block_table=lambda s: (
-                (s.block_table[:, :1] + np.arange(s.block_table.shape[1])) % len(s.key_pool.cells)
+        Changed(
+            block_table=lambda p: (
+                (p.block_table[:, :1] + np.arange(p.block_table.shape[1])) % len(p.key_pool.cells)
             )
         ),
         "paged",
     ),
     Fault(
         "the first sequence's block table read for all",
-        on_step(block_table=lambda s: np.broadcast_to(s.block_table[:1], s.block_table.shape)),
+        Changed(block_table=lambda p: np.broadcast_to(p.block_table[:1], p.block_table.shape)),
         "paged batch",
     ),
     Fault(
         "block ids cut to 8 bits",
-        on_step(block_table=lambda s: np.where(s.block_table < 0, -1, s.block_table % 256)),
+        Changed(block_table=lambda p: np.where(p.block_table < 0, -1, p.block_table % 256)),
         "paged",
     ),
     Fault(
         "evicted columns squeezed out of the table",
-        on_input("block_table", lambda x: np.take_along_axis(x, np.argsort(x < 0, axis=1, kind="stable"), 1)),
+        Changed(
+            block_table=lambda p: np.take_along_axis(
+                p.block_table, np.argsort(p.block_table < 0, kind="stable"), 1
+            )
+        ),
         "unmapped_blocks",
     ),
     Fault(
         "rows within a block taken modulo 16",
-        on_engine(Misread(lambda s, head, pool: (s - s % pool.cells.shape[1] + s % 16, head))),
+        Misread(lambda s, head, pool: (s - s % pool.cells.shape[1] + s % 16, head)),
         "paged",
     ),
-    Fault("the lengths of the step before", stale("seqlens_k", "past_seqlens"), "decode"),
-    Fault("the query of the step before", stale("query"), "decode"),
-    Fault("the block table of the step before", stale("block_table"), "unmapped_blocks"),
-    Fault("the position_ids of the step before", stale("position_ids"), "position_ids rotary"),
 ]

@@ -5,12 +5,15 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..cases import catalogue
-from ..cases.catalogue import Entry
+from ..loading import catalogue
+from ..loading.entry import Entry
+from ..operators import OPERATORS
 from .shrink import DEFAULT_SEED, Attempt, Bench
 
 # Every case has some of these, so they say little about a fault.
-PLAIN = frozenset({"gqa", "paged", "float16", "prompt", "chunk", "decode", "growing_cache"})
+PLAIN = frozenset({"float16", "prompt", "chunk", "decode", "growing_cache"}) | {
+    each.marker for each in OPERATORS.values()
+}
 
 
 @dataclass

@@ -4,9 +4,8 @@ import functools
 import time
 from dataclasses import replace
 
-from ..cases import catalogue
-from ..cases.catalogue import Entry
-from ..judging.oracle import work
+from ..loading import catalogue
+from ..loading.entry import Entry
 from .findings import PLAIN, Finding
 from .generate import MAX_WORK
 from .shrink import Bench, shrink
@@ -20,8 +19,8 @@ class Listed:
 
     @functools.cached_property
     def _catalogue(self) -> list[Entry]:
-        valid = (entry for entry in catalogue.load_all() if not entry.case.expect and work(entry) <= MAX_WORK)
-        return sorted(valid, key=lambda entry: (len(entry.features), work(entry)))
+        valid = (entry for entry in catalogue.load_all() if not entry.case.expect and entry.work <= MAX_WORK)
+        return sorted(valid, key=lambda entry: (len(entry.features), entry.work))
 
     def explains(self, finding: Finding) -> bool:
         result = finding.attempt.result

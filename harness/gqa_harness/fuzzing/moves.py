@@ -4,34 +4,23 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
-from ..cases.catalogue import Entry
+from ..loading.entry import Entry
 
-Data = dict[str, Any]
+Settings = dict[str, Any]
 Place = tuple[str | int, ...]
 
 SECTIONS = ("graph", "inputs", "attributes", "cache", "data")
-# Settings that can only go together.
-GROUPS = (
-    "attributes.do_rotary attributes.rotary_interleaved attributes.rotary_offset heads.rotary "
-    "inputs.position_ids inputs.cos_cache inputs.sin_cache",
-    "inputs.q_norm_weight inputs.k_norm_weight "
-    "attributes.qk_norm_epsilon attributes.q_norm_epsilon attributes.k_norm_epsilon",
-    "cache.dtype cache.scales inputs.k_scale inputs.v_scale",
-    "cache.mode cache.capacity cache.shared graph.capture",
-    "attributes.kv_cache_layout attributes.v_head_size",
-    "inputs.cos_cache inputs.sin_cache",
-)
 
 
-def simpler(entry: Entry) -> Iterator[Data]:
+def simpler(entry: Entry) -> Iterator[Settings]:
     """The boldest come first. Many will not be valid cases."""
     data = entry.case.model_dump(exclude_defaults=True)
     data = _unfrozen(data | {"heads": entry.case.heads.model_dump(exclude_none=True)})
     yield from _fewer_steps(data, entry)
     yield from _fewer_sequences(data, entry.case.batch)
-    yield from _fewer_settings(data)
+    yield from _fewer_settings(data, entry.operator.setting_groups)
     yield from _fewer_heads(data)
-    yield from _lower_numbers(data)
+    yield from _lower_numbers(data, entry.operator.size_attributes)
 
 
 def _unfrozen(value: Any) -> Any:
@@ -40,7 +29,7 @@ def _unfrozen(value: Any) -> Any:
     return [_unfrozen(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def _changed(data: Data, changes: dict[Place, Any]) -> Data:
+def _changed(data: Settings, changes: dict[Place, Any]) -> Settings:
     """A copy with other values in some places. None removes a key."""
     data = copy.deepcopy(data)
     for (*parents, key), value in changes.items():
@@ -54,7 +43,7 @@ def _changed(data: Data, changes: dict[Place, Any]) -> Data:
     return data
 
 
-def _fewer_steps(data: Data, entry: Entry) -> Iterator[Data]:
+def _fewer_steps(data: Settings, entry: Entry) -> Iterator[Settings]:
     taken = entry.plan.steps
     if len(taken) > 1:
         # One step alone, with those before it as its past.
@@ -69,7 +58,7 @@ def _fewer_steps(data: Data, entry: Entry) -> Iterator[Data]:
             yield _changed(data, {("steps",): steps[:index] + steps[index + 1 :]})
 
 
-def _fewer_sequences(data: Data, batch: int) -> Iterator[Data]:
+def _fewer_sequences(data: Settings, batch: int) -> Iterator[Settings]:
     alone = [[index] for index in range(batch)] if batch > 1 else []
     others = [[other for other in range(batch) if other != index] for index in range(batch) if batch > 2]
     for kept in alone + others:
@@ -77,15 +66,17 @@ def _fewer_sequences(data: Data, batch: int) -> Iterator[Data]:
         for holder in (fewer, *fewer["steps"]):
             for key in {"past", "new", "undo"} & holder.keys():
                 holder[key] = [holder[key][index] for index in kept]
-        seqlens = fewer.get("inputs", {}).get("seqlens_k") or {}
-        if "shape" in seqlens:
-            seqlens["shape"] = [len(kept) if size == batch else size for size in seqlens["shape"]]
+        shaped = [
+            given for given in fewer.get("inputs", {}).values() if batch in (given or {}).get("shape", ())
+        ]
+        for given in shaped:  # a size that is spelled out may be the batch's
+            given["shape"] = [len(kept) if size == batch else size for size in given["shape"]]
         yield fewer
 
 
-def _fewer_settings(data: Data) -> Iterator[Data]:
+def _fewer_settings(data: Settings, groups: tuple[str, ...]) -> Iterator[Settings]:
     removals: list[list[Place]] = [[(section,)] for section in SECTIONS]
-    removals += [[tuple(path.split(".")) for path in group.split()] for group in GROUPS]
+    removals += [[tuple(path.split(".")) for path in group.split()] for group in groups]
     removals += [[(section, key)] for section in SECTIONS for key in data.get(section, ())]
     for name, given in data.get("inputs", {}).items():
         removals += [[("inputs", name, key)] for key in given or ()]
@@ -106,7 +97,7 @@ def _fewer_settings(data: Data) -> Iterator[Data]:
             yield from (_changed(data, {("cache", key): [one]}) for one in cache[key])
 
 
-def _fewer_heads(data: Data) -> Iterator[Data]:
+def _fewer_heads(data: Settings) -> Iterator[Settings]:
     query, kv = data["heads"]["query"], data["heads"]["kv"]
     group = max(query // kv, 1)
     layouts = [(1, 1), *((fewer * group, fewer) for fewer in _below(kv, 1))]
@@ -115,7 +106,7 @@ def _fewer_heads(data: Data) -> Iterator[Data]:
             yield _changed(data, {("heads", "query"): layout[0], ("heads", "kv"): layout[1]})
 
 
-def _lower_numbers(data: Data) -> Iterator[Data]:
+def _lower_numbers(data: Settings, size_attributes: dict[str, int]) -> Iterator[Settings]:
     # Each: the places that hold a number, its least value, and what it is a multiple of.
     numbers: list[tuple[list[Place], int, int]] = [
         ([("heads", "size")], 8, 8),
@@ -130,15 +121,15 @@ def _lower_numbers(data: Data) -> Iterator[Data]:
         entries = [(*place, index) for index in range(len(_at(data, place) or ()))]
         numbers += [(entries, 0, 1)] * (len(entries) > 1) + [([entry], 0, 1) for entry in entries]
     numbers += [([("cache", key)], 1, 1) for key in ("capacity", "columns", "blocks", "prefix")]
-    numbers += [([("attributes", key)], 8, 8) for key in ("v_head_size", "rotary_offset")]
-    numbers += [([("attributes", "local_window_size")], 1, 1), ([("cache", "block_size")], 16, 16)]
+    numbers += [([("attributes", name)], unit, unit) for name, unit in size_attributes.items()]
+    numbers += [([("cache", "block_size")], 16, 16)]
     for places, least, unit in numbers:
         values = [_at(data, place) or 0 for place in places]
         for cap in _below(int(max(values)), least, unit):
             yield _changed(data, {place: min(n, cap) for place, n in zip(places, values, strict=True)})
 
 
-def _at(data: Data, place: Place) -> Any:
+def _at(data: Settings, place: Place) -> Any:
     node: Any = data
     for part in place:
         node = node[int(part)] if isinstance(node, list) else (node or {}).get(part)

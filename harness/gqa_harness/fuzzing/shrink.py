@@ -4,15 +4,14 @@ import re
 import time
 from dataclasses import dataclass, field
 
-from ..cases.catalogue import Entry
 from ..cases.schema import Case
 from ..errors import UserError
-from ..judging import known
-from ..judging.results import FAILING, Result
-from ..judging.runner import Trial
-from ..judging.stage import Stage
+from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..providers.base import Provider
-from ..tensors import MEMORY_LIMIT_GIB
+from ..running import known
+from ..running.results import FAILING, CaseResult
+from ..running.runner import Trial
+from ..running.stage import Stage
 from ..tensors.base import Caches
 from .moves import simpler
 
@@ -23,7 +22,7 @@ DEFAULT_SEED = 0
 class Attempt:
     entry: Entry
     seed: int
-    result: Result
+    result: CaseResult
     rule: str  # what the last step broke, in a case that expects a refusal
 
     @property

@@ -1,1 +1,1 @@
-"""From a step's tensors to an ONNX model."""
+"""ONNX graphs: building a small one, and reading a real one."""

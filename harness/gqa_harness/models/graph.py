@@ -1,22 +1,25 @@
 """A small ONNX graph, built node by node."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from gqa_references.step import Array
+from gqa_references.problem import Array
 
 # Old enough for ONNX Runtime 1.17, and new enough for float8.
 IR_VERSION = 9
 OPSET = 19
+
+ATTENTION_NODE = "attention"  # the name of the node under test
 
 Dimension = int | str
 
 
 class GraphBuilder:
     def __init__(self) -> None:
+        self.opsets = {"": OPSET}
         self.nodes: list[NodeProto] = []
         self.inputs: list[ValueInfoProto] = []
         self.outputs: list[ValueInfoProto] = []
@@ -43,12 +46,20 @@ class GraphBuilder:
 
     def serialise(self) -> bytes:
         graph = helper.make_graph(self.nodes, "case", self.inputs, self.outputs, self.initializers)
-        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)]
+        opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
         model = helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="gqa-harness"
         )
         data: bytes = model.SerializeToString()
         return data
+
+
+def positional(order: Sequence[str], wires: Mapping[str, str]) -> list[str]:
+    """A node's inputs or outputs in position, with the empty name for one that is left out."""
+    names = [wires.get(name, "") for name in order]
+    while names and not names[-1]:
+        names.pop()
+    return names
 
 
 def _declared(name: str, dtype: np.dtype[Any], dims: Sequence[Dimension]) -> ValueInfoProto:

@@ -8,11 +8,11 @@ from typing import Any
 
 import pytest
 
-from ..cases import catalogue
-from ..cases.catalogue import Entry
 from ..errors import UserError
-from ..judging import known
-from ..judging.results import FAILING, CaseInfo, Result
+from ..loading import catalogue
+from ..loading.entry import Entry
+from ..running import known
+from ..running.results import FAILING, CaseInfo, CaseResult
 from .context import Context, usage_errors
 
 
@@ -21,8 +21,8 @@ class CaseItem(pytest.Item):
         super().__init__(**rest)
         self.entry, self.provider, self.context = entry, provider, context
         self.originalname = entry.case.id.partition("[")[0]
-        self.result: Result | None = None
-        for tag in entry.case.tags:
+        self.result: CaseResult | None = None
+        for tag in (entry.operator.marker, *entry.case.tags):
             self.add_marker(tag)
 
     def runtest(self) -> None:
@@ -62,7 +62,7 @@ class CaseItem(pytest.Item):
         }
 
 
-def describe(result: Result) -> str:
+def describe(result: CaseResult) -> str:
     step = f" at step {result.step}" if result.step else ""
     backend = f", backend {result.kernel}" if result.kernel else ""
     ratio = (
@@ -111,7 +111,7 @@ class Collection:
             first = self.entries.setdefault(entry.case.id, entry)
             if first.path != path:
                 raise entry.mistake(f"the id is repeated from {first.path}:{first.line}")
-            for tag in set(entry.case.tags) - self.tags:
+            for tag in {entry.operator.marker, *entry.case.tags} - self.tags:
                 self.tags.add(tag)
                 self.context.config.addinivalue_line("markers", f"{tag}: a tag of gqa-harness cases")
         return entries

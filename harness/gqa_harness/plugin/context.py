@@ -12,14 +12,14 @@ import pytest
 
 from gqa_references import EngineUnavailable, engines
 
-from .. import providers
-from ..cases.catalogue import BUNDLED, Entry
+from .. import operators, providers
 from ..errors import UserError
-from ..judging import known
-from ..judging.results import ProviderInfo, Result
-from ..judging.runner import Trial
+from ..loading.catalogue import BUNDLED
+from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..providers import Provider, Settings
-from ..tensors import MEMORY_LIMIT_GIB
+from ..running import known
+from ..running.results import CaseResult, ProviderInfo
+from ..running.runner import Trial
 from .options import settings_of
 
 
@@ -44,6 +44,7 @@ class Context:
         self.names: list[str] = list(dict.fromkeys(self.options.provider)) or ["ort-cpu"]
         worker = getattr(config, "workerinput", {}).get("workerid", "gw0")
         with usage_errors():
+            operators.add_modules(self.options.operator)
             settings = settings_of(self.options, gpu=int("".join(filter(str.isdigit, worker)) or 0))
             self._providers = {name: providers.create(name, settings) for name in self.names}
         engines.use_gpu(settings.gpu)
@@ -75,7 +76,7 @@ class Context:
                 engines.resolve(self.options.reference)
             return started
 
-    def run(self, entry: Entry, name: str) -> Result:
+    def run(self, entry: Entry, name: str) -> CaseResult:
         options, started = self.options, self.start(name)
         if not self._trial or self._trial.entry is not entry:
             self._trial = Trial(
@@ -94,6 +95,7 @@ class Context:
         ]
         words += [f"--case={entry.case.id}"] if entry.case.id.startswith("-") else ["--case", entry.case.id]
         words += ["--provider", name]
+        words += [word for module in self.options.operator for word in ("--operator", module)]
         words += [word for option in self.options.provider_option for word in ("--provider-option", option)]
         for flag, value, default in (
             ("--seed", self.options.seed, 0),

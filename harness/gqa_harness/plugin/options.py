@@ -6,10 +6,11 @@ from typing import Any
 
 import pytest
 
+from .. import operators
 from ..errors import UserError
-from ..judging.oracle import REFERENCES
+from ..loading.entry import MEMORY_LIMIT_GIB
+from ..oracle import REFERENCES
 from ..providers import Settings
-from ..tensors import MEMORY_LIMIT_GIB
 
 
 def positive(text: str) -> float:
@@ -67,6 +68,7 @@ def add_options(group: pytest.OptionGroup) -> None:
         help="your own, beside the shipped ones",
     )
     add("--no-known-failures", action="store_true", help="ignore all known failures")
+    operators.add_option(add)
     add_trial_options(add)
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from ..cases.catalogue import SUFFIXES
-from ..judging.results import FAILING, CaseInfo, ProviderInfo, Result, Run
+from ..loading.catalogue import SUFFIXES
 from ..report import files
+from ..running.results import FAILING, CaseInfo, CaseResult, ProviderInfo, Run
 from .collection import CaseItem
 from .context import Context, usage_errors
 
 
-def _label(result: Result) -> str:
+def _label(result: CaseResult) -> str:
     if result.known:
         return f"{result.verdict} (known)"
     return f"{result.verdict} (advisory)" if result.advisory and result.verdict in FAILING else result.verdict
@@ -71,7 +71,7 @@ class Recorder:
             self.run.complete = False
             self.run.notes.append(f"{report.nodeid} was not judged: {report.longreprtext.strip()[-400:]}")
             return
-        result = Result.model_validate_json(record["result"])
+        result = CaseResult.model_validate_json(record["result"])
         self.run.results.append(result)
         if result.case not in self.run.cases:
             self.run.cases[result.case] = CaseInfo.model_validate_json(record["case"])

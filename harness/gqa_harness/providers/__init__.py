@@ -25,7 +25,7 @@ NAMES = {
     "ort-web:wasm": "ort_web",
     "ort-web:jsep": "ort_web",
     "ort:NAME": "ort_named",
-    "backend:MODULE": "backend",
+    "backend:MODULE": "onnx_module",
     "kernel:MODULE:FUNCTION": "kernels.provider",
     "torch-sdpa": "kernels.provider",
     "torch-flex": "kernels.provider",

@@ -1,6 +1,5 @@
 """Features that a provider lacks and says so."""
 
-import re
 from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
@@ -14,9 +13,8 @@ class Gap:
     message: str  # a regular expression
     releases: str = ""  # such as "<1.27"; empty for all
 
-    def covers(self, features: frozenset[str], message: str, release: str | None) -> bool:
-        if self.releases and not (
-            release and SpecifierSet(self.releases).contains(release, prereleases=True)
-        ):
-            return False
-        return self.features <= features and re.search(self.message, message) is not None
+    def applies(self, features: frozenset[str], release: str | None) -> bool:
+        in_range = not self.releases or (
+            release is not None and SpecifierSet(self.releases).contains(release, prereleases=True)
+        )
+        return in_range and self.features <= features

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import onnx
 
-from ..models.job import Job
-from .base import Ran, Stopped
+from ..jobs.job import Job
+from ..worker.protocol import Request
 from .choice import Choice
 from .gaps import Gap
 from .hosted import Hosted
@@ -20,23 +20,26 @@ GAPS = (
 )
 
 
-class Static(Hosted):
+class FixedShapes(Hosted):
     """Fixes every dimension at each step. Only then does OpenVINO keep a cache at its capacity."""
 
-    def run(self, job: Job, features: frozenset[str], first: bool) -> Ran:
+    def declines(self, op: str, features: frozenset[str]) -> str | None:
         if "growing_cache" in features or "symbolic_dims" in features:
-            raise Stopped("unsupported", "the case needs dimensions that are not fixed")
+            return "the case needs dimensions that are not fixed"
+        return super().declines(op, features)
+
+    def request(self, job: Job, first: bool) -> Request:
         model = onnx.load_model_from_string(job.model)
         for declared in model.graph.input:
             for dim, size in zip(
                 declared.type.tensor_type.shape.dim, job.feeds[declared.name].shape, strict=True
             ):
                 dim.dim_value = size
-        return super().run(replace(job, model=model.SerializeToString()), features, first)
+        return super().request(replace(job, model=model.SerializeToString()), first)
 
 
 def create(choice: Choice) -> Hosted:
-    return (Static if choice.variant == "static" else Hosted)(
+    return (FixedShapes if choice.variant == "static" else Hosted)(
         choice,
         family="openvino",
         runtime="openvino",

@@ -2,10 +2,8 @@
 
 import importlib.util
 import os
-import re
 from pathlib import Path
 
-from ..models.job import Job
 from .choice import Choice
 from .gaps import Gap
 from .hosted import Hosted
@@ -46,18 +44,6 @@ BACKENDS = {
 }
 
 
-class Cuda(Hosted):
-    _captured: tuple[str | None, str] = (None, "")
-
-    def read_log(self, job: Job, log: str) -> tuple[str | None, str]:
-        # A replay runs no host code, so it prints nothing.
-        told = self._captured if job.capture else (None, "")
-        for kernel, splits in re.findall(r"SdpaKernel=([A-Z0-9_]+)(?: NumSplits=(\d+))?", log):
-            told = kernel, f"the backend split the keys {splits} ways" if int(splits or 0) > 1 else ""
-        self._captured = told if job.capture else (None, "")
-        return told
-
-
 def library_path() -> dict[str, str]:
     """Lets any release find the CUDA libraries that torch's or NVIDIA's wheels put into this environment."""
     variable, pattern = ("PATH", "*/bin") if os.name == "nt" else ("LD_LIBRARY_PATH", "*/lib")
@@ -72,7 +58,7 @@ def create(choice: Choice) -> Hosted:
     pinned, bit = BACKENDS.get(choice.variant, (None, 0))
     if pinned:
         environment["ORT_ENABLE_XQA"] = "1" if pinned == "XQA" else "0"
-    return Cuda(
+    return Hosted(
         choice,
         family="ort-cuda",
         runtime="ort_cuda",
@@ -84,6 +70,6 @@ def create(choice: Choice) -> Hosted:
         environment=environment,
         package="onnxruntime-gpu",
         oldest="1.20",
-        pinned_kernel=pinned,
+        pinned_backend=pinned,
         captures=True,
     )

@@ -1,8 +1,6 @@
 """`ort-web:wasm` and `ort-web:jsep`: onnxruntime-web on the CPU in Node, and on WebGPU in Chromium."""
 
-import os
 import tempfile
-from pathlib import Path
 
 from . import ort_cpu
 from .choice import Choice
@@ -39,23 +37,22 @@ GAPS = {
 }
 
 
-class Web(Hosted):
+class WebProvider(Hosted):
     """Owns the worker's temporary folder: a killed worker cannot remove the browser's profile."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._scratch = tempfile.TemporaryDirectory(prefix="gqa-", ignore_cleanup_errors=True)
-        self.environment = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self._scratch.name)
+        self.client.environment = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self._scratch.name)
 
 
 def create(choice: Choice) -> Hosted:
-    folders = [Path.cwd() / "node_modules", *filter(None, os.environ.get("NODE_PATH", "").split(os.pathsep))]
-    return Web(
+    return WebProvider(
         choice,
         family="ort-web",
         runtime="ort_web",
         remedy=REMEDIES[choice.variant],
-        config={"variant": choice.variant, "folders": list(map(str, folders))},
+        config={"variant": choice.variant},
         traits=TRAITS[choice.variant],
         gaps=GAPS[choice.variant],
     )

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ..errors import UserError
-from ..judging.results import FAILING, Result, Run
+from ..running.results import FAILING, CaseResult, Run
 from .table import Column, plural, tabulate
 
 # In the order in which they are shown.
@@ -26,12 +26,12 @@ KINDS = {
 class Change:
     case: str
     provider: str
-    before: Result | None
-    after: Result | None
+    before: CaseResult | None
+    after: CaseResult | None
 
 
 @dataclass
-class Comparison:
+class BaselineDiff:
     changes: dict[str, list[Change]]  # for each of KINDS
     notes: list[str]  # what was compared with what
 
@@ -44,7 +44,7 @@ class Comparison:
         return text
 
 
-def compare(run: Run, baseline: Run) -> Comparison:
+def compare(run: Run, baseline: Run) -> BaselineDiff:
     now, then = tabulate(run).columns, tabulate(baseline).columns
     partners = {new.name: _partners(new, now, then) for new in now}
     if not any(partners.values()):
@@ -80,10 +80,10 @@ def compare(run: Run, baseline: Run) -> Comparison:
             changes[kind].append(move)
         if _changed_backend(move.before, move.after):
             changes["backend"].append(move)
-    return Comparison(changes, notes)
+    return BaselineDiff(changes, notes)
 
 
-def describe(result: Result | None) -> str:
+def describe(result: CaseResult | None) -> str:
     """One side of a change."""
     if result is None:
         return "not run"
@@ -94,7 +94,7 @@ def describe(result: Result | None) -> str:
     )
 
 
-def _kind(before: Result | None, after: Result | None) -> str | None:
+def _kind(before: CaseResult | None, after: CaseResult | None) -> str | None:
     was, now = (result.verdict if result else None for result in (before, after))
     if was == now:
         return None
@@ -109,7 +109,7 @@ def _kind(before: Result | None, after: Result | None) -> str | None:
     return "gained" if (was, now) == ("unsupported", "pass") else None
 
 
-def _changed_backend(before: Result | None, after: Result | None) -> bool:
+def _changed_backend(before: CaseResult | None, after: CaseResult | None) -> bool:
     return bool(before and after and before.kernel and after.kernel and before.kernel != after.kernel)
 
 

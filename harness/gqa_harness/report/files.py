@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..errors import UserError
-from ..judging.results import FORMAT, Result, Run
+from ..running.results import FORMAT, CaseResult, Run
 from . import page
-from .baseline import Comparison
+from .baseline import BaselineDiff
 
 RESULTS, PAGE, SUMMARY = "results.json", "index.html", "summary.md"
 # Every result has these. Its other fields are left out at their defaults, which halves the file.
@@ -32,7 +32,7 @@ def check_writable(folder: Path) -> None:
             raise _unwritable(folder, f"{name} is a folder")
 
 
-def write(run: Run, folder: Path, comparison: Comparison | None = None) -> None:
+def write(run: Run, folder: Path, comparison: BaselineDiff | None = None) -> None:
     replace(folder / RESULTS, _as_json(run))
     replace(folder / PAGE, page.render(run, comparison))
 
@@ -112,7 +112,7 @@ def _as_json(run: Run) -> str:
     return "{\n" + ",\n".join(parts) + "\n}\n"
 
 
-def _fields(result: Result) -> dict[str, Any]:
+def _fields(result: CaseResult) -> dict[str, Any]:
     fields = {name: getattr(result, name) for name in ALWAYS} | result.model_dump(exclude_defaults=True)
     if not math.isfinite(result.error_ratio or 0):
         fields["error_ratio"] = None

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ..judging.results import Result, Run
-from .baseline import KINDS, Comparison, describe
+from ..running.results import CaseResult, Run
+from .baseline import KINDS, BaselineDiff, describe
 from .features import by_feature
 from .table import headline, tabulate
 
@@ -20,7 +20,7 @@ COUNTS = {
 }
 
 
-def render(run: Run, comparison: Comparison | None = None) -> str:
+def render(run: Run, comparison: BaselineDiff | None = None) -> str:
     table = tabulate(run)
     blocks = [f"## gqa-harness: {comparison.headline if comparison else headline(table)}"]
     if not run.complete:
@@ -64,7 +64,7 @@ def code(text: str) -> str:
     return f"{fence}{pad}{text}{pad}{fence}" if text else ""
 
 
-def _cause(result: Result) -> str:
+def _cause(result: CaseResult) -> str:
     stale = "Its known failure is stale. " if result.stale_known else ""
     return stale + code(result.diagnosis or result.message)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from ..judging.results import CaseInfo, Result, Run
+from ..running.results import CaseInfo, CaseResult, Run
 from .table import Column, tabulate
 
 # What may tell apart providers that were typed alike, in the order in which it is added to their names.
@@ -58,7 +58,7 @@ def _fits(a: Column, b: Column) -> bool:
         info = column.provider
         return column.typed, info.versions, info.device, info.details, column.origins[0].seed
 
-    def finding(result: Result) -> str:  # as text, since NaN is not equal to itself
+    def finding(result: CaseResult) -> str:  # as text, since NaN is not equal to itself
         return repr(result.model_dump(exclude={"provider", "seconds"}))
 
     shared = a.results.keys() & b.results.keys()

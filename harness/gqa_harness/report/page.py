@@ -16,8 +16,8 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..cases.features import FEATURES
-from ..judging.results import Element, HeatMap, Result, Run
-from .baseline import KINDS, Comparison, describe
+from ..running.results import CaseResult, Element, HeatMap, Run
+from .baseline import KINDS, BaselineDiff, describe
 from .features import by_feature
 from .table import Column, Table, headline, outcome, plural, tabulate
 
@@ -26,7 +26,7 @@ HEAT_BANDS = (0.1, 0.5, 1, 3, 10, 100)
 MARGIN_BINS = 20
 
 
-def render(run: Run, comparison: Comparison | None = None) -> str:
+def render(run: Run, comparison: BaselineDiff | None = None) -> str:
     table = tabulate(run)
     templates = Environment(
         loader=PackageLoader("gqa_harness.report", "assets"),
@@ -56,7 +56,7 @@ def _link(**state: str) -> str:
     return "#" + urlencode(state, errors="replace")
 
 
-def _index(table: Table, comparison: Comparison | None) -> dict[str, Any]:
+def _index(table: Table, comparison: BaselineDiff | None) -> dict[str, Any]:
     """What the matrix needs. Most cells are alike, so each is the number of one of a few `states`."""
     changed = defaultdict[tuple[str, str], list[str]](list)
     for kind, changes in comparison.changes.items() if comparison else ():
@@ -91,7 +91,7 @@ def _index(table: Table, comparison: Comparison | None) -> dict[str, Any]:
     }
 
 
-def _details(table: Table, comparison: Comparison | None) -> str:
+def _details(table: Table, comparison: BaselineDiff | None) -> str:
     changes = comparison.changes.values() if comparison else ()
     before = {(change.case, change.provider): describe(change.before) for kind in changes for change in kind}
     rows = [
@@ -103,7 +103,7 @@ def _details(table: Table, comparison: Comparison | None) -> str:
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=6, mtime=0)).decode()
 
 
-def _result(result: Result | None, before: str | None) -> dict[str, Any]:
+def _result(result: CaseResult | None, before: str | None) -> dict[str, Any]:
     fields: dict[str, Any] = {"before": before} if before else {}
     if result is None:
         return fields

@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from ..judging.results import FAILING, CaseInfo, Origin, ProviderInfo, Result, Run
+from ..running.results import FAILING, CaseInfo, CaseResult, Origin, ProviderInfo, Run
 
 Outcome = Literal["new", "known", "advisory", "pass", "unsupported"]
 
 
-def outcome(result: Result) -> Outcome:
+def outcome(result: CaseResult) -> Outcome:
     """The verdict, with failures split by what they ask of the reader."""
     if result.verdict not in FAILING:
         return "pass" if result.verdict == "pass" else "unsupported"
@@ -22,7 +22,7 @@ def outcome(result: Result) -> Outcome:
 class Column:
     provider: ProviderInfo
     origins: list[Origin]
-    results: dict[str, Result]  # by row
+    results: dict[str, CaseResult]  # by row
 
     @property
     def name(self) -> str:

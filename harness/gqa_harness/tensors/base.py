@@ -1,69 +1,64 @@
-"""The tensors that both operators take, and the overrides that a case puts on them."""
+"""The tensors that every operator takes, and the overrides that a case puts on them."""
 
-import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
 from gqa_references import codes
-from gqa_references.step import Array
+from gqa_references.problem import Array
 
-from ..cases.catalogue import Entry
-from ..cases.operators import OPERATORS
-from ..cases.plan import Lengths
-from ..cases.schema import Input
+from ..cases.plan import Plan, PlannedStep
+from ..cases.schema import Case, Input
+from ..errors import CaseError
 from . import numbers
 
 Caches = dict[str, Array]  # by input name
-SPARE_POSITIONS = 8  # of the rotary tables, for position_ids to move into
 
 
-class Tensors(ABC):
+class StepInputs(ABC):
     """The inputs of each step of one case. They depend on the case's content and the seed, not on its id."""
 
-    def __init__(self, entry: Entry, seed: int) -> None:
-        self.entry, self.case, self.plan, self.seed = entry, entry.case, entry.plan, seed
-        self.heads = entry.case.heads
-        self.operator = OPERATORS[self.case.op]
-        self.dtype = numbers.DTYPES[self.case.dtype]
-        self.cache_dtype = numbers.DTYPES[self.case.cache.dtype or self.case.dtype]
-        self.constants = self._constants()
+    qkv = ("query", "key", "value")  # the operator's names for them
+
+    def __init__(self, case: Case, plan: Plan, seed: int, order: Sequence[str]) -> None:
+        self.case, self.plan, self.seed, self.order, self.heads = case, plan, seed, order, case.heads
+        self.dtype = numbers.DTYPES[case.dtype]
+        self.cache_dtype = numbers.DTYPES[case.cache.dtype or case.dtype]
 
     @abstractmethod
-    def first_caches(self) -> Caches: ...
+    def derive(self, index: int, at: PlannedStep) -> dict[str, Array]:
+        """All inputs of a step but its caches, before the case's overrides."""
 
-    @abstractmethod
-    def derive(self, index: int, at: Lengths) -> dict[str, Array]:
-        """Q, K and V with their heads merged, and the operator's own inputs."""
+    def first_caches(self) -> Caches:
+        return {}
+
+    def carry(self, name: str, cache: Array, specified: Array) -> Array:
+        """The cache for the next step, given the one that this step left and its specified rows."""
+        return cache
 
     def step(self, index: int, caches: Caches | None) -> dict[str, Array]:
         """The node's inputs, in position. `caches` are those of the step before, if there was one."""
         at = self.plan.steps[index]
-        inputs = self.derive(index, at) | self.constants | (self.first_caches() if caches is None else caches)
-        if self.case.latent and not self.case.names("value"):
-            del inputs["value"]
-        for name in self.operator.inputs:
+        inputs = self.derive(index, at) | (self.first_caches() if caches is None else caches)
+        for name in self.order:
             given = self.case.inputs.get(name)
             if name in self.case.inputs and given is None:
                 inputs.pop(name, None)
             elif given and not (caches and name in caches):
-                inputs[name] = self._override(name, inputs.get(name), given)
+                inputs[name] = self.override(name, inputs.get(name), given)
             if name in at.step.inputs:
-                inputs[name] = self._override(name, inputs.get(name), at.step.inputs[name])
+                inputs[name] = self.override(name, inputs.get(name), at.step.inputs[name])
         if self.case.graph.packed_qkv:
-            parts = [inputs.pop(name) for name in ("query", "key", "value") if name in inputs]
+            parts = [inputs.pop(name) for name in self.qkv if name in inputs]
             if len({part.shape[:-1] for part in parts}) != 1:
-                raise self.entry.mistake("packed Q, K and V must have the same rows")
-            inputs["query"] = np.concatenate(parts, axis=-1)
-        return {
-            name: np.require(inputs[name], requirements="C")
-            for name in self.operator.inputs
-            if name in inputs
-        }
+                raise CaseError("packed Q, K and V must have the same rows")
+            inputs[self.qkv[0]] = np.concatenate(parts, axis=-1)
+        return {name: np.require(inputs[name], requirements="C") for name in self.order if name in inputs}
 
-    def _override(self, name: str, tensor: Array | None, given: Input) -> Array:
+    def override(self, name: str, tensor: Array | None, given: Input) -> Array:
         if tensor is None:
-            raise self.entry.mistake(f"nothing else in the case calls for {name}, so it has no type or shape")
+            raise CaseError(f"nothing else in the case calls for {name}, so it has no type or shape")
         shape = tensor.shape if given.values is None else np.shape(given.values)
         if given.shape is not None:
             kept = (*shape, *[1] * len(given.shape))
@@ -76,7 +71,7 @@ class Tensors(ABC):
             if (given.std, given.mean) != (1, 0):
                 tensor = numbers.convert(tensor.astype(np.float64) * given.std + given.mean, tensor.dtype)
         except ValueError as error:
-            raise self.entry.mistake(f"inputs.{name}: {error}") from None
+            raise CaseError(f"inputs.{name}: {error}") from None
         if tensor.size == 1:
             return np.full(shape, tensor.flat[0])
         return tensor if tensor.shape == shape else np.resize(tensor, shape)
@@ -84,88 +79,59 @@ class Tensors(ABC):
     def rng(self, name: str, *place: int) -> np.random.Generator:
         return numbers.stream(self.seed, name, self.heads.query, self.heads.size, self.plan.longest, *place)
 
+    @property
+    def value_size(self) -> int:
+        return self.heads.size
+
     def activations(self, index: int, counts: tuple[int, ...]) -> dict[str, Array]:
-        """Q, K and V as (token, channel), for sequences of the given lengths."""
+        """Q, K and V as (token, heads * channels), for sequences of the given lengths."""
         heads, tokens = self.heads, sum(counts)
-        query = numbers.normal(self.rng("query", index), tokens, heads.query, heads.size)
-        key = numbers.normal(self.rng("key", index), tokens, heads.kv, heads.size)
-        if "q_norm_weight" in self.constants:  # on heads that are normal already, a norm would do little
-            query *= self.rng("query size", index).uniform(0.3, 3, (tokens, heads.query, 1))
-            key *= self.rng("key size", index).uniform(0.3, 3, (tokens, heads.kv, 1))
+        query, key = (
+            self.normal("query", index, tokens, heads.query),
+            self.normal("key", index, tokens, heads.kv),
+        )
         rng = self.rng("value", index)
         value = np.concatenate(
-            [numbers.values(rng, self.case.data.values, n, heads.kv, heads.size) for n in counts]
+            [numbers.values(rng, self.case.data.values, n, heads.kv, self.value_size) for n in counts]
         )
-        named = {"query": query, "key": key, "value": value}
         return {
-            name: x.reshape(tokens, x.shape[1] * heads.size).astype(self.dtype) for name, x in named.items()
+            name: x.reshape(tokens, x.shape[1] * x.shape[2]).astype(self.dtype)
+            for name, x in zip(self.qkv, (query, key, value), strict=True)
         }
 
+    def normal(self, name: str, index: int, tokens: int, heads: int) -> Array:
+        """The new queries or keys of a step."""
+        return numbers.normal(self.rng(name, index), tokens, heads, self.heads.size)
+
     def past(self, side: str, sequence: int, first: int, end: int) -> Array:
-        """Cells for the positions `first:end` of a sequence, as (token, head, channel)."""
-        rng, shape = self.rng(f"past {side}", sequence), (end - first, self.heads.kv, self.heads.size)
+        """Cells of the side "k" or "v" for the positions `first:end`, as (token, head, channel)."""
+        rng, shape = self.rng(f"past {side}", sequence), self._shape(side, end - first)
         rows = (
             numbers.normal(rng, *shape) if side == "k" else numbers.values(rng, self.case.data.values, *shape)
         )
-        if like := self.case.inputs.get("key" if side == "k" else "value"):
+        if like := self.case.inputs.get(self.qkv[1 if side == "k" else 2]):
             rows = (rows if like.fill is None else np.full_like(rows, like.fill)) * like.std + like.mean
-        if side == "v" and self.case.window:
-            hidden = max(0, min(at.before[sequence] for at in self.plan.steps) - self.case.window + 1 - first)
+        if side == "v" and self.plan.window:
+            hidden = max(0, min(at.before[sequence] for at in self.plan.steps) - self.plan.window + 1 - first)
             rows[:hidden] = np.resize(numbers.poison(rng, 7, *shape[1:]), rows[:hidden].shape)
-        return self._cells(side, rows)
+        return self.cells(side, rows)
 
     def unused(self, side: str, rows: int) -> Array:
         """Cells for rows that no token has written, as (row, head, channel)."""
-        rng, shape = self.rng(f"unused {side}"), (min(rows, 7), self.heads.kv, self.heads.size)
+        rng, shape = self.rng(f"unused {side}"), self._shape(side, min(rows, 7))
         if self.case.data.unused != "poison" and not self.case.cache.dtype:
             some: Array = np.full(shape, float(self.case.data.unused), np.float32)
-        elif side == "v" or self.case.latent:
-            some = numbers.poison(rng, *shape) / (16 if self.case.latent else 1)
-        else:  # a huge key would get no weight half of the time, and hide the value behind it
-            some = numbers.normal(rng, *shape)
-        cells = self._cells(side, some)
-        return np.tile(cells, (-(-rows // 7), 1, 1))[:rows]
+        else:
+            some = self.poison(side, rng, shape)
+        return np.tile(self.cells(side, some), (-(-rows // 7), 1, 1))[:rows]
 
-    def _cells(self, side: str, rows: Array) -> Array:
-        if self.case.cache.dtype:
-            name, given = f"{side}_scale", self.case.inputs.get(f"{side}_scale")
-            scale = self.constants.get(name, np.ones(1, np.float32))
-            scale = self._override(name, scale, given) if given else scale
-            scale = np.resize(scale, rows.shape[1:])
-            rows = codes.quantise(rows, np.where(scale == 0, np.float32(1), scale), self.cache_dtype)
-        return codes.pack(
-            rows[..., : rows.shape[-1] // 2 * 2] if self.case.cache.dtype == "int4" else rows,
-            self.cache_dtype,
-        )
+    def poison(self, side: str, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+        # A huge key would get no weight half of the time, and hide the value behind it.
+        return numbers.poison(rng, *shape) if side == "v" else numbers.normal(rng, *shape)
 
-    def _constants(self) -> dict[str, Array]:
-        case, heads = self.case, self.heads
-        constants: dict[str, Array] = {}
-        if case.attributes.get("do_rotary") == 1 or case.names("cos_cache") or case.names("sin_cache"):
-            # Real tables barely turn their last pairs. Random angles show a wrong position in every one.
-            rotated = heads.rotary or max(heads.size - int(case.attributes.get("rotary_offset") or 0), 0)
-            angles = self.rng("angles").uniform(
-                0, 2 * np.pi, (self.plan.longest + SPARE_POSITIONS, rotated // 2)
-            )
-            constants |= {"cos_cache": np.cos(angles), "sin_cache": np.sin(angles)}
-        if case.names("head_sink"):
-            # Near the log of a row's sum of weights, the sink takes a good share and not all.
-            keys = min(self.plan.longest, case.window or math.inf)
-            constants["head_sink"] = math.log(max(keys, 1)) + self.rng("sink").uniform(-1.5, 1, heads.query)
-        if case.names("q_norm_weight") or case.names("k_norm_weight"):
-            for name in ("q_norm_weight", "k_norm_weight"):
-                constants[name] = self.rng(name).uniform(0.5, 1.5, heads.size)
-        constants = {name: codes.pack(tensor, self.dtype) for name, tensor in constants.items()}
-        for side, kind, reach in zip("kv", case.cache.scales * 2, (2.5, 1.8), strict=False):
-            if case.names(f"{side}_scale") or (case.cache.dtype and not (case.latent and side == "v")):
-                shape = (1,) if kind == "per_tensor" else self.channel_scale_shape()
-                dtype = numbers.DTYPES[case.cache.dtype or "int8"]
-                constants[f"{side}_scale"] = numbers.scale(self.rng(f"{side}_scale"), dtype, reach, shape)
-        return constants
+    def cells(self, side: str, rows: Array) -> Array:
+        """Numbers as the cache holds them."""
+        return codes.pack(rows, self.cache_dtype)
 
-    def channel_scale_shape(self) -> tuple[int, ...]:
-        return self.heads.kv, 1, self.heads.size
-
-    def carry(self, name: str, cache: Array, specified: Array) -> Array:
-        """The cache for the next step, given the one that this step left."""
-        return cache
+    def _shape(self, side: str, rows: int) -> tuple[int, int, int]:
+        return rows, self.heads.kv, self.heads.size if side == "k" else self.value_size

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from gqa_references import codes
-from gqa_references.step import Array
+from gqa_references.problem import Array
 
 from ..cases.schema import Design
 
@@ -19,6 +19,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
     "int4": codes.INT4,
     "float8": codes.FLOAT8,
 }
+SPARE_POSITIONS = 8  # of the rotary tables, for position_ids to move into
 POISON = 256  # far above any real value, and far enough below float16's limit to be summed
 
 
@@ -52,6 +53,11 @@ def values(rng: np.random.Generator, design: Design, tokens: int, heads: int, si
 
 def poison(rng: np.random.Generator, *shape: int) -> Array:
     return np.asarray(POISON * rng.uniform(1, 2, shape) * rng.choice([-1, 1], shape), np.float32)
+
+
+def angles(rng: np.random.Generator, positions: int, rotated: int) -> Array:
+    """Real rotary tables barely turn their last pairs. Random angles show a wrong position in every one."""
+    return rng.uniform(0, 2 * np.pi, (positions + SPARE_POSITIONS, rotated // 2))
 
 
 def scale(rng: np.random.Generator, dtype: np.dtype[Any], reach: float, shape: tuple[int, ...]) -> Array:

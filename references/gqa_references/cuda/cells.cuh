@@ -6,7 +6,7 @@
 
 #include <type_traits>
 
-#include "step.cuh"
+#include "arguments.cuh"
 
 __device__ __forceinline__ int bits_of(Type type) {
   return type == F64 ? 64 : type == F32 ? 32 : type <= BF16 ? 16 : type == INT4 ? 4 : 8;
@@ -39,7 +39,7 @@ struct Format {
   // The narrowest type in which sums of fourth powers of the (scaled) cells cannot overflow.
   using Power = std::conditional_t<TYPE == F16, float, double>;
   // Cells times this have squares that fit a float.
-  static constexpr float SHRINK = TYPE == F16 || QUANTISED ? 1 : 0x1p-64f;
+  static constexpr float PRESCALE = TYPE == F16 || QUANTISED ? 1 : 0x1p-64f;
 
   // The channel is a multiple of 8.
   __device__ __forceinline__ static Cells load(const char* row, unsigned channel) {

@@ -1,6 +1,7 @@
-// Joins the splits of each query row, adds the sink, and completes the output, its bound and the scores.
+// Joins the splits of each query row, adds the sink, and completes the output, the log-sum-exp and the
+// scores, with their bounds.
 #pragma once
-#include "step.cuh"
+#include "arguments.cuh"
 #include "warp.cuh"
 
 // What one channel of a KV head gives to every row.
@@ -8,78 +9,97 @@ struct Channel {
   double scale, underflow;
 
   Channel() = default;
-  __device__ __forceinline__ Channel(const Step& step, int sequence, int kv_head, int channel) {
-    scale = step.value_pool.scale ? step.value_pool.scale[kv_head * step.size + channel] : 1;
-    underflow = step.tiny * (2.5 + 3 * fabs(scale) * sqrt(squares_of(step, sequence, kv_head)[channel]));
+  __device__ __forceinline__ Channel(const PackArguments& args, int sequence, int kv_head, int channel) {
+    scale = args.value_pool.scale ? args.value_pool.scale[kv_head * args.value_pool.width + channel] : 1;
+    underflow = args.tiny * (2.5 + 3 * fabs(scale) * sqrt(squares_of(args, sequence, kv_head)[channel]));
   }
 };
+
+__device__ __forceinline__ double sink_of(const PackArguments& args, int head) {
+  return args.sink ? args.sink[head] : -INFINITY;
+}
 
 // A query row that has seen all of its keys.
 struct Row {
-  double top, share;  // a logit's weight is share * exp(logit - top)
-  float moved, doubt, slack;
+  double maximum, normaliser;      // a logit's weight is normaliser * exp(logit - maximum)
+  float logit_error, uncertainty;  // means over the keys, by their weights
+  float relative_error;            // of the output as a whole: the denominator's error, and the drift
 
-  __device__ __forceinline__ Row(const Step& step, int head, const Summary& all) {
-    const double sink = step.sink ? step.sink[head] : -INFINITY;
-    top = all.top;
+  __device__ __forceinline__ Row(const PackArguments& args, int head, const Summary& all) {
+    maximum = all.maximum;
     // A row that saw nothing has a total of 0. A sink far above the logits overflows, and rightly leaves 0.
-    share = all.total == 0 ? 0 : 1 / (all.total + exp(sink - top));
-    moved = share * all.moved;
-    doubt = share * all.doubt;
-    slack = moved + step.relative + step.drift * all.visible;
+    normaliser = all.total == 0 ? 0 : 1 / (all.total + exp(sink_of(args, head) - maximum));
+    logit_error = normaliser * all.logit_error;
+    uncertainty = normaliser * all.uncertainty;
+    relative_error = logit_error + args.rounding + args.drift * all.visible;
   }
 
-  // From the sums over the keys, relative to `top`.
-  __device__ __forceinline__ Number complete(const Channel& channel, Number sums) const {
-    const double factor = share * channel.scale, due = sums.due * factor;
-    return {due, sums.bound * fabs(factor) + fabs(due) * slack + doubt + channel.underflow};
+  // The output, from the sums over the keys of weight * value and of weight error * |value|.
+  __device__ __forceinline__ Bounded complete(const Channel& channel, Bounded sums) const {
+    const double factor = normaliser * channel.scale, expected = sums.expected * factor;
+    return {expected,
+            sums.bound * fabs(factor) + fabs(expected) * relative_error + uncertainty + channel.underflow};
   }
 };
 
-// A block for each (token, head).
-__global__ void finish(const __grid_constant__ Step step) {
-  const int64_t index = blockIdx.x, rows = gridDim.x;
-  const int head = blockIdx.x % int(step.heads), kv_head = head / (int(step.heads) / int(step.kv_heads));
-  const Summary* summaries = step.summaries + index;
+// The denominator's relative error is the absolute error of its logarithm.
+__device__ inline Bounded log_sum_exp(const PackArguments& args, int head, const Summary& all,
+                                      const Row& row) {
+  const double sink = sink_of(args, head), highest = fmax(all.maximum, sink);
+  const double lse = highest + log(all.total * exp(all.maximum - highest) + exp(sink - highest));
+  return {lse, all.total == 0 ? INFINITY : row.relative_error + args.float32_rounding * fabs(lse)};
+}
 
-  Summary all = {summaries->top};
-  for (int split = lane(); split < step.splits; split += 32)
-    all.top = fmax(all.top, summaries[split * rows].top);
-  all.top = max_over<32>(all.top);
+// A block for each (token, head).
+__global__ void finish(const __grid_constant__ PackArguments args) {
+  const int64_t index = blockIdx.x, rows = gridDim.x;
+  const int head = blockIdx.x % int(args.heads), kv_head = head / (int(args.heads) / int(args.kv_heads));
+  const Summary* summaries = args.summaries + index;
+
+  Summary all = {summaries->maximum};
+  for (int split = lane(); split < args.splits; split += 32)
+    all.maximum = fmax(all.maximum, summaries[split * rows].maximum);
+  all.maximum = max_over<32>(all.maximum);
   extern __shared__ double factors[];
-  for (int split = lane(); split < step.splits; split += 32) {
+  for (int split = lane(); split < args.splits; split += 32) {
     const Summary summary = summaries[split * rows];
-    const double factor = exp(summary.top - all.top);
+    const double factor = exp(summary.maximum - all.maximum);
     if (threadIdx.x < 32) factors[split] = factor;
     all.total += factor * summary.total;
-    all.moved += factor * summary.moved;
-    all.doubt += factor * summary.doubt;
+    all.logit_error += factor * summary.logit_error;
+    all.uncertainty += factor * summary.uncertainty;
     all.visible += summary.visible;
   }
-  const Row row(step, head,
-                {all.top, sum_over<32>(all.total), sum_over<32>(all.moved), sum_over<32>(all.doubt),
-                 sum_over<32>(all.visible)});
+  all = {all.maximum, sum_over<32>(all.total), sum_over<32>(all.logit_error), sum_over<32>(all.uncertainty),
+         sum_over<32>(all.visible)};
+  const Row row(args, head, all);
   __syncthreads();
 
-  for (int channel = threadIdx.x; channel < step.value_size; channel += blockDim.x) {
-    Number sums = {};
+  for (int channel = threadIdx.x; channel < args.value_size; channel += blockDim.x) {
+    Bounded sums = {};
 #pragma unroll 8
-    for (int split = 0; split < step.splits; ++split) {
-      const int64_t cell = (split * rows + index) * step.value_size + channel;
-      sums.due += factors[split] * step.partial.due[cell];
-      if (step.bounded) sums.bound += factors[split] * step.partial.bound[cell];
+    for (int split = 0; split < args.splits; ++split) {
+      const int64_t cell = (split * rows + index) * args.value_size + channel;
+      sums.expected += factors[split] * args.partial.expected[cell];
+      if (args.bounded) sums.bound += factors[split] * args.partial.bound[cell];
     }
-    const Number x = row.complete(Channel(step, summaries->sequence, kv_head, channel), sums);
-    step.output.due[index * step.value_size + channel] = x.due;
-    if (step.bounded) step.output.bound[index * step.value_size + channel] = x.bound;
+    const Bounded x = row.complete(Channel(args, summaries->sequence, kv_head, channel), sums);
+    args.output.expected[index * args.value_size + channel] = x.expected;
+    if (args.bounded) args.output.bound[index * args.value_size + channel] = x.bound;
+  }
+
+  if (args.lse.expected && !threadIdx.x) {
+    const Bounded lse = log_sum_exp(args, head, all, row);
+    args.lse.expected[index] = lse.expected;
+    args.lse.bound[index] = lse.bound;
   }
 
   // attend() left the logit and its error plus 2 * tiny in every visible cell, and 0 in the others.
-  for (int key = threadIdx.x; step.scores == 2 && key < step.longest; key += blockDim.x) {
-    double &due = step.score.due[index * step.longest + key],
-           &bound = step.score.bound[index * step.longest + key];
+  for (int key = threadIdx.x; args.score_kind == WEIGHTS && key < args.longest; key += blockDim.x) {
+    double &expected = args.scores.expected[index * args.longest + key],
+           &bound = args.scores.bound[index * args.longest + key];
     if (bound == 0) continue;
-    due = row.share * exp(due - row.top);
-    bound = due * (bound - 2 * step.tiny + row.moved + 2 * step.relative) + 2 * step.tiny;
+    expected = row.normaliser * exp(expected - row.maximum);
+    bound = expected * (bound - 2 * args.tiny + row.logit_error + 2 * args.rounding) + 2 * args.tiny;
   }
 }

@@ -1,5 +1,5 @@
-// From products to weights, KEYS keys at a time: masks, cap and bias, and an online softmax.
-// A lane has ROW_GROUPS rows, and four keys of each. Its sums hold those keys' share.
+// From products to weights, KEYS keys at a time: masks, cap, bias and ALiBi, and an online softmax.
+// A lane has ROW_GROUPS rows, and four keys of each. Its sums hold only those keys' terms.
 #pragma once
 #include <cfloat>
 
@@ -10,169 +10,184 @@
 template <int ROW_GROUPS>
 struct SoftmaxMemory {
   alignas(16) double logits[ROW_GROUPS][KEYS][8];  // by key and row; they arrive as products
-  double powers[POWERS], top[8 * ROW_GROUPS];
+  double powers[POWERS];                           // the table of quick_exp()
+  // For each row
+  double maximum[8 * ROW_GROUPS];  // what is taken off the logits: near the highest so far
   float query_norm[8 * ROW_GROUPS];
-  int plain_from, plain_to;  // keys in hand that begin between these are seen by every row, as they are
-  // For each lane
+  float alibi_size[8 * ROW_GROUPS];  // one rounding of this is ALiBi's term of the logit error
+  // A turn of keys that begins between these is plain: every row sees every key, and a product is a logit.
+  int plain_from, plain_to;
+  // For each lane: its part of a Summary
   double total[ROW_GROUPS][32];
-  float moved[ROW_GROUPS][32], doubt[ROW_GROUPS][32];
-  int hidden[ROW_GROUPS][32];
+  float logit_error[ROW_GROUPS][32], uncertainty[ROW_GROUPS][32];
+  int masked[ROW_GROUPS][32];
 };
 
 template <int ROW_GROUPS, bool BOUNDED>
 struct Softmax {
-  template <class T>
-  using Share = T[ROW_GROUPS][4];
-
-  const Step& step;
+  const PackArguments& args;
   const Work& work;
   SoftmaxMemory<ROW_GROUPS>& memory;
 
-  __device__ __forceinline__ static int row_at(int r) { return 8 * r + quad(); }
-  __device__ __forceinline__ static int key_at(int n) { return 4 * n + seat(); }
-
   __device__ __forceinline__ void start() {
     for (int i = lane(); i < POWERS; i += 32) memory.powers[i] = table_entry(i);
+    if (args.alibi && lane() < work.rows) {
+      const double largest_term = fabs(args.alibi[work.head_of(lane())]) * args.key_lengths[work.sequence];
+      memory.alibi_size[lane()] = args.float32_rounding * largest_term / args.rounding;
+    }
     if (lane()) return;
-    for (double& top : memory.top) top = -DBL_MAX;
-    memory.plain_from =
-        step.softcap || step.bias.data || step.scores ? INT_MAX : first_seen(step, work.latest);
-    memory.plain_to = step.causal ? work.earliest - (KEYS - 1) : INT_MAX;
+    for (double& maximum : memory.maximum) maximum = -DBL_MAX;
+    const bool never_plain =
+        args.softcap || args.bias.data || args.mask.data || args.alibi || args.score_kind;
+    memory.plain_from = never_plain ? INT_MAX : reach_begin(args, work.latest);
+    memory.plain_to = reach_end(args, work.sequence, work.earliest) - KEYS;
   }
 
   __device__ __forceinline__ double& logit_at(int r, int n) const {
-    return memory.logits[r][key_at(n)][quad()];
+    return memory.logits[r][softmax_key(n)][quad()];
   }
-  __device__ __forceinline__ float error_at(int r, int n, float kept_error) const {
-    return memory.query_norm[row_at(r)] * from_lane(kept_error, Kept::key_lane(key_at(n)));
+
+  // The part of a logit's error that comes from the elements of the query and the key.
+  __device__ __forceinline__ float qk_error(int r, int n, float key_error) const {
+    return memory.query_norm[softmax_row(r)] * from_lane(key_error, KeyCursor::key_lane(softmax_key(n)));
   }
 
   // Products become logits, -inf where masked. Shared memory lets this loop stay rolled.
-  __device__ __forceinline__ void adjust(int first_key, unsigned mapped, float kept_error) {
-    const int nearest = step.causal ? 0 : INT_MIN, window = step.window ? step.window : INT_MAX;
+  __device__ __forceinline__ void adjust(int first_key, unsigned mapped, float key_error) {
 #pragma unroll 1
-    for (int r = 0; r < ROW_GROUPS; ++r) {
-      const int64_t token = work.token_of(step, row_at(r));
-      const int query_head = work.head_of(row_at(r)), position = work.position_of(step, row_at(r));
+    for (int row = softmax_row(0); row < 8 * ROW_GROUPS; row += 8) {
+      const int r = row / 8, head = work.head_of(row), position = work.position_of(args, row);
+      const int64_t token = work.token_of(args, row);
 #pragma unroll 1
       for (int n = 0; n < 4; ++n) {
-        const int key = first_key + key_at(n), behind = position - key;
+        const int key = first_key + softmax_key(n), behind = position - key;
         const double product = logit_at(r, n);
-        const float error = error_at(r, n, kept_error);
+        const float error = qk_error(r, n, key_error);
+        const bool exists = row < work.rows && (mapped >> KeyCursor::key_lane(softmax_key(n)) & 1);
+        const bool in_reach = behind <= args.reach_before && behind >= -args.reach_after;
         logit_at(r, n) = -INFINITY;
-        if (!(mapped >> Kept::key_lane(key_at(n)) & 1) || behind < nearest || behind >= window ||
-            row_at(r) >= work.rows) {
-          ++memory.hidden[r][lane()];
+        if (!exists || !in_reach || (args.mask.data && !args.mask.row(token, head)[key])) {
+          ++memory.masked[r][lane()];
           continue;
         }
-        double logit = step.softcap ? step.softcap * tanh(product / step.softcap) : product;
-        if (step.bias.data) logit += number(step.bias.type, step.bias.row(token, query_head), key);
-        logit_at(r, n) = logit;
-        if (step.scores && !work.first_channel) {
-          const double rounding = logit > -INFINITY ? step.relative * fmax(fabs(product), fabs(logit)) : 0;
-          const int64_t cell = (token * step.heads + query_head) * step.longest + key;
-          step.score.due[cell] = logit;
-          step.score.bound[cell] = error + (step.scores == 1 ? 2 : 1) * rounding + 2 * step.tiny;
+        double logit = args.softcap ? args.softcap * tanh(product / args.softcap) : product;
+        // The bias is summed first, with no fused product, as in NumPy. Far keys would show the difference.
+        double bias = args.bias.data ? number(args.bias.type, args.bias.row(token, head), key) : 0;
+        if (args.alibi) bias -= __dmul_rn(args.alibi[head], abs(behind));
+        logit_at(r, n) = logit += bias;
+        if (args.score_kind && !work.first_channel) {
+          const double rounding = logit > -INFINITY ? args.rounding * fmax(fabs(product), fabs(logit)) : 0;
+          const double logit_error = rounding + error + args.rounding * memory.alibi_size[row];
+          const int64_t cell = (token * args.heads + head) * args.longest + key;
+          args.scores.expected[cell] = logit;
+          // finish() turns these into weights, if those are asked for.
+          args.scores.bound[cell] = args.score_kind == LOGITS ? 2 * (logit_error + rounding + 2 * args.tiny)
+                                                              : logit_error + 2 * args.tiny;
         }
       }
     }
   }
 
-  // From the products in `memory`. `kept_error` is a key's error for a query whose 4-norm is 1.
-  __device__ __forceinline__ void to_logits(int first_key, unsigned mapped, float kept_error,
-                                            Share<double>& logits, Share<float>& errors) {
-    const auto read = [&](bool again) {
+  // The logits and their errors, from the products in `memory`. `key_error` is that of the cursor's key,
+  // for a query whose 4-norm is 1.
+  __device__ __forceinline__ void to_logits(int first_key, unsigned mapped, float key_error,
+                                            Fragment<double, ROW_GROUPS>& logits,
+                                            Fragment<float, ROW_GROUPS>& errors) {
+    // Until the last loop, `errors` holds the size of what is rounded.
+    const auto read = [&](bool adjusted) {
 #pragma unroll
       for (int i = 0; i < 4 * ROW_GROUPS; ++i) {
         const int r = i / 4, n = i % 4;
         const float size = fabsf(logits[r][n] = logit_at(r, n));
-        errors[r][n] = again ? fmaxf(errors[r][n], size) : size;
+        errors[r][n] = adjusted ? fmaxf(errors[r][n], size) + memory.alibi_size[softmax_row(r)] : size;
       }
     };
     const bool plain =
         (mapped == ALL_LANES) & (memory.plain_from <= first_key) & (first_key <= memory.plain_to);
     read(false);
     if (!plain) {
-      adjust(first_key, mapped, kept_error);
+      adjust(first_key, mapped, key_error);
       read(true);
     }
     // An error is kept finite, so that a weight of 0 cancels it.
 #pragma unroll
     for (int i = 0; BOUNDED && i < 4 * ROW_GROUPS; ++i) {
       float& error = errors[i / 4][i % 4];
-      error = fminf(float(step.relative) * error + error_at(i / 4, i % 4, kept_error), FLT_MAX);
+      error = fminf(float(args.rounding) * error + qk_error(i / 4, i % 4, key_error), FLT_MAX);
     }
   }
 
-  // Brings `top` up to the highest logit. `shrink(r, factor)` must keep the caller's sums relative to it.
-  template <class Shrink>
-  __device__ __forceinline__ void raise_top(const Share<double>& logits, Shrink shrink) {
+  // Brings `maximum` up to the highest logit. `rescale(r, factor)` must keep the caller's sums relative to
+  // it.
+  template <class Rescale>
+  __device__ __forceinline__ void raise_maximum(const Fragment<double, ROW_GROUPS>& logits, Rescale rescale) {
 #pragma unroll
     for (int r = 0; r < ROW_GROUPS; ++r) {
-      const double top = memory.top[row_at(r)];
-      double highest = top;
+      const double maximum = memory.maximum[softmax_row(r)];
+      double highest = maximum;
       for (const double logit : logits[r]) highest = fmax(highest, logit);
       highest = max_over<4>(highest);
-      const double factor = quick_exp(top - highest, top - highest, memory.powers);
+      const double factor = quick_exp(maximum - highest, maximum - highest, memory.powers);
       __syncwarp();
-      if (!seat()) memory.top[row_at(r)] = highest;
+      if (!quad_lane()) memory.maximum[softmax_row(r)] = highest;
       __syncwarp();
       memory.total[r][lane()] *= factor;
-      memory.moved[r][lane()] *= float(factor);
-      memory.doubt[r][lane()] *= float(factor);
-      shrink(r, factor);
+      memory.logit_error[r][lane()] *= float(factor);
+      memory.uncertainty[r][lane()] *= float(factor);
+      rescale(r, factor);
     }
   }
 
-  // Logits become weights, and errors become spreads: weight * (error + one rounding).
-  template <class Shrink>
-  __device__ __forceinline__ void weigh(Share<double>& logits, Share<float>& errors, float kept_doubt,
-                                        Shrink shrink) {
-    Share<double> gaps;
-    Share<float> rough;
-    const auto subtract_top = [&] {
+  // Logits become weights, and logit errors become weight errors: weight * (logit error + one rounding).
+  template <class Rescale>
+  __device__ __forceinline__ void weigh(Fragment<double, ROW_GROUPS>& logits,
+                                        Fragment<float, ROW_GROUPS>& errors, float uncertainty,
+                                        Rescale rescale) {
+    Fragment<double, ROW_GROUPS> gaps;
+    Fragment<float, ROW_GROUPS> rough;  // the gaps as floats, which are quicker to compare
+    const auto subtract_maximum = [&] {
       float highest = 0;
 #pragma unroll
       for (int i = 0; i < 4 * ROW_GROUPS; ++i) {
         const int r = i / 4, n = i % 4;
-        highest = fmaxf(highest, rough[r][n] = gaps[r][n] = logits[r][n] - memory.top[row_at(r)]);
+        highest = fmaxf(highest, rough[r][n] = gaps[r][n] = logits[r][n] - memory.maximum[softmax_row(r)]);
       }
       return highest;
     };
-    // A logit may stand a little above `top`, which makes raising it rare.
-    if (__any_sync(ALL_LANES, subtract_top() > 4)) {
-      raise_top(logits, shrink);
-      subtract_top();
+    // A logit may stand a little above `maximum`, which makes raising it rare.
+    if (__any_sync(ALL_LANES, subtract_maximum() > 4)) {
+      raise_maximum(logits, rescale);
+      subtract_maximum();
     }
 #pragma unroll
     for (int r = 0; r < ROW_GROUPS; ++r) {
       double total = memory.total[r][lane()];
-      float moved = memory.moved[r][lane()];
+      float logit_error = memory.logit_error[r][lane()];
 #pragma unroll
       for (int n = 0; n < 4; ++n) {
         total += logits[r][n] = quick_exp(gaps[r][n], rough[r][n], memory.powers);
         if (!BOUNDED) continue;
         const float weight = logits[r][n];
-        moved += weight * errors[r][n];
-        errors[r][n] = weight * (errors[r][n] + float(step.relative));
+        logit_error += weight * errors[r][n];
+        errors[r][n] = weight * (errors[r][n] + float(args.rounding));
       }
       memory.total[r][lane()] = total;
-      if (BOUNDED) memory.moved[r][lane()] = moved;
+      if (BOUNDED) memory.logit_error[r][lane()] = logit_error;
     }
-    if (BOUNDED && step.writers) {
+    if (BOUNDED && args.token_in_slot) {
 #pragma unroll
       for (int i = 0; i < 4 * ROW_GROUPS; ++i)
-        memory.doubt[i / 4][lane()] +=
-            float(logits[i / 4][i % 4]) * from_lane(kept_doubt, Kept::value_lane(key_at(i % 4)));
+        memory.uncertainty[i / 4][lane()] +=
+            float(logits[i / 4][i % 4]) * from_lane(uncertainty, KeyCursor::value_lane(softmax_key(i % 4)));
     }
   }
 
   __device__ __forceinline__ Summary summary(int r) const {
-    return {memory.top[row_at(r)],
+    return {memory.maximum[softmax_row(r)],
             sum_over<4>(memory.total[r][lane()]),
-            sum_over<4>(memory.moved[r][lane()]),
-            sum_over<4>(memory.doubt[r][lane()]),
-            max(0, work.end - work.begin + KEYS - 1) / KEYS * KEYS - sum_over<4>(memory.hidden[r][lane()]),
+            sum_over<4>(memory.logit_error[r][lane()]),
+            sum_over<4>(memory.uncertainty[r][lane()]),
+            max(0, work.end - work.begin + KEYS - 1) / KEYS * KEYS - sum_over<4>(memory.masked[r][lane()]),
             work.sequence};
   }
 };

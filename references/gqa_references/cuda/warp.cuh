@@ -7,7 +7,8 @@ constexpr unsigned ALL_LANES = 0xffffffff;
 __device__ __forceinline__ int lane() { return threadIdx.x % 32; }
 // The matrix instructions see a warp as 8 quads of 4 lanes.
 __device__ __forceinline__ int quad() { return lane() / 4; }
-__device__ __forceinline__ int seat() { return threadIdx.x % 4; }
+__device__ __forceinline__ int quad_lane() { return threadIdx.x % 4; }
+__device__ __forceinline__ int lane_at(int quad, int quad_lane) { return 4 * quad + quad_lane; }
 
 template <class T>
 __device__ __forceinline__ T from_lane(T x, int source) {
@@ -47,10 +48,10 @@ struct Pair {
   }
 };
 
-// mma() is C += A B. With q for quad() and s for seat(), a lane holds
-//   of A (16x8): [q][s], [q + 8][s], [q][s + 4], [q + 8][s + 4]
-//   of B (8x8):  [s][q], [s + 4][q]
-//   of C (16x8): [q][2s], [q][2s + 1], [q + 8][2s], [q + 8][2s + 1]
+// mma() is C += A B. With q for quad() and l for quad_lane(), a lane holds
+//   of A (16x8): [q][l], [q + 8][l], [q][l + 4], [q + 8][l + 4]
+//   of B (8x8):  [l][q], [l + 4][q]
+//   of C (16x8): [q][2l], [q][2l + 1], [q + 8][2l], [q + 8][2l + 1]
 #if __CUDA_ARCH__ >= 800
 
 __device__ __forceinline__ void mma(double (&c)[4], const double (&a)[4], double b0, double b1) {
@@ -86,7 +87,7 @@ __device__ __forceinline__ void add_product(T (&c)[4], const T (&a)[4], T b0, T 
 #pragma unroll
   for (int k = 0; k < 8; ++k) {
     const T b = k < 4 ? b0 : b1;
-    const T left = from_lane(b, 8 * seat() + k % 4), right = from_lane(b, 8 * seat() + 4 + k % 4);
+    const T left = from_lane(b, 8 * quad_lane() + k % 4), right = from_lane(b, 8 * quad_lane() + 4 + k % 4);
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       const T factor = from_lane(a[k / 4 * 2 + r], 4 * quad() + k % 4);
@@ -99,8 +100,7 @@ __device__ __forceinline__ void add_product(T (&c)[4], const T (&a)[4], T b0, T 
 // Not inlined, or the build would take minutes.
 template <class Sum, class T>
 __device__ __noinline__ Four<Sum> shuffled_mma(Four<Sum> c, T a0, T a1, T a2, T a3, T b0, T b1) {
-  if constexpr (sizeof(T) == sizeof(double))
-    add_product<Sum>(c.x, {a0, a1, a2, a3}, b0, b1);
+  if constexpr (sizeof(T) == sizeof(double)) add_product<Sum>(c.x, {a0, a1, a2, a3}, b0, b1);
   else
     for (int i = 0; i < 2; ++i) add_product<Sum>(c.x, {a0[i], a1[i], a2[i], a3[i]}, b0[i], b1[i]);
   return c;

@@ -3,61 +3,65 @@
 //   a split of the keys that those rows can see, and
 //   a chunk of up to CHUNK value channels.
 #pragma once
-#include "step.cuh"
-#include "warp.cuh"
+#include "arguments.cuh"
+#include "layout.cuh"
 
-constexpr int KEYS = 16, CHUNK = 128;  // keys are taken KEYS at a time
+// The keys within reach of a query are those from reach_begin() up to reach_end(). Its position may lie
+// outside the keys, and then there may be none.
+__device__ __forceinline__ int reach_begin(const PackArguments& args, int position) {
+  // The difference must not overflow even where it goes unused: nvcc 13.0 turns `a > b ? a - b : 0` into
+  // `max(a - b, 0)`.
+  return max(max(position, 0) - args.reach_before, 0);
+}
 
-__device__ __forceinline__ int first_seen(const Step& step, int position) {
-  return step.window ? max(0, position - step.window + 1) : 0;
+__device__ __forceinline__ int reach_end(const PackArguments& args, int sequence, int position) {
+  return min(int64_t(position) + args.reach_after + 1, args.key_lengths[sequence]);
 }
 
 struct Work {
-  int sequence, head, split, first_channel;
+  int sequence, kv_head, split, first_channel;
   int group;               // query heads for each KV head
   int first_row, rows;     // counted in the sequence's (token, head of the group) pairs
   int earliest, latest;    // the positions of the first and the last row
   int begin, end;          // the keys of this split
   const float* key_norms;  // by position
 
-  __device__ int64_t token_of(const Step& step, int row) const {
-    return step.starts[sequence] + (first_row + row) / group;
+  __device__ int64_t token_of(const PackArguments& args, int row) const {
+    return args.query_starts[sequence] + (first_row + row) / group;
   }
-  __device__ int head_of(int row) const { return head * group + (first_row + row) % group; }
-  __device__ int position_of(const Step& step, int row) const {
-    return step.lengths[sequence] - step.starts[sequence + 1] + token_of(step, row);
-  }
-  __device__ int end_for(const Step& step, int row) const {
-    return step.causal ? position_of(step, row) + 1 : step.lengths[sequence];
+  __device__ int head_of(int row) const { return kv_head * group + (first_row + row) % group; }
+  __device__ int position_of(const PackArguments& args, int row) const {
+    return int(args.first_positions[sequence]) + (first_row + row) / group;
   }
 
   // Becomes the numbered item of work, if there is one. Late tiles go first, as they see the most keys.
-  __device__ bool claim(const Step& step, int64_t item) {
-    const int chunks = (step.value_size + CHUNK - 1) / CHUNK;
-    const int tile = step.tiles - 1 - item % step.tiles, rest = item / step.tiles;
+  __device__ bool claim(const PackArguments& args, int64_t item) {
+    const int chunks = (args.value_size + CHUNK - 1) / CHUNK;
+    const int tile = args.tiles - 1 - item % args.tiles, rest = item / args.tiles;
     first_channel = rest % chunks * CHUNK;
-    split = rest / chunks % step.splits;
-    head = rest / chunks / step.splits;
-    if (head >= step.kv_heads) return false;
+    split = rest / chunks % args.splits;
+    kv_head = rest / chunks / args.splits;
+    if (kv_head >= args.kv_heads) return false;
 
     sequence = 0;
-    for (int after = step.sequences; after - sequence > 1;) {
+    for (int after = args.sequences; after - sequence > 1;) {
       const int middle = (sequence + after) / 2;
-      if (step.tile_starts[middle] <= tile) sequence = middle;
+      if (args.tile_starts[middle] <= tile) sequence = middle;
       else after = middle;
     }
-    group = int(step.heads) / int(step.kv_heads);
-    first_row = (tile - step.tile_starts[sequence]) * step.tile_rows;
-    rows = min(step.tile_rows, int(step.starts[sequence + 1] - step.starts[sequence]) * group - first_row);
-    earliest = position_of(step, 0);
-    latest = position_of(step, rows - 1);
+    group = int(args.heads) / int(args.kv_heads);
+    first_row = (tile - args.tile_starts[sequence]) * args.tile_rows;
+    const int tokens = args.query_starts[sequence + 1] - args.query_starts[sequence];
+    rows = min(args.tile_rows, tokens * group - first_row);
+    earliest = position_of(args, 0);
+    latest = position_of(args, rows - 1);
 
-    const int first = first_seen(step, earliest);
-    const int last = max(first, end_for(step, rows - 1)), stride = KEYS * step.splits;
-    const int share = (last - first + stride - 1) / stride * KEYS;
-    begin = first + split * share;
-    end = min(last, begin + share);
-    key_norms = step.key_norms ? key_norms_of(step, sequence, head) : nullptr;
+    // Each split gets the same whole number of turns of KEYS keys.
+    const int first = reach_begin(args, earliest), last = max(first, reach_end(args, sequence, latest));
+    const int stride = KEYS * args.splits, split_keys = (last - first + stride - 1) / stride * KEYS;
+    begin = first + split * split_keys;
+    end = min(last, begin + split_keys);
+    key_norms = args.key_norms ? key_norms_of(args, sequence, kv_head) : nullptr;
     return true;
   }
 };

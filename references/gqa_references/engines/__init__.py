@@ -1,9 +1,9 @@
-"""Three implementations of one `Step`. Only the one that is asked for is imported."""
+"""Three ways to solve a `Problem`. Only the one that is asked for is imported."""
 
 import functools
 import importlib
 
-from ..step import Engine
+from ..problem import Engine
 
 _CLASSES = {"numpy": "NumpyEngine", "torch": "TorchEngine", "cuda": "CudaEngine"}
 _gpu = 0

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import torch
 
-from ..cuda.launch import Launch, Pack
-from ..step import Outcome, Step
+from ..cuda.launch import DeviceProblem
+from ..cuda.pack import Pack
+from ..problem import Problem, Solution
 from . import EngineUnavailable
+from .torch_engine import TorchEngine
 
 
 class CudaEngine:
@@ -27,7 +29,9 @@ class CudaEngine:
             )
         self.pack = Pack(shared_memory, flags)
 
-    def run(self, step: Step) -> Outcome:
-        launch = Launch(self.pack, step)
-        launch.run()
-        return launch.collect()
+    def run(self, problem: Problem) -> Solution:
+        if not self.pack.holds(problem):
+            return TorchEngine(self.pack.device).run(problem)
+        on_device = DeviceProblem(self.pack, problem)
+        on_device.run()
+        return on_device.collect()

@@ -1,1 +1,1 @@
-"""Plain attention functions as providers. All but `provider` runs in the worker, in this environment."""
+"""Plain attention functions as providers: the adapter that calls one, and those that are shipped."""

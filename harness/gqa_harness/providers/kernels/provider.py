@@ -1,14 +1,25 @@
 """`kernel:MODULE:FUNCTION`, and the two PyTorch kernels that are built on it."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from gqa_references import ContractError
+from gqa_references.problem import Array
+
+from ...cases.features import FEATURES
 from ...errors import UserError
-from ...models.job import Job
-from ..backend import import_path
-from ..base import Ran, Stopped
+from ...jobs.job import Job
+from ...judge.outcome import Ran, Stopped
+from ...kernel import ARGUMENTS
+from ...operators.base import exact_outputs
+from ...worker.protocol import Request
+from ...worker.wire import Tensor
+from ..base import Identity
 from ..choice import Choice
 from ..hosted import Hosted
-from ..worker.wire import Tensor, Tensors
+from .adapter import Adapter
 
 SHIPPED = {"torch-sdpa": f"{__package__}.sdpa:sdpa", "torch-flex": f"{__package__}.flex:flex"}
 # There is nothing in such a case that a plain function could get right or wrong.
@@ -16,18 +27,57 @@ BEYOND_A_KERNEL = {
     "rejection": "the operator's input checks are no part of a kernel",
     "output_qk": "a kernel returns no logits or weights",
 }
+# What every kernel is tested on, and what it is tested on if it declares a feature of another name.
+ALWAYS = {"gqa", "prompt", "chunk", "decode", "no_cache", "scale"}
+IMPLIED = {"smooth_softmax": "sink", "shared_blocks": "paged"}
 
 
 class KernelProvider(Hosted):
-    def run(self, job: Job, features: frozenset[str], first: bool) -> Ran:
-        for feature, reason in BEYOND_A_KERNEL.items():
-            if feature in features:
-                raise Stopped("unsupported", reason)
-        return super().run(job, features, first)
+    def start(self) -> Identity:
+        identity = super().start()
+        declared = self.declared = frozenset(self.description["declared"])
+        tested = ALWAYS | declared | {name for name, needs in IMPLIED.items() if needs in declared}
+        declined = {*BEYOND_A_KERNEL, "graph_capture", "smooth_softmax"}
+        declined |= ARGUMENTS.keys() - {"batch", "paged", "unmapped_blocks"}
+        details = {
+            "declared": ", ".join(name for name in FEATURES if name in declared),
+            "computed by the harness": ", ".join(name for name in FEATURES if name not in tested | declined),
+        }
+        return replace(identity, details=details | identity.details)
 
-    def request(self, job: Job) -> tuple[dict[str, Any], Tensors]:
-        header, tensors = super().request(job)
-        return header, {"": tensors[""], **{name: Tensor.of(array) for name, array in job.inputs.items()}}
+    def declines(self, op: str, features: frozenset[str]) -> str | None:
+        reasons = (reason for feature, reason in BEYOND_A_KERNEL.items() if feature in features)
+        return next(reasons, None) or super().declines(op, features)
+
+    def run(self, job: Job, features: frozenset[str], first: bool) -> Ran:
+        if not self.description:
+            self.start()
+        damaged: set[str] = set()
+
+        def call(arguments: dict[str, Any]) -> Array:
+            ran = self.client.run(_request(arguments))
+            damaged.update(ran.damaged)
+            return ran.outputs["output"]
+
+        adapter = Adapter(self.declared, call)
+        try:
+            outputs = exact_outputs(job.call.expected(adapter))
+        except ContractError as error:
+            raise Stopped("unsupported", f"the inputs have no meaning for a kernel: {error}") from None
+        supplied = adapter.supplied | ({"paging"} if "paged" in features - self.declared else set())
+        label = f"{self.config['function']}; harness: {', '.join(sorted(supplied))}"
+        return Ran(outputs, label, tuple(sorted(damaged)))
+
+
+def _request(arguments: dict[str, Any]) -> Request:
+    q, v = arguments["q"], arguments["v"]
+    feeds = {name: Tensor.of(value) for name, value in arguments.items() if isinstance(value, np.ndarray)}
+    return Request(
+        first=True,  # a function keeps nothing between calls
+        feeds=feeds,
+        attributes={name: value for name, value in arguments.items() if name not in feeds},
+        outputs={"output": (q.dtype.name, [*q.shape[:3], v.shape[3]])},
+    )
 
 
 def create(choice: Choice) -> Hosted:
@@ -45,5 +95,5 @@ def create(choice: Choice) -> Hosted:
         family=choice.kind,
         runtime="kernel",
         remedy="Install it with: pip install torch" if choice.kind in SHIPPED else remedy,
-        config={"module": module, "function": function, "path": import_path()},
+        config={"module": module, "function": function},
     )

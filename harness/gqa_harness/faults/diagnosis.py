@@ -1,0 +1,72 @@
+"""Naming a wrong result by the seeded fault that gives the same one."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from gqa_references.problem import Array
+
+from ..judge.compare import Rows, compare
+from ..judge.expected import Expectations
+from . import FAULTS
+from .fault import Fault
+
+MAX_NAMED = 2
+UNEXPLAINED = 0.5  # the share of the error that may be left once a fault is allowed for
+
+
+def diagnose(
+    features: frozenset[str],
+    attempt: Callable[[Fault], Expectations | None],
+    right: Expectations,
+    outputs: Mapping[str, Array],
+) -> str:
+    """Empty unless something explains all outputs. `attempt` gives the reference with a fault."""
+    wrong = compare(right, outputs).wrong
+    for rows in (rows for rows in wrong if rows.tensor.role == "output"):
+        # No fault is told from another by these.
+        if not rows.actual.any():
+            return "the output is all zeros"
+        if np.isnan(rows.actual).all():
+            return "the output is all NaN"
+        if not np.isfinite(rows.actual).all():
+            return ""
+    faults = (fault for fault in FAULTS if wrong and fault.applies(features))
+    # The plainest explanations come first.
+    candidates = ((fault, attempt(fault)) for fault in sorted(faults, key=lambda fault: not fault.ignores))
+    named = [says for *_, says in sorted(_matching(candidates, right, wrong, outputs))[:MAX_NAMED]]
+    return f"matches the reference with {', or with '.join(named)}" if named else ""
+
+
+def _matching(
+    candidates: Iterator[tuple[Fault, Expectations | None]],
+    right: Expectations,
+    wrong: list[Rows],
+    outputs: Mapping[str, Array],
+) -> Iterator[tuple[bool, float, str]]:
+    output_is_wrong = any(rows.tensor.role == "output" for rows in wrong)
+    for fault, everything in candidates:
+        if everything is None:
+            continue
+        faulty = {name: everything[name] for name in right}
+        # A fault that leaves more cells unspecified than the truth does would match too easily. With fewer
+        # cache rows, as from stale lengths, it may still explain a wrong output, and is named last.
+        fewer = [each for name, each in right.items() if faulty[name].row_count < each.row_count]
+        if not all(output_is_wrong and each.role == "cache" for each in fewer):
+            continue
+        ratio = compare(faulty, outputs).ratio
+        if ratio <= 1 and all(_explains(faulty, rows) for rows in wrong if rows.tensor.role != "cache"):
+            yield bool(fewer), ratio, fault.says
+            if fault.ignores and not fewer:
+                return
+
+
+def _explains(faulty: Expectations, rows: Rows) -> bool:
+    """A fault can have so wide a bound that anything matches it. It must also account for the error."""
+    expected = faulty[rows.name]
+    everywhere = np.zeros(expected.shape)
+    expected.by_row(everywhere)[expected.address] = expected.values
+    out_of_bounds = (rows.ratios() > 1) & np.isfinite(rows.actual) & np.isfinite(rows.expected)
+    actual = rows.actual[out_of_bounds]
+    left = np.linalg.norm(actual - rows.tensor.computed_rows(everywhere)[out_of_bounds])
+    return bool(left <= UNEXPLAINED * np.linalg.norm(actual - rows.expected[out_of_bounds]))

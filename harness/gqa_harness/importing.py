@@ -1,0 +1,58 @@
+"""A case for each kind of attention layer in a model."""
+
+import re
+from pathlib import Path
+
+import pydantic
+
+from .cases.schema import Case
+from .errors import UserError
+from .loading.entry import Entry
+from .models import scope, skeleton
+from .operators import OPERATORS
+from .operators.base import Hints
+from .running.runner import Trial
+
+
+def cases_of(path: Path, name: str | None, hints: Hints) -> list[Case]:
+    found = [
+        (operator, node, within)
+        for node, within in scope.nodes(skeleton.load(path).graph)
+        if (operator := OPERATORS.get(node.op_type)) and node.domain == operator.domain
+    ]
+    if not found:
+        raise UserError(f"{path} has no {' or '.join(OPERATORS)} node")
+    kinds: dict[str, tuple[Case, list[int]]] = {}
+    for index, (operator, node, within) in enumerate(found):
+        try:
+            case = Case.model_validate(
+                {"id": "layer", "op": operator.name, **operator.case_of(node, within, hints)}
+            )
+            if (key := case.model_dump_json()) not in kinds:
+                Trial(Entry.of(case)).stage(0, None, frozenset())  # holds the node to the contract
+        except (ValueError, UserError) as error:
+            raise UserError(
+                f"{path}: cannot import the node {node.name or index!r}: {_cause(error)}"
+            ) from None
+        kinds.setdefault(key, (case, []))[1].append(index)
+
+    # Builders call every model model.onnx, and name its folder.
+    name = name or (path.absolute().parent.name if path.stem == "model" else path.stem)
+    name = re.sub(r"[^\w.]+", "-", name).strip("-")[:100] or "model"
+    return [
+        case.model_copy(
+            update={
+                "id": f"{name}-layer-{layers[0]}" if len(kinds) > 1 else name,
+                "why": f"{len(layers)} of the {len(found)} attention nodes of {name} have this form.",
+            }
+        )
+        for case, layers in kinds.values()
+    ]
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, pydantic.ValidationError):
+        first = error.errors()[0]
+        cause = first.get("ctx", {}).get("error")
+        return f"{'.'.join(map(str, [*first['loc'], *getattr(cause, 'path', ())]))}: {cause or first['msg']}"
+    return str(error).rpartition(": layer: ")[2].partition(". If it is meant to")[0]

@@ -1,1 +1,0 @@
-"""From the attention nodes of a real model to cases."""

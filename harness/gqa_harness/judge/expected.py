@@ -1,0 +1,102 @@
+"""What one output tensor must hold."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from .numbers import Array
+
+Role = Literal["output", "lse", "scores", "cache"]
+# The names of a tensor's axes. One is "head", or the last is "head*channel". The last of the others is
+# "channel" or "key", unless there is one number for each head. The rest address a row.
+Axes = tuple[str, ...]
+MERGED = "head*channel"
+
+
+def row_axes(axes: Axes) -> Axes:
+    return tuple(axis for axis in axes if axis not in ("head", "channel", "key", MERGED))
+
+
+def by_row(tensor: Array, axes: Axes, heads: int) -> Array:
+    """A view as (the axes that address a row..., head, column)."""
+    if axes[-1] == MERGED:
+        return tensor.reshape(*tensor.shape[:-1], heads, tensor.shape[-1] // heads)
+    return np.moveaxis(
+        tensor if axes[-1] in ("channel", "key") else tensor[..., None], axes.index("head"), -2
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expected:
+    """Rows that are neither at `address` nor `kept` are unspecified, and may hold anything."""
+
+    role: Role
+    axes: Axes
+    dtype: str
+    shape: tuple[int, ...]
+    address: tuple[Array, ...]  # of each row that is computed, in the order of `values`
+    values: Array  # (rows, heads, columns) float64; codes, if the tensor is a quantised cache
+    bound: Array
+    # A cache: the whole tensor as the reference leaves it, and the old rows that must keep those bits
+    stored: Array | None = None
+    kept: Array | None = None
+    starts: Array | None = None  # if the tokens of all sequences form one run: where each sequence begins
+
+    @classmethod
+    def computed(
+        cls,
+        role: Role,
+        axes: Axes,
+        dtype: str,
+        values: Array,
+        bound: Array,
+        heads: int,
+        specified: Array | bool = True,
+        starts: Array | None = None,
+    ) -> "Expected":
+        """From values and bounds in the tensor's own layout. `specified` has an element for each row."""
+        shape, values, bound = values.shape, by_row(values, axes, heads), by_row(bound, axes, heads)
+        address = np.nonzero(np.broadcast_to(specified, values.shape[:-2]))
+        values, bound = _rows(values, address), _rows(bound, address)
+        return cls(
+            role=role,
+            axes=axes,
+            dtype=dtype,
+            shape=shape,
+            address=address,
+            values=values,
+            bound=bound,
+            starts=starts,
+        )
+
+    def by_row(self, tensor: Array) -> Array:
+        return by_row(tensor, self.axes, self.values.shape[1])
+
+    def computed_rows(self, tensor: Array) -> Array:
+        """The rows of a tensor that `values` are for."""
+        rows = self.by_row(tensor)
+        return rows[self.address] if self.role == "cache" else _rows(rows, self.address)
+
+    @property
+    def specified(self) -> Array:
+        """Which rows of a cache are written or kept."""
+        assert self.kept is not None
+        specified = self.kept.copy()
+        specified[self.address] = True
+        return specified
+
+    @property
+    def row_count(self) -> int:
+        """How many rows are specified."""
+        return len(self.values) + (0 if self.kept is None else int(self.kept.sum()))
+
+
+def _rows(rows: Array, rising_address: tuple[Array, ...]) -> Array:
+    count = len(rising_address[0])
+    if count == np.prod(rows.shape[:-2]):  # then a view will do
+        return rows.reshape(count, *rows.shape[-2:])
+    return rows[rising_address]
+
+
+Expectations = dict[str, Expected]  # by the output's name

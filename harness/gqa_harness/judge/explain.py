@@ -1,0 +1,81 @@
+"""Saying where a tensor is wrong: in words, as its worst elements, and as a heat map.
+
+The words and the keys are those of results.json, where `seen` is the actual value and `due` the expected one.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .compare import Rows
+from .expected import row_axes
+from .numbers import Array
+
+WORST = 5
+MAP_ROWS, MAP_COLUMNS = 32, 16
+
+
+class Explanation:
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.ratios = rows, rows.ratios()
+        self.axes, self.address = row_axes(rows.tensor.axes), rows.address
+        if (starts := rows.tensor.starts) is not None:
+            sequence = np.searchsorted(starts, rows.address[0], side="right") - 1
+            self.axes, self.address = ("batch", "token"), (sequence, rows.address[0] - starts[sequence])
+
+    def _row(self, row: int) -> str:
+        return ", ".join(f"{axis} {index[row]}" for axis, index in zip(self.axes, self.address, strict=True))
+
+    def worst(self) -> list[dict[str, Any]]:
+        rows, elements = self.rows, []
+        out_of_bounds = self.ratios > 1
+        if out_of_bounds.sum() > 1_000_000:  # too many to sort
+            out_of_bounds = self.ratios >= np.partition(self.ratios, -WORST, axis=None)[-WORST]
+        bad = np.unravel_index(np.flatnonzero(out_of_bounds)[:1_000_000], self.ratios.shape)
+        # Among errors where none is allowed, the largest says the most.
+        with np.errstate(invalid="ignore"):
+            error = np.nan_to_num(np.abs(rows.actual[bad] - rows.expected[bad]), nan=np.inf)
+        for index in np.lexsort((-error, -self.ratios[bad]))[:WORST]:
+            row, head, column = at = tuple(int(axis[index]) for axis in bad)
+            column_name = {"scores": f", key {column}", "lse": ""}.get(
+                rows.tensor.role, f", channel {column}"
+            )
+            elements.append(
+                {
+                    "where": f"{self._row(row)}, head {head}{column_name}",
+                    "seen": float(rows.actual[at]),
+                    "due": float(rows.expected[at]),
+                    "bound": float(rows.bound[at]),
+                }
+            )
+        return elements
+
+    def sentence(self) -> str:
+        rows, worst, count = self.rows, self.worst()[0], int((self.ratios > 1).sum())
+        what = f"{count:,} of {self.ratios.size:,} values are out of bounds"
+        if rows.kept:
+            what = f"{count:,} cells that had to stay were changed"
+        unit = " (codes)" if rows.quantised else ""
+        return (
+            f"{rows.name}: {what}\n"
+            f"worst at {worst['where']}: "
+            f"seen {worst['seen']:.7g}, due {worst['due']:.7g}, bound {worst['bound']:.3g}{unit}"
+        )
+
+    def heat_map(self) -> dict[str, Any]:
+        worst = self.ratios.max(axis=2)
+        rows, heads = _edges(worst.shape[0], MAP_ROWS), _edges(worst.shape[1], MAP_COLUMNS)
+        pooled = np.maximum.reduceat(np.maximum.reduceat(worst, rows[:-1], axis=0), heads[:-1], axis=1)
+        return {
+            "tensor": self.rows.name,
+            "row_axis": "cache row" if self.rows.tensor.role == "cache" else "token",
+            "rows": [self._row(a) + (f" (+{b - a - 1})" if b - a > 1 else "") for a, b in pairwise(rows)],
+            "columns": [f"{a}" if b - a == 1 else f"{a}-{b - 1}" for a, b in pairwise(heads)],
+            # Rounding must not bring a ratio back within the bound.
+            "ratios": [[r if 1 < r < 1.1 else float(f"{r:.2g}") for r in row] for row in pooled.tolist()],
+        }
+
+
+def _edges(count: int, most: int) -> Array:
+    return np.linspace(0, count, min(count, most) + 1).astype(int)

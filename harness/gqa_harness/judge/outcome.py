@@ -1,0 +1,30 @@
+"""What came of giving a step to an implementation: it ran, or it stopped."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from .numbers import Array
+
+Failing = Literal["wrong", "refused", "accepted", "crash", "timeout"]
+Verdict = Literal["pass", Failing, "unsupported"]
+
+
+@dataclass(frozen=True)
+class Ran:
+    outputs: dict[str, Array]  # may be empty for a step that had to be refused
+    backend: str | None = None  # the code path that served the step, if the implementation tells
+    damaged: tuple[str, ...] = ()  # each a clause, such as "changed its input query"
+    remark: str = ""  # how the backend went about the step, which a failure passes on
+
+
+class Stopped(Exception):
+    """A step gave no outputs. `wrong` is for an output of another shape or type than its bound buffer."""
+
+    def __init__(
+        self,
+        verdict: Literal["refused", "unsupported", "wrong", "crash", "timeout"],
+        message: str,
+        backend: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.verdict, self.backend = verdict, backend

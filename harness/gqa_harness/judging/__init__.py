@@ -1,1 +1,0 @@
-"""From a provider's outputs to a verdict."""

@@ -1,0 +1,1 @@
+"""From case files to cases that fit their operator, each with its plan and features."""

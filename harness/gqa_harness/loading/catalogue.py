@@ -1,0 +1,149 @@
+"""Finding case files, and loading their cases."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import yaml
+
+from ..cases import document, expansion
+from ..cases.document import At, Lined, Mistake
+from ..cases.schema import Case
+from ..errors import UserError
+from .entry import Entry
+
+SUFFIXES = (".yaml", ".yml")
+MAX_LENGTHS = 2_000_000  # steps times batch size, over the cases of one file
+_PACKAGE = Path(__file__).parents[1]
+# The wheel holds the catalogue inside the package, and a checkout holds it at its root.
+BUNDLED = _PACKAGE / "catalogue" if (_PACKAGE / "catalogue").is_dir() else _PACKAGE.parents[1] / "cases"
+
+
+def load(path: Path, patterns: Sequence[str] = ()) -> list[Entry]:
+    """The cases of a file. With patterns, only those that one names, which saves expanding the rest."""
+    try:
+        # The limits of the whole file are checked before any case is planned.
+        cases = list(_cases(document.read(path), patterns or ["*"]))
+        return [
+            _entry(case, data, path)
+            for case, data in cases
+            if not patterns or any(matches(pattern, case.id) for pattern in patterns)
+        ]
+    except Mistake as mistake:
+        raise mistake.in_file(path) from None
+
+
+def _entry(case: Case, data: Lined, path: Path) -> Entry:
+    try:
+        return Entry.of(case, path, data.line)
+    except At as error:
+        line, where = document.locate(data, error.path)
+        raise Mistake(line, f"{case.id}: {where}: {error}") from None
+
+
+def _cases(top: object, patterns: Sequence[str]) -> Iterator[tuple[Case, Lined]]:
+    if top is None:
+        raise Mistake(1, "the file is empty; it needs a list under `cases`")
+    if not isinstance(top, Lined):
+        raise Mistake(1, "a case file is a mapping, with a list under `cases`")
+    keys = [*Case.model_fields, *expansion.KEYS]
+    _check_keys(top, ["cases", *keys])
+    if not isinstance(top.get("cases"), list) or not top["cases"]:
+        raise Mistake(top.lines.get("cases", 1), "`cases` must be a list of one case or more")
+    written: dict[str, int] = {}
+    expanded: set[str] = set()
+    lengths = 0
+    for own in top["cases"]:
+        if not isinstance(own, Lined) or own.get("id") is None:
+            raise Mistake(getattr(own, "line", top.lines["cases"]), "each case is a mapping with an `id`")
+        _check_keys(own, keys)
+        if str(own["id"]) in written:
+            raise Mistake(
+                own.lines["id"], f"the id {own['id']!r} is repeated from line {written[str(own['id'])]}"
+            )
+        written[str(own["id"])] = own.line
+        # A pattern's text before its first wildcard and an id as written must begin alike.
+        starts = [(pattern.partition("*")[0], str(own["id"])) for pattern in patterns]
+        if not any(start.startswith(name) or name.startswith(start) for start, name in starts):
+            continue
+        merged = expansion.merge(top.without("cases"), own)
+        merged.line = own.line
+        for data in expansion.expand(merged):
+            case = document.validate(Case, data)
+            if case.id in expanded:
+                raise Mistake(own.line, f"the id {case.id!r} is repeated: two variants have the same label")
+            expanded.add(case.id)
+            if len(expanded) > expansion.MAX_CASES:
+                raise Mistake(own.line, f"the file passes the limit of {expansion.MAX_CASES:,} cases")
+            lengths += case.step_count * case.batch
+            if lengths > MAX_LENGTHS:
+                raise Mistake(own.line, f"steps times batch size pass the file's limit of {MAX_LENGTHS:,}")
+            yield case, data
+
+
+def _check_keys(mapping: Lined, valid: list[str]) -> None:
+    for key in mapping:
+        if key not in valid:
+            raise Mistake(mapping.lines[key], f"unknown key {key!r}; {document.nearest(key, valid)}")
+
+
+def load_all(paths: Sequence[Path] = ()) -> list[Entry]:
+    """The cases in some files and folders; by default, the bundled catalogue."""
+    entries = []
+    for path in paths or [BUNDLED]:
+        files = (
+            sorted(file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES)
+            if path.is_dir()
+            else [path]
+        )
+        if not files:
+            raise UserError(f"{path} holds no case file")
+        entries += [entry for file in files for entry in load(file)]
+    return entries
+
+
+def select(what: str) -> list[Entry]:
+    """The cases that a user means by FILE, FILE::ID, or an ID of the bundled catalogue."""
+    file, separator, pattern = what.partition("::")
+    if not separator:
+        file, pattern = (
+            (what, "*") if what.lower().endswith(SUFFIXES) or Path(what[:255]).is_dir() else ("", what)
+        )
+    return named(pattern, load_all([Path(file)] if file else []))
+
+
+def named(pattern: str, entries: list[Entry]) -> list[Entry]:
+    if chosen := [entry for entry in entries if matches(pattern, entry.case.id)]:
+        return chosen
+    ids = dict.fromkeys(
+        entry.case.id if "[" in pattern else entry.case.id.partition("[")[0] for entry in entries
+    )
+    raise UserError(f"no case is called {pattern!r}; {document.nearest(pattern, ids)[:300]}")
+
+
+def matches(pattern: str, case_id: str) -> bool:
+    """`*` is the only wildcard, since ids hold brackets. An id as written covers all of its expansions."""
+    return _compiled(pattern).fullmatch(case_id) is not None
+
+
+@functools.cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, pattern.split("*"))) + r"(\[.*\])?")
+
+
+def dump(*cases: Case) -> str:
+    """A case file that holds the given cases. Of the defaults it states only op, dtype and heads."""
+    data = []
+    for case in cases:
+        stated = case.model_dump(include={"op", "dtype", "heads"}, exclude_none=True)
+        given = case.model_dump(exclude_defaults=True) | stated
+        data.append({key: given[key] for key in Case.model_fields if key in given})
+    return yaml.dump(
+        {"cases": data},
+        Dumper=yaml.CSafeDumper,
+        sort_keys=False,
+        default_flow_style=None,
+        allow_unicode=True,
+        width=110,
+    )

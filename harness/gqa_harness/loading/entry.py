@@ -1,0 +1,123 @@
+"""A case that has been checked against its operator, and what follows from it."""
+
+import functools
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..cases.document import At, Mistake, nearest
+from ..cases.plan import Plan
+from ..cases.schema import Case
+from ..cases.usage import common_features
+from ..errors import UserError
+from ..operators import OPERATORS
+from ..operators.base import Operator
+from ..tensors.base import StepInputs
+from ..tensors.numbers import DTYPES
+
+MEMORY_LIMIT_GIB = 12.0
+
+
+@dataclass(frozen=True)
+class Entry:
+    case: Case
+    operator: Operator
+    plan: Plan
+    path: Path
+    line: int
+
+    @classmethod
+    def of(cls, case: Case, path: Path = Path("case.yaml"), line: int = 1) -> "Entry":
+        """Raises At if the case does not fit its operator, or its settings contradict each other."""
+        operator = next((each for name, each in OPERATORS.items() if name.lower() == case.op.lower()), None)
+        if operator is None:
+            raise At(f"{case.op!r} is unknown; {nearest(case.op, OPERATORS)}", "op")
+        if case.op != operator.name:
+            case = case.model_copy(update={"op": operator.name})
+        _check_attributes(case, operator)
+        _check_tensors(case, operator)
+        return cls(case, operator, operator.plan(case), path, line)
+
+    @functools.cached_property
+    def features(self) -> frozenset[str]:
+        used = common_features(self.case, self.plan) | self.operator.features(self.case, self.plan)
+        return frozenset(name for name, on in used.items() if on) | {self.operator.marker}
+
+    @functools.cached_property
+    def work(self) -> int:
+        """The multiplications in Q times K, over all steps."""
+        heads, window = self.case.heads, self.plan.window or self.plan.longest
+        pairs = (
+            new * min(keys, window + new)
+            for at in self.plan.steps
+            for new, keys in zip(at.step.new, at.after, strict=True)
+        )
+        return sum(pairs) * heads.query * heads.size
+
+    @property
+    def footprint(self) -> int:
+        """Bytes of the largest step's inputs and float64 results, worked out before anything is allocated."""
+        case, plan, heads = self.case, self.plan, self.case.heads
+        cache_cell = DTYPES[case.cache.dtype or case.dtype].itemsize
+        caches = 2 * self.operator.cache_rows(case, plan) * heads.kv * heads.size * cache_cell
+        per_token = (heads.query + 2 * heads.kv) * heads.size
+        per_token += heads.query * plan.longest * len(self.features & {"bias", "output_qk"})
+        tables = (
+            12
+            * plan.longest
+            * (heads.rotary or heads.size)
+            * ("rotary" in self.features or case.names("cos_cache"))
+        )
+        overrides = [*case.inputs.values(), *(given for step in case.steps for given in step.inputs.values())]
+        spelled = sum(4 * math.prod(n or 1 for n in given.shape or ()) for given in overrides if given)
+        tokens = self.operator.query_rows(case, plan)
+        return caches + 20 * tokens * per_token + 8 * case.batch * plan.columns + tables + spelled
+
+    def check_size(self, limit_gib: float) -> None:
+        if (gib := self.footprint / 2**30) > limit_gib:
+            raise self.mistake(
+                f"one step needs {gib:,.1f} GiB of tensors, and the limit is {limit_gib:g} GiB; "
+                "--memory-limit raises it"
+            )
+
+    def step_inputs(self, seed: int) -> StepInputs:
+        return self.operator.step_inputs(self.case, self.plan, seed, self.operator.inputs)
+
+    def mistake(self, cause: str) -> UserError:
+        return Mistake(self.line, f"{self.case.id}: {cause}").in_file(self.path)
+
+
+def _check_attributes(case: Case, operator: Operator) -> None:
+    for name, value in case.attributes.items():
+        if name not in operator.attributes:
+            raise At(
+                f"{case.op} has no such attribute; {nearest(name, operator.attributes)}", "attributes", name
+            )
+        kind = operator.attributes[name]
+        whole = isinstance(value, int | float) and abs(value) < 2**63 and value == int(value)
+        fits = whole if kind is int else isinstance(value, kind) or (kind is float and whole)
+        if value is not None and not fits:
+            wanted = {int: "a whole number", float: "a number", str: "text"}[kind]
+            raise At(f"must be {wanted}, not {value!r}", "attributes", name)
+
+
+def _check_tensors(case: Case, operator: Operator) -> None:
+    named = [(("inputs", name), name, given) for name, given in case.inputs.items()]
+    in_steps = [
+        (("steps", index, "inputs", name), name, given)
+        for index, step in enumerate(case.steps)
+        for name, given in step.inputs.items()
+    ]
+    for place, name, given in [*named, *in_steps]:
+        if name not in operator.inputs:
+            raise At(f"{case.op} has no such input; {nearest(name, operator.inputs)}", *place)
+        source = given.source if given else "feed"
+        if source not in ("feed", "initializer", "computed") and operator.own_sources.get(source) != name:
+            owner = operator.own_sources.get(source, "another operator")
+            raise At(f"{source} is for {owner}", *place, "source")
+        if source != "feed" and place[0] == "steps":
+            raise At("a source holds for the whole case, not for one step", *place)
+    optional = [name for name, output in operator.outputs.items() if output.optional]
+    for name in case.graph.omit:
+        if name not in optional:
+            raise At(f"{name!r} is no optional output; {nearest(name, optional)}", "graph", "omit")

@@ -1,0 +1,143 @@
+"""`com.microsoft.GroupQueryAttention`. Its rules and its lowering are those of the references' front end."""
+
+import random
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from gqa_references import Conventions, gqa
+from gqa_references.problem import Array, Lowering
+
+from ...cases.features import QUANTISED
+from ...cases.plan import Plan
+from ...cases.schema import Case
+from ...judge.expected import Expectations
+from ...models.graph import GraphBuilder
+from ...models.scope import Scope
+from ..base import Call, Hints, Output
+from ..contrib import ATTRIBUTES, Contrib
+from .draft import GqaDraft
+from .layer import GqaLayer
+from .plan import MASK_SOURCES, plan
+from .tensors import GqaInputs
+
+CACHE_AXES = ("batch", "head", "row", "channel")
+CHANGING_AXES = {
+    "query": {1: "sequence"},
+    "key": {1: "kv_sequence"},
+    "value": {1: "kv_sequence"},
+    "position_ids": {1: "positions"},
+    "attention_bias": {2: "bias_rows", 3: "total"},
+    "attention_mask": {1: "total"},
+}
+
+
+class GroupQueryAttention(Contrib):
+    name, marker = "GroupQueryAttention", "gqa"
+    inputs = (
+        "query", "key", "value", "past_key", "past_value", "seqlens_k", "total_sequence_length",
+        "cos_cache", "sin_cache", "position_ids", "attention_bias", "head_sink", "k_scale", "v_scale",
+        "q_norm_weight", "k_norm_weight", "query_seqlens",
+    )  # fmt: skip
+    outputs: ClassVar[dict[str, Output]] = {
+        "output": Output("output", ("batch", "token", "head*channel"), optional=False),
+        "present_key": Output("cache", CACHE_AXES, continues="past_key"),
+        "present_value": Output("cache", CACHE_AXES, continues="past_value"),
+        "output_qk": Output("scores", ("batch", "head", "token", "key")),
+    }
+    attributes: ClassVar[dict[str, type]] = {
+        **ATTRIBUTES,
+        **dict.fromkeys(
+            ("causal", "smooth_softmax", "qk_output", "kv_cache_bit_width", "sliding_window_cache"), int
+        ),
+        **dict.fromkeys(("q_norm_epsilon", "k_norm_epsilon"), float),
+    }
+    step_inputs = GqaInputs
+    host_inputs = frozenset({"total_sequence_length"})
+    own_sources = MASK_SOURCES
+
+    def lower(self, call: Call) -> Lowering[Expectations]:
+        conventions = Conventions("fresh_prompt" in call.traits, "prompt_base_position" in call.traits)
+        lowering = gqa.lower(call.inputs, call.attributes, conventions)
+        return Lowering(lowering.problems, lambda *solved: self.expectations(call, lowering.outputs(*solved)))
+
+    def traits_that_matter(self, features: frozenset[str]) -> frozenset[str]:
+        matter = {"fresh_prompt": features & QUANTISED, "prompt_base_position": "position_ids" in features}
+        return frozenset(trait for trait, matters in matter.items() if matters)
+
+    def plan(self, case: Case) -> Plan:
+        return plan(case)
+
+    def features(self, case: Case, plan: Plan) -> dict[str, object]:
+        attribute, mode, seqlens = case.attributes.get, case.cache.mode, case.inputs.get("seqlens_k")
+        return super().features(case, plan) | {
+            "padding": any(min(at.step.new) < at.rows for at in plan.steps),
+            "no_cache" if mode == "none" else f"{mode}_cache": True,
+            "shared_buffer": case.cache.shared,
+            "position_ids": case.names("position_ids"),
+            "bidirectional": attribute("causal") == 0,
+            "bias": case.names("attention_bias"),
+            "smooth_softmax": attribute("smooth_softmax") == 1,
+            "query_seqlens": case.names("query_seqlens"),
+            "output_qk": attribute("qk_output"),
+            "unit_dimensions": seqlens and max(len(seqlens.shape or ()), np.ndim(seqlens.values)) > 1,
+        }
+
+    def implied_attributes(self, case: Case) -> dict[str, Any]:
+        implied = super().implied_attributes(case)
+        if case.cache.mode == "windowed":
+            implied["sliding_window_cache"] = 1
+        if case.cache.dtype:
+            implied["kv_cache_bit_width"] = 4 if case.cache.dtype == "int4" else 8
+        return implied
+
+    def cache_rows(self, case: Case, plan: Plan) -> int:
+        if case.cache.mode == "windowed":
+            return case.batch * plan.capacity
+        # The present is as long as a total that the case spells out.
+        totals = [
+            int(min(abs(x), 2**31)) for x in case.spelled_out("total_sequence_length") if np.isfinite(x)
+        ]
+        return case.batch * max(plan.capacity, plan.longest, *totals)
+
+    def outputs_of(self, call: Call) -> dict[str, Output]:
+        scores = call.attributes.get("qk_output")
+        return {name: output for name, output in self.outputs.items() if scores or output.role != "scores"}
+
+    def changing_axes(self, case: Case, name: str) -> dict[int, str]:
+        if name in self.caches.values() and case.cache.mode == "growing":
+            return {2: "past"}
+        return CHANGING_AXES.get(name, {})
+
+    def supply(
+        self, graph: GraphBuilder, call: Call, name: str, source: str, feed: Callable[[str, Array], str]
+    ) -> str:
+        """The subgraphs with which exported models get their lengths from an attention mask."""
+        lengths = call.inputs["seqlens_k"].reshape(-1, 1) + 1
+        ones = (np.arange(call.inputs["total_sequence_length"].max()) < lengths).astype(np.int64)
+        mask = feed("attention_mask", ones)
+        if source == "mask_shape":
+            shape = graph.node("Shape", [mask], "mask_shape")
+            width = graph.node(
+                "Gather", [shape, graph.constant("second", np.array(1, np.int64))], "mask_width"
+            )
+            return graph.node("Cast", [width], name, to=TensorProto.INT32)
+        narrow = graph.node("Cast", [mask], f"{name}_mask", to=TensorProto.INT32)
+        axis = graph.constant(f"{name}_axis", np.array([1], np.int64))
+        sums = graph.node(
+            "ReduceSum", [narrow, axis], f"{name}_sums", keepdims=int(call.inputs[name].ndim == 2)
+        )
+        if source == "mask_max":
+            return graph.node("ReduceMax", [sums], name, keepdims=0)
+        return graph.node("Sub", [sums, graph.constant(f"{name}_one", np.ones((), np.int32))], name)
+
+    def draw(self, rng: random.Random) -> dict[str, Any]:
+        return GqaDraft(rng).case()
+
+    def case_of(self, node: NodeProto, scope: Scope, hints: Hints) -> dict[str, Any]:
+        return GqaLayer(self, node, scope, hints).case()
+
+
+OPERATOR = GroupQueryAttention()

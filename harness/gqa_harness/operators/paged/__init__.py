@@ -1,0 +1,116 @@
+"""`com.microsoft.PagedAttention`. Its rules and its lowering are those of the references' front end."""
+
+import random
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from onnx import NodeProto
+
+from gqa_references import paged
+from gqa_references.problem import Lowering
+
+from ...cases.document import At
+from ...cases.plan import Plan, unroll
+from ...cases.schema import Case
+from ...judge.expected import Expectations
+from ...models.scope import Scope
+from ..base import Call, Hints, Output
+from ..contrib import ATTRIBUTES, Contrib, window_of
+from .draft import PagedDraft
+from .layer import PagedLayer
+from .tensors import PagedInputs, is_latent
+
+POOL_AXES = ("block", "row", "head", "channel")
+
+
+class PagedAttention(Contrib):
+    name, marker = "PagedAttention", "paged"
+    inputs = (
+        "query", "key", "value", "key_cache", "value_cache", "cumulative_sequence_length", "past_seqlens",
+        "block_table", "cos_cache", "sin_cache", "slot_mapping", "head_sink", "q_norm_weight",
+        "k_norm_weight", "k_scale", "v_scale", "attention_metadata",
+    )  # fmt: skip
+    outputs: ClassVar[dict[str, Output]] = {
+        "output": Output("output", ("token", "head*channel"), optional=False),
+        "key_cache_out": Output("cache", POOL_AXES, continues="key_cache", in_place=True),
+        "value_cache_out": Output("cache", POOL_AXES, continues="value_cache", in_place=True),
+    }
+    attributes: ClassVar[dict[str, type]] = {
+        **ATTRIBUTES,
+        **dict.fromkeys(("is_causal", "v_head_size", "rotary_offset"), int),
+        **dict.fromkeys(("kv_cache_layout", "k_cache_dtype", "v_cache_dtype"), str),
+    }
+    step_inputs = PagedInputs
+    host_inputs = frozenset({"attention_metadata"})
+
+    def lower(self, call: Call) -> Lowering[Expectations]:
+        lowering = paged.lower(call.inputs, call.attributes)
+        starts = lowering.problems[0].query_starts
+        return Lowering(
+            lowering.problems, lambda solution: self.expectations(call, lowering.outputs(solution), starts)
+        )
+
+    def plan(self, case: Case) -> Plan:
+        plan, cache = unroll(case), case.cache
+        if cache.mode in ("none", "windowed"):
+            raise At("is for GroupQueryAttention", "cache", "mode")
+        if any(step.rows is not None or step.total is not None or not step.append for step in case.steps):
+            raise At("`rows`, `total` and `append` are for GroupQueryAttention", "steps")
+        if cache.prefix * cache.block_size > min(min(at.before) for at in plan.steps):
+            raise At("every sequence's past must cover the shared blocks", "cache", "prefix")
+        if case.graph.producers:
+            raise At("PagedAttention's caches are updated in place, so they cannot be inner tensors", "graph")
+        if case.graph.capture and len({sum(step.new) for step in case.steps}) > 1:
+            raise At("a replay needs steps of one shape", "graph", "capture")
+        needed = max(1, -(-max(*plan.past, plan.longest) // cache.block_size))
+        columns = cache.columns or needed + 1
+        blocks = case.batch * columns + 1 if cache.blocks is None else cache.blocks
+        return replace(plan, window=window_of(case), capacity=blocks * cache.block_size, columns=columns)
+
+    def features(self, case: Case, plan: Plan) -> dict[str, object]:
+        attribute, cache, table = case.attributes.get, case.cache, case.spelled_out("block_table")
+        bad_ids = any(not -1 <= block < plan.capacity // cache.block_size for block in table)
+        bad_lengths = any(
+            not 0 <= past <= plan.columns * cache.block_size for past in case.spelled_out("past_seqlens")
+        )
+        return super().features(case, plan) | {
+            "rotary_offset": attribute("do_rotary") == 1 and attribute("rotary_offset"),
+            "bidirectional": attribute("is_causal") == 0,
+            "slot_mapping": case.names("slot_mapping"),
+            "metadata": case.names("attention_metadata"),
+            "shared_blocks": cache.prefix and case.batch > 1,
+            "unmapped_blocks": cache.unmapped or -1 in table,
+            "sanitising": bad_ids or bad_lengths or (case.expect and case.expect.optional),
+            "latent": is_latent(case),
+        }
+
+    def implied_attributes(self, case: Case) -> dict[str, Any]:
+        implied = super().implied_attributes(case)
+        if case.cache.dtype == "int4":
+            implied |= {"k_cache_dtype": "int4", "v_cache_dtype": "int4"}
+        return {
+            name: value for name, value in implied.items() if not (is_latent(case) and name.startswith("v_"))
+        }
+
+    def cache_rows(self, case: Case, plan: Plan) -> int:
+        return plan.capacity
+
+    def query_rows(self, case: Case, plan: Plan) -> int:
+        return max(sum(step.new) for step in case.steps)
+
+    def outputs_of(self, call: Call) -> dict[str, Output]:
+        """A pool that is not given has no output."""
+        given = ("", *call.inputs)
+        return {name: output for name, output in self.outputs.items() if output.continues in given}
+
+    def changing_axes(self, case: Case, name: str) -> dict[int, str]:
+        return {0: "tokens"} if name in ("query", "key", "value", "slot_mapping") else {}
+
+    def draw(self, rng: random.Random) -> dict[str, Any]:
+        return PagedDraft(rng).case()
+
+    def case_of(self, node: NodeProto, scope: Scope, hints: Hints) -> dict[str, Any]:
+        return PagedLayer(self, node, scope, hints).case()
+
+
+OPERATOR = PagedAttention()

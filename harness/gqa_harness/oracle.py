@@ -1,0 +1,26 @@
+"""Which reference a problem gets."""
+
+import functools
+
+from gqa_references import EngineUnavailable, engines
+
+REFERENCES = ("auto", "numpy", "torch", "cuda")
+LARGE = 2e9  # multiplications in Q times K, from which a faster reference repays its start
+SMALL = 1e8  # up to which little is lost if the reference is worked out for a step that does not run
+
+
+def choose(reference: str, work: int) -> str:
+    if reference != "auto":
+        return reference
+    return _fastest() if work > LARGE else "numpy"
+
+
+@functools.cache
+def _fastest() -> str:
+    for name in ("cuda", "torch"):
+        try:
+            engines.resolve(name)
+        except EngineUnavailable:
+            continue
+        return name
+    return "numpy"

@@ -1,0 +1,35 @@
+"""`backend:MODULE`: any module with the `onnx.backend` interface."""
+
+from ..cases.features import TRAITS
+from ..errors import UserError
+from . import ort_cpu
+from .base import Identity
+from .choice import Choice
+from .hosted import Hosted
+
+
+class ModuleProvider(Hosted):
+    def start(self) -> Identity:
+        identity = super().start()
+        if self.description["traits"] is not None:
+            self.traits = frozenset(self.description["traits"])
+        if unknown := sorted(self.traits - TRAITS.keys()):
+            self.close()
+            raise UserError(f"{self.name}: unknown TRAITS {unknown}. The traits are: {', '.join(TRAITS)}.")
+        return identity
+
+    def release(self) -> str | None:
+        release: str | None = self.description.get("versions", {}).get("onnxruntime")
+        return release
+
+
+def create(choice: Choice) -> Hosted:
+    return ModuleProvider(
+        choice,
+        family="backend",
+        runtime="onnx_module",
+        remedy="The module must be in the current folder or on PYTHONPATH, and define prepare(model).",
+        config={"module": choice.variant},
+        traits=ort_cpu.TRAITS | {"own_wording"},
+        gaps=ort_cpu.GAPS,  # many modules wrap that provider, and pass its refusals on
+    )

@@ -1,0 +1,1 @@
+"""Taking a case through a provider and the judge to a result."""

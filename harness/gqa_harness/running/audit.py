@@ -1,0 +1,86 @@
+"""Running seeded faults against cases."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..faults import FAULTS
+from ..faults.fault import Fault
+from ..jobs.job import Job
+from ..judge.outcome import Ran, Stopped
+from ..loading.entry import MEMORY_LIMIT_GIB, Entry
+from ..operators.base import Call, exact_outputs
+from ..providers.base import Identity
+from .runner import Trial
+
+
+class Seeded:
+    """A provider that is the reference with one fault. It is judged like any other."""
+
+    name = family = "seeded"
+    traits: frozenset[str] = frozenset()
+    pinned_backend: str | None = None
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+        self.before: Call | None = None
+
+    def start(self) -> Identity:
+        return Identity({}, "", {})
+
+    def declines(self, op: str, features: frozenset[str]) -> str | None:
+        return None
+
+    def run(self, job: Job, features: frozenset[str], first: bool) -> Ran:
+        faulty, self.before = self.fault.attempt(job.call, None if first else self.before), job.call
+        if faulty is None:  # no credit: only a difference in values counts as a catch
+            raise Stopped("unsupported", "the fault does not apply")
+        return Ran(exact_outputs(faulty))
+
+    def close(self) -> None: ...
+
+
+@dataclass
+class Audit:
+    enough: int | None  # catches after which a fault is left alone in a dtype
+    memory_limit: float = MEMORY_LIMIT_GIB
+    # By fault and dtype, for those that apply to some case: the cases that catch it.
+    catches: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    # Features that do not move a case's result.
+    idle: list[tuple[Entry, str]] = field(default_factory=list)
+
+    def add_all(
+        self, entries: list[Entry], seed: int, check_idle: bool, progress: Callable[[str], None] = print
+    ) -> None:
+        for done, entry in enumerate(_varied_first(entries), 1):
+            self._add(entry, seed, check_idle)
+            if done % 500 == 0:
+                progress(f"{done} of {len(entries)} cases")
+
+    def _add(self, entry: Entry, seed: int, check_idle: bool) -> None:
+        case = entry.case
+        if "rejection" in entry.features or case.level == "advisory" or case.needs:
+            return  # they judge no values, or fail no run
+        trial = Trial(entry, seed, "numpy", self.memory_limit, shared=True, diagnose=False)
+        for fault in (fault for fault in FAULTS if fault.applies(entry.features)):
+            caught = self.catches.setdefault((fault.says, case.dtype), [])
+            wanted = self.enough is None or len(caught) < self.enough
+            probes = check_idle and fault.ignores and fault.ignores not in case.idle
+            if not wanted and not probes:
+                continue
+            verdict = trial.run(Seeded(fault)).verdict
+            if verdict == "wrong" and wanted:
+                caught.append(case.id)
+            elif verdict == "pass" and probes:
+                self.idle.append((entry, fault.ignores))
+
+    @property
+    def missed(self) -> list[tuple[str, str]]:
+        return [key for key, cases in self.catches.items() if not cases]
+
+
+def _varied_first(entries: list[Entry]) -> list[Entry]:
+    """The largest expansion of each written case, small cases first. They leave few faults for the rest."""
+    by_work = sorted(entries, key=lambda entry: entry.work)
+    largest = {(entry.path, entry.line, entry.case.dtype): entry for entry in by_work}
+    first = {entry.case.id for entry in largest.values()}
+    return sorted(by_work, key=lambda entry: ("pairs" in entry.case.tags, entry.case.id not in first))

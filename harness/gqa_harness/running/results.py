@@ -1,0 +1,97 @@
+"""The format of `results.json`, which is all that the report reads."""
+
+from typing import get_args
+
+from pydantic import BaseModel, ConfigDict
+
+from ..judge.outcome import Failing, Verdict
+
+FORMAT = 1
+FAILING: tuple[Verdict, ...] = get_args(Failing)
+
+
+class Record(BaseModel):
+    # NaN and infinity are what a wrong kernel often gives, and JSON has no numbers for them.
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+
+class Element(Record):
+    where: str  # such as "batch 0, token 3, head 1, channel 17"
+    seen: float
+    due: float
+    bound: float
+
+
+class HeatMap(Record):
+    """The worst error over bound in each patch of a tensor. Large tensors are pooled."""
+
+    tensor: str
+    row_axis: str  # "token" or "cache row"
+    rows: list[str]  # labels
+    columns: list[str]  # labels of heads
+    ratios: list[list[float | None]]  # by row, then column; None where nothing is specified
+
+
+class CaseInfo(Record):
+    op: str = ""
+    why: str = ""
+    links: list[str] = []
+    file: str = ""
+    line: int = 0
+    features: list[str] = []
+    yaml: str = ""  # the expanded case, complete enough to run
+
+
+class CaseResult(Record):
+    case: str  # the expanded id, such as "computed-total[float16-shared]"
+    provider: str  # as typed
+    verdict: Verdict
+    known: bool = False
+    error_ratio: float | None = None
+    kernel: str | None = None  # the backends seen, joined by "+" if the steps differed
+    reference: str = ""
+    message: str = ""
+    advisory: bool = False  # reported, but never fails a run
+    known_reason: str = ""
+    known_link: str = ""
+    stale_known: bool = False  # a known failure covers it, but the verdict is another
+    step: int | None = None  # the first bad one, from 1
+    diagnosis: str = ""
+    worst: list[Element] = []
+    heat_maps: list[HeatMap] = []
+    command: str = ""  # repeats this result
+    seconds: float = 0
+    definition: CaseInfo | None = None  # set by a merge, if another run gave the id another meaning
+
+    @property
+    def fails_run(self) -> bool:
+        return not self.advisory and (self.stale_known or (self.verdict in FAILING and not self.known))
+
+
+class Origin(Record):
+    """One of the runs that a merged report was made from."""
+
+    started: str = ""
+    seed: int = 0
+    complete: bool = True
+
+
+class ProviderInfo(Record):
+    name: str  # as typed
+    versions: dict[str, str] = {}  # the first is the release that known failures refer to
+    device: str = ""
+    details: dict[str, str] = {}  # such as the GPU's shared-memory limit
+    # The rest is set by a merge.
+    typed: str = ""  # the name as typed, if `name` had to grow to tell two runs apart
+    origins: list[Origin] = []
+
+
+class Run(Record):
+    format: int = FORMAT
+    started: str = ""  # ISO 8601, UTC
+    seed: int = 0
+    complete: bool = True  # False if the run was cut short
+    notes: list[str] = []  # such as known failures that match no case
+    providers: list[ProviderInfo]
+    cases: dict[str, CaseInfo] = {}
+    results: list[CaseResult]

@@ -1,0 +1,66 @@
+"""One step of a case, made ready: its call, the job for a provider, and what the judge is to demand."""
+
+import functools
+
+from gqa_references import ContractError
+from gqa_references.problem import Array
+
+from ..errors import CaseError
+from ..jobs.build import build
+from ..jobs.job import Job
+from ..judge.expected import Expectations
+from ..judge.verdict import Demand
+from ..operators.base import Call
+from ..tensors.base import Caches, StepInputs
+
+
+class Stage:
+    def __init__(self, call: Call, inputs: StepInputs, index: int, reference: str) -> None:
+        self.call, self.inputs, self.index, self.reference = call, inputs, index, reference
+        case, self.is_last = inputs.case, index + 1 == len(inputs.plan.steps)
+        self.invalid = ""  # why the step must be refused
+        self.shapes: dict[str, tuple[int, ...]] | None = None
+        try:
+            self.shapes = call.shapes()
+        except ContractError as error:
+            if not case.expect:
+                raise CaseError(
+                    f"step {index + 1} breaks the contract: {error}. If it is meant to, add `expect`"
+                ) from None
+            self.invalid = str(error)
+        if self.shapes and case.expect and not case.expect.optional and self.is_last:
+            self.invalid, self.shapes = "the case expects a refusal", None
+        self.job = build(case, call, self.shapes)
+
+    @functools.cached_property
+    def expected(self) -> Expectations:
+        """Of the outputs that the job has."""
+        returned = self.job.outputs.keys() | self.job.shared.keys()
+        return {name: each for name, each in self.call.expected(self.reference).items() if name in returned}
+
+    def demand(self) -> Demand:
+        case, refusals = self.inputs.case, tuple[str, ...]()
+        if case.expect and (self.invalid or case.expect.optional):
+            refusals = ("",) if case.expect.error is True else case.expect.error
+        return Demand(
+            number=self.index + 1,
+            expected=lambda: self.expected,
+            invalid=self.invalid,
+            refusals=refusals,
+            will_repeat=case.graph.same_as_plain,
+        )
+
+    def plain_repeat(self) -> tuple[Job, Demand]:
+        """The same step with every input fed and no capture, which must give exactly the same."""
+        job = build(self.inputs.case.plain(), self.call, self.shapes)
+        return job, Demand(number=self.index + 1, expected=dict, repeats=True)
+
+    def carry(self, outputs: dict[str, Array]) -> Caches:
+        """The next step's caches: the provider's own, so that rounding does not add up."""
+        caches = {}
+        for name, past in self.call.operator.caches.items():
+            if past in self.call.inputs and name in self.expected:
+                caches[past] = self.inputs.carry(past, outputs[name], self.expected[name].specified)
+            elif past in self.call.inputs:
+                caches[past] = self.call.inputs[past]
+        return caches

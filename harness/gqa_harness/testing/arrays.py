@@ -1,0 +1,56 @@
+"""From a user's tensor, of any library and on any device, to a NumPy array, and back to torch."""
+
+import sys
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches NumPy the names of its types)
+import numpy as np
+
+from gqa_references.problem import Array
+
+
+def as_array(name: str, tensor: Any) -> Array:
+    """Read-only, so that nothing of ours can change the tensor. Numbers and lists will do too."""
+    torch = sys.modules.get("torch")
+    try:
+        if torch and isinstance(tensor, torch.Tensor):
+            array = _from_torch(tensor)
+        elif hasattr(tensor, "__dlpack__") and not isinstance(tensor, np.ndarray):
+            array = _from_dlpack(tensor)
+        else:
+            array = np.asarray(tensor)
+    except (BufferError, ImportError, RuntimeError, TypeError, ValueError) as error:
+        raise TypeError(f"{name} cannot be read as a tensor: {error}") from None
+    if array.dtype.hasobject or array.dtype.kind in "SUc":
+        raise TypeError(
+            f"{name} must be a tensor of real numbers, not {type(tensor).__name__} of {array.dtype}"
+        )
+    array = array.astype(array.dtype.newbyteorder("="), copy=False).view()
+    array.flags.writeable = False
+    return array
+
+
+def _from_torch(tensor: Any) -> Array:
+    import torch
+
+    # The two libraries share no bfloat16 or float8, so every type travels as integers of its size.
+    bits = tensor.detach().resolve_neg().cpu().view(getattr(torch, f"int{8 * tensor.itemsize}"))
+    return np.asarray(bits.numpy().view(str(tensor.dtype).removeprefix("torch.")))
+
+
+def _from_dlpack(tensor: Any) -> Array:
+    try:
+        return np.from_dlpack(tensor)
+    except (BufferError, RuntimeError, TypeError):  # NumPy takes no device memory, bfloat16 or float8
+        if hasattr(tensor, "__array_namespace__") and hasattr(tensor, "__array__"):
+            return np.asarray(tensor)  # JAX needs no torch for those
+    from torch.utils.dlpack import from_dlpack
+
+    return _from_torch(from_dlpack(tensor))
+
+
+def as_torch(array: Array, device: Any) -> Any:
+    import torch
+
+    bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
+    return bits.view(getattr(torch, array.dtype.name)).to(device)

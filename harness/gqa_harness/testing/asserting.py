@@ -1,0 +1,162 @@
+"""`assert_attention_close`: a user's tensors go through the reference and the judge."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from gqa_references import Problem, Solution, solve
+from gqa_references.problem import Array
+
+from .. import oracle
+from ..judge.compare import Comparison, compare, zeros_would_pass
+from ..judge.explain import Explanation
+from .cause import cause_of
+from .expecting import expectations_of
+from .lowering import AXES, Arguments, Lowered
+
+
+def assert_attention_close(
+    out: Any,
+    q: Any,
+    k: Any,
+    v: Any,
+    *,
+    scale: float | None = None,
+    causal: bool = True,
+    window: int | None = None,
+    window_right: int | None = None,
+    softcap: float | None = None,
+    bias: Any = None,
+    mask: Any = None,
+    alibi: Any = None,
+    sink: Any = None,
+    lse: Any = None,
+    query_lengths: Any = None,
+    key_lengths: Any = None,
+    query_starts: Any = None,
+    key_starts: Any = None,
+    query_offsets: Any = None,
+    block_table: Any = None,
+    k_scale: Any = None,
+    v_scale: Any = None,
+    layout: Literal["bhsd", "bshd", "thd"] = "bhsd",
+    empty_rows: Literal["zero", "any"] = "zero",
+    reference: Literal["auto", "numpy", "torch", "cuda"] = "auto",
+) -> None:
+    """Raise AssertionError unless `out` is the attention of `q`, `k` and `v`, within each element's bound.
+
+    `q` and `out` are (batch, heads, new tokens, channels), and `k` and `v` are (batch, KV heads, keys,
+    channels). The new tokens are the last keys. Tensors are NumPy arrays, torch tensors on any device, or
+    anything with DLPack, and are left as they are. A misfit is a ValueError or TypeError.
+
+    scale           on q . k; 1 / sqrt(channels) by default
+    causal          False lets a token see later keys too
+    window          the keys that a token sees up to itself, its own included
+    window_right    the keys that it sees after itself, with causal=False
+    softcap         the logits become softcap * tanh(logits / softcap), before the bias and ALiBi
+    bias, mask      broadcast to (batch, heads, new tokens, keys); True in the mask is visible
+    alibi, sink     (heads,): a slope on the distance, and one more logit that has no value
+    lse             your log-sum-exp, to be judged too: natural logarithm, q's shape without channels
+    query_lengths   (batch,): the real rows of q, which is padded on the right
+    key_lengths     (batch,): the real keys, the new tokens included
+    query_starts    (batch + 1,): q and out are (tokens, heads, channels), without padding
+    key_starts      (batch + 1,): so are k and v, with layout="thd"
+    query_offsets   the position of each sequence's first query; 0 aligns the mask top left
+    block_table     (batch, columns): k and v are pools, with blocks in place of the batch
+    k_scale, v_scale    k or v holds int8 or float8 codes: one number, or (KV heads, channels)
+    layout          "bshd" puts tokens before heads in every tensor
+    empty_rows      what a row that sees no key must hold: zeros, or anything
+    reference       the engine; "auto" takes CUDA or PyTorch for large problems
+    """
+    __tracebackhide__ = True
+    if empty_rows not in ("zero", "any"):
+        raise ValueError(f"empty_rows must be 'zero' or 'any', not {empty_rows!r}")
+    if reference not in oracle.REFERENCES:
+        raise ValueError(f"reference must be one of {', '.join(oracle.REFERENCES)}, not {reference!r}")
+    given = Arguments(
+        out=out, q=q, k=k, v=v, layout=layout, lse=lse, scale=scale, causal=causal, window=window,
+        window_right=window_right, softcap=softcap, bias=bias, mask=mask, alibi=alibi, sink=sink,
+        query_lengths=query_lengths, key_lengths=key_lengths, query_offsets=query_offsets,
+        query_starts=query_starts, key_starts=key_starts,
+        block_table=block_table, k_scale=k_scale, v_scale=v_scale,
+    )  # fmt: skip
+    check = _Check(Lowered(given), empty_rows, reference)
+    if check.comparison.ratio > 1:
+        _blame_the_layout(given, empty_rows, reference)
+        raise AssertionError(check.explain())
+    if zeros_would_pass(check.expectations["out"]):
+        warnings.warn(
+            "an output of zeros would pass on these tensors, so they test little; "
+            "gqa_harness.testing.make_inputs gives sharper ones",
+            stacklevel=2,
+        )
+
+
+class _Check:
+    def __init__(self, lowered: Lowered, empty_rows: str, reference: str) -> None:
+        self.problem, self.outputs = lowered.problem, lowered.outputs
+        if not self.outputs["out"].size:
+            raise ValueError("q has no tokens, so there is nothing to judge")
+        # The log-sum-exp is also what tells the rows that see no key.
+        solution = solve(
+            replace(self.problem, lse=True), engine=oracle.choose(reference, _work(self.problem))
+        )
+        self.empty = _empty_rows(solution)
+        self.unjudged = {"out": self.empty & (empty_rows == "any"), "lse": self.empty}
+        self.outputs = {name: _blanked(x, self.unjudged[name]) for name, x in self.outputs.items()}
+        self.expectations = expectations_of(self.problem, solution, self.outputs, self.unjudged)
+        self.comparison: Comparison = compare(self.expectations, self.outputs)
+
+    def explain(self) -> str:
+        wrong, ratio = self.comparison.wrong, self.comparison.ratio
+        lines = [
+            f"attention is wrong, {ratio:.3g} times the bound" if np.isfinite(ratio) else "attention is wrong"
+        ]
+        lines += [Explanation(rows).sentence() for rows in wrong]
+        ratios = np.maximum.reduce([rows.ratios().max(axis=2) for rows in wrong])
+        if self.empty[ratios > 1].all():
+            lines.append("only rows that see no key are wrong; empty_rows='any' leaves those out")
+        lines.append(
+            cause_of(self.problem, self.expectations, self.outputs, self.unjudged, ratios.max(axis=1))
+        )
+        return "\n".join(filter(None, lines))
+
+
+def _work(problem: Problem) -> int:
+    keys = np.minimum(problem.key_lengths, sum(problem.reach) + problem.query_lengths)
+    return int((problem.query_lengths * keys).sum() * problem.query[0].size)
+
+
+def _empty_rows(solution: Solution) -> Array:
+    """(token, head): those that see no key."""
+    assert solution.lse
+    if not np.isfinite(solution.output.expected).all() or not np.isfinite(solution.output.bound).all():
+        raise ValueError(
+            "q, k, v or bias holds NaN or infinity within a query's reach, so no output is right"
+        )
+    return np.asarray(np.isinf(solution.lse.bound))
+
+
+def _blanked(output: Array, unjudged: Array) -> Array:
+    if unjudged.any():
+        output = output.copy()
+        output[unjudged] = 0
+    return output
+
+
+def _blame_the_layout(given: Arguments, empty_rows: str, reference: str) -> None:
+    """Some shapes fit both layouts. A kernel that is right in the other one is not to be accused."""
+    other = {"bhsd": "bshd", "bshd": "bhsd"}.get(given.layout)
+    try:
+        passes = (
+            other
+            and _Check(Lowered(replace(given, layout=other)), empty_rows, reference).comparison.ratio <= 1
+        )
+    except ValueError:
+        return
+    if other and passes:
+        raise ValueError(
+            f"layout is {given.layout!r}, but the tensors are {AXES[other]}: give layout={other!r}"
+        )

@@ -1,0 +1,94 @@
+"""A worker that is started when it is needed, and started again after anything that may have spoilt it."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..judge.outcome import Ran, Stopped
+from . import messages
+from .process import Process
+from .protocol import Request
+
+START_SECONDS = 120  # a short limit for steps must not cut off a slow import
+
+
+@dataclass
+class Client:
+    runtime: str  # a module of runtimes/
+    config: dict[str, Any]  # for its `start`, as JSON
+    environment: dict[str, str] = field(default_factory=dict)
+    timeout: float = 120  # seconds for each step
+    python: Sequence[str] = (sys.executable,)
+    path: Sequence[str] = ()  # folders that come first on the worker's import path
+
+    def __post_init__(self) -> None:
+        self._process: Process | None = None
+        self._description: dict[str, Any] = {}
+        self._captured: tuple[str | None, str] = (None, "")
+
+    def start(self) -> dict[str, Any]:
+        """What the runtime says of itself. Raises Stopped if it cannot start."""
+        if self._process and self._process.alive:
+            return self._description
+        self.close()
+        defaults = {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+        config = {**self.config, "user_path": [str(Path.cwd()), *map(str, sys.path)]}
+        try:
+            self._process = Process(self.python, {**defaults, **os.environ, **self.environment})
+        except OSError as error:
+            raise Stopped("crash", str(error)) from None
+        opening = {"runtime": self.runtime, "path": self.path, "config": config}
+        self._description, _, _ = self._process.request(opening, {}, max(self.timeout, START_SECONDS))
+        if "verdict" in self._description:
+            self.close()
+            raise Stopped("crash", messages.tidy(self._description["message"]))
+        return self._description
+
+    def run(
+        self, request: Request, gaps: Sequence[str] = (), meanwhile: Callable[[], object] | None = None
+    ) -> Ran:
+        """One step, or Stopped. A refusal that matches a pattern in `gaps` is `unsupported`."""
+        if self._process and not self._process.alive and not request.first:
+            self.close()
+            raise Stopped("crash", "the worker died between two steps")
+        self.start()
+        assert self._process
+        reply, outputs, log = self._process.request(*request.packed(), self.timeout, meanwhile)
+        backend, remark = self.backend_in(log, request.capture)
+        if "verdict" in reply:
+            raise self._stopped(request, reply["verdict"], reply["message"], gaps, backend)
+        if reply.get("damaged"):
+            self.close()  # what writes where it must not may have spoilt the heap for later cases
+        arrays = {name: tensor.array() for name, tensor in outputs.items()}
+        return Ran(arrays, backend, tuple(reply.get("damaged", ())), remark)
+
+    def backend_in(self, log: str, capture: bool) -> tuple[str | None, str]:
+        """The backend that served a step, and a remark on it. A replay runs no host code, and logs none."""
+        told = messages.backend_in(log) or (self._captured if capture else (None, ""))
+        self._captured = told if capture else (None, "")
+        return told
+
+    def _stopped(
+        self, request: Request, verdict: Any, text: str, gaps: Sequence[str], backend: str | None
+    ) -> Stopped:
+        message = messages.tidy(text)
+        if messages.is_out_of_memory(text):
+            self.close()
+            if messages.is_absurd_request(text, request.size):
+                return Stopped("crash", message, backend)
+            return Stopped("unsupported", f"the case is too large for the device: {message}", backend)
+        if verdict == "crash" or messages.is_device_fault(text):
+            self.close()  # a lost context would fail every later case
+            return Stopped("crash", message, backend)
+        if verdict == "refused" and any(re.search(gap, text) for gap in gaps):
+            verdict = "unsupported"
+        return Stopped(verdict, message, backend)
+
+    def close(self) -> None:
+        if self._process:
+            self._process.close()
+        self._process = None

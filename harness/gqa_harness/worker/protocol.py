@@ -1,0 +1,85 @@
+"""What a runtime module implements. Its `start(config)` returns a `Runtime`, or raises."""
+
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from .wire import Tensor, Tensors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """One step, as it reaches the worker. `jobs.job.Job` says what the fields mean."""
+
+    first: bool  # a new case begins, so models of the last one can go
+    feeds: Tensors
+    outputs: dict[str, tuple[str, list[int] | None]]  # the type and shape that are expected
+    attributes: dict[str, Any]
+    # The rest is for an ONNX model.
+    model: bytes = b""
+    op: str = ""
+    domain: str = ""
+    dtype: str = ""  # of the activations
+    inputs: dict[str, str] = field(default_factory=dict)  # the type of each input of the attention node
+    shared: dict[str, str] = field(default_factory=dict)
+    in_place: Sequence[str] = ()
+    host: Sequence[str] = ()
+    placed: Sequence[str] = ()
+    capture: bool = False
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return len(self.model) + sum(feed.data.size for feed in self.feeds.values())
+
+    def header(self) -> dict[str, Any]:
+        """All but the model and the feeds, as JSON."""
+        return {name: value for name, value in vars(self).items() if name not in ("model", "feeds")}
+
+    def packed(self) -> tuple[dict[str, Any], Tensors]:
+        """For the pipe. The model travels as a tensor with no name."""
+        return self.header(), {"": Tensor.of(np.frombuffer(self.model, np.uint8)), **self.feeds}
+
+
+@dataclass(frozen=True)
+class Reply:
+    outputs: Tensors
+    damaged: tuple[str, ...] = ()
+
+
+class Stop(Exception):
+    """Gives a step its verdict. Any other exception from `run` is a crash."""
+
+    def __init__(self, verdict: str, message: str) -> None:
+        super().__init__(message)
+        self.verdict = verdict
+
+
+class Runtime(Protocol):
+    def describe(self) -> dict[str, Any]:
+        """The fields of the provider's identity: versions, device and details."""
+
+    def run(self, request: Request) -> Reply: ...
+
+
+def cpu_name() -> str:
+    return f"CPU ({platform.machine()})"
+
+
+def failure(error: Exception) -> dict[str, Any]:
+    if isinstance(error, Stop):
+        return {"verdict": error.verdict, "message": str(error)[:100_000]}
+    return {"verdict": "crash", "message": f"{type(error).__name__}: {error}"[:100_000]}
+
+
+def serve(runtime: Runtime, header: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
+    del header["marker"]
+    model = tensors.pop("").data.tobytes()
+    try:
+        reply = runtime.run(Request(model=model, feeds=tensors, **header))
+    except Exception as error:
+        return failure(error), {}
+    return {"damaged": reply.damaged}, reply.outputs
