@@ -87,7 +87,7 @@ def test_every_part_of_the_installed_schema_is_used(bundled, op):
 
 
 def test_every_shipped_known_failure_names_cases(bundled):
-    listings = [listing for path in known.SHIPPED.glob("*.yaml") for listing in known.load(path)]
+    listings = [listing for path in known.SHIPPED.rglob("*.yaml") for listing in known.load(path)]
     assert listings
     assert known.unmatched(listings, bundled) == []
 

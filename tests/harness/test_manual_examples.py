@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from gqa_harness.cases import schema
-from gqa_harness.cases.features import TRAITS
+from gqa_harness.cases.traits import TRAITS
 from gqa_harness.running.known import KnownFailure
 
 ROOT = Path(__file__).parents[2]

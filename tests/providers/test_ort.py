@@ -5,7 +5,6 @@ from types import SimpleNamespace
 import ml_dtypes
 import numpy as np
 import pytest
-from gqa_harness.providers.worker.buffers import GUARD, Buffer
 from handmade import decode, output_of, stop_of
 
 from gqa_harness import providers
@@ -13,6 +12,7 @@ from gqa_harness.cases.features import FEATURES
 from gqa_harness.errors import UserError
 from gqa_harness.providers import messages, ort_cpu, ort_cuda
 from gqa_harness.providers.gaps import Gap
+from gqa_harness.worker.runtimes.buffers import GUARD, Buffer
 
 
 @pytest.fixture(scope="module")

@@ -2,9 +2,9 @@
 
 import pytest
 import slices
-from gqa_harness.providers.worker.ort_web import places
 
 from gqa_harness.errors import UserError
+from gqa_harness.worker.runtimes.ort_web import places
 
 CASES = """
   - {id: steps, steps: [{new: [3]}, {new: [1]}]}

@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from .document import At, Closed, word
-from .features import FEATURES, TRAITS
+from .features import FEATURES
+from .traits import TRAITS
 
 MAX_STEPS = 10_000
 

@@ -12,6 +12,7 @@ from onnx import NodeProto, helper
 from gqa_references import Bounded, Problem, Solution, codes, engines
 from gqa_references.problem import Array, Engine, Lowering
 
+from ..cases.document import At
 from ..cases.plan import Plan, unroll
 from ..cases.schema import Case
 from ..judge.expected import Axes, Expectations, Role
@@ -69,6 +70,10 @@ class Operator(ABC):
     def features(self, case: Case, plan: Plan) -> dict[str, object]:
         """Beside `common_features`. A feature is in use if its value is true."""
         return {}
+
+    def idle_settings(self, case: Case) -> list[At]:
+        """Settings that the case gives, and that do nothing in it. Each draws a warning."""
+        return []
 
     def implied_attributes(self, case: Case) -> dict[str, Any]:
         return {}

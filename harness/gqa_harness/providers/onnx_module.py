@@ -1,6 +1,6 @@
 """`backend:MODULE`: any module with the `onnx.backend` interface."""
 
-from ..cases.features import TRAITS
+from ..cases.traits import TRAITS
 from ..errors import UserError
 from . import ort_cpu
 from .base import Identity

@@ -115,8 +115,9 @@ def load(path: Path) -> list[Listing]:
 
 
 def shipped(family: str) -> list[Listing]:
-    path = SHIPPED / f"{family}.yaml"
-    return load(path) if path.name in {file.name for file in SHIPPED.glob("*.yaml")} else []
+    """A folder of SHIPPED may hold more entries for the family, such as those of one operator."""
+    files = sorted(file for file in SHIPPED.rglob("*.yaml") if file.stem == family)
+    return [listing for file in files for listing in load(file)]
 
 
 def applying(listings: list[Listing], provider: str, versions: dict[str, str]) -> list[Listing]:

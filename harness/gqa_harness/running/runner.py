@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import oracle
-from ..cases.features import TRAITS
+from ..cases.traits import TRAITS
 from ..errors import CaseError
 from ..faults.diagnosis import diagnose
 from ..jobs.job import Job
