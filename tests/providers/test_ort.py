@@ -1,6 +1,5 @@
 import time
 from dataclasses import replace
-from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -10,8 +9,9 @@ from handmade import decode, output_of, stop_of
 from gqa_harness import providers
 from gqa_harness.cases.features import FEATURES
 from gqa_harness.errors import UserError
-from gqa_harness.providers import messages, ort_cpu, ort_cuda
+from gqa_harness.providers import ort_cpu, ort_cuda
 from gqa_harness.providers.gaps import Gap
+from gqa_harness.worker import messages
 from gqa_harness.worker.runtimes.buffers import GUARD, Buffer
 
 
@@ -44,7 +44,6 @@ def test_a_shared_buffer_keeps_its_spare_rows(cpu):
     [
         (decode(ml_dtypes.bfloat16), "unsupported", "no GroupQueryAttention kernel for bfloat16"),
         (decode(from_the_future=1), "unsupported", "no attribute from_the_future"),
-        (replace(decode(), capture=True), "unsupported", "captures graphs"),
         (replace(decode(), placed=("attention", "absent")), "unsupported", "absent"),
         (decode(causal=2), "refused", "causal must be 0 or 1"),
         (decode(lengths=[9]), "refused", "out of range"),
@@ -57,14 +56,26 @@ def test_verdicts(cpu, job, verdict, text):
     assert output_of(cpu, decode()) == 2
 
 
-def test_a_gap_needs_its_features_message_and_release():
+def test_the_cpu_declines_graph_capture(cpu):
+    assert "captures graphs" in cpu.declines("GroupQueryAttention", frozenset({"graph_capture"}))
+
+
+def test_a_gap_needs_its_features_and_release():
     gap = Gap({"bias", "sink"}, "bias with sink", "<1.27")
     both = frozenset({"bias", "sink", "gqa"})
-    assert gap.covers(both, "no bias with sink", "1.26.0")
-    assert not gap.covers(frozenset({"bias"}), "no bias with sink", "1.26.0")
-    assert not gap.covers(both, "bias is not supported", "1.26.0")
-    assert not gap.covers(both, "no bias with sink", "1.27.0")
-    assert not gap.covers(both, "no bias with sink", None)
+    assert gap.applies(both, "1.26.0")
+    assert not gap.applies(frozenset({"bias"}), "1.26.0")
+    assert not gap.applies(both, "1.27.0")
+    assert not gap.applies(both, None)
+
+
+@pytest.mark.parametrize(
+    ("message", "verdict"), [("causal must be", "unsupported"), ("other words", "refused")]
+)
+def test_a_gap_needs_its_message(provider, message, verdict):
+    cpu = provider("ort-cpu")
+    cpu.gaps = (Gap({"bias"}, message),)
+    assert stop_of(cpu, decode(causal=2), "bias").verdict == verdict
 
 
 def test_gaps_name_real_features():
@@ -102,14 +113,14 @@ def test_cuda_without_a_gpu_says_what_to_install(provider, monkeypatch):
 
 
 def test_cuda_names_the_backend_and_its_splits_also_in_a_replay(provider):
-    cuda, plain, replay = provider("ort-cuda"), SimpleNamespace(capture=False), SimpleNamespace(capture=True)
+    backend_in = provider("ort-cuda").client.backend_in
     line = "\x1b[36mOperator=GroupQueryAttention Node=attention DataType=fp16 SdpaKernel=%s\x1b[0m\n"
     split = "FLASH_ATTENTION", "the backend split the keys 2 ways"
-    assert cuda.read_log(replay, line % "FLASH_ATTENTION NumSplits=2 EffectiveKvLengthBound=65") == split
-    assert cuda.read_log(replay, "") == split
-    assert cuda.read_log(plain, "") == (None, "")
-    assert cuda.read_log(plain, line % "FLASH_ATTENTION NumSplits=1") == ("FLASH_ATTENTION", "")
-    assert cuda.read_log(plain, line % "XQA") == ("XQA", "")
+    assert backend_in(line % "FLASH_ATTENTION NumSplits=2 EffectiveKvLengthBound=65", capture=True) == split
+    assert backend_in("", capture=True) == split
+    assert backend_in("", capture=False) == (None, "")
+    assert backend_in(line % "FLASH_ATTENTION NumSplits=1", capture=False) == ("FLASH_ATTENTION", "")
+    assert backend_in(line % "XQA", capture=False) == ("XQA", "")
 
 
 def test_work_done_while_waiting_does_not_count_against_the_worker(provider):

@@ -1,7 +1,7 @@
 """An exported script fails exactly when its case does."""
 
 import json
-import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import ml_dtypes
@@ -12,8 +12,9 @@ import pytest
 from agreement import both_outcomes, run_script, sample
 from onnx import numpy_helper
 
-from gqa_harness.exporting import runtimes
-from gqa_harness.exporting.export import SCRIPT, folder_name
+from gqa_harness.exporting import replay
+from gqa_harness.exporting.export import SCRIPT, SCRIPT_TEXT, folder_name
+from gqa_harness.judge.numbers import decode
 from gqa_harness.loading import catalogue
 from gqa_references import codes
 
@@ -61,10 +62,10 @@ def test_the_script_gives_the_verdict_of_the_case(cpu, case_file, tmp_path, case
     ("case", "fault", "verdict", "words"),
     [
         (PADDED, "outputs[0][1, 2:] = outputs[1][1, :, 2:] = np.nan", "pass", "within its bound"),
-        (PADDED, "outputs[0][1, 1, 5] += 0.02", "wrong", "worst at [1, 1, 5]"),
+        (PADDED, "outputs[0][1, 1, 5] += 0.02", "wrong", "worst at batch 1, token 1, head 0, channel 5"),
         (PADDED, "outputs[0][0, 0, 0] = np.nan", "wrong", "seen nan"),
         (PADDED, "outputs[2][1, 0, 1, 7] += 0.01", "wrong", "present_value: 1 of"),
-        (PADDED, "outputs[0] = outputs[0].astype('f4')", "wrong", "not due"),
+        (PADDED, "outputs[0] = outputs[0].astype('f4')", "wrong", "is due"),
         (
             STEPS,
             "outputs[1].view('u2')[0, 1, 2, 9] ^= self.runs == 3",
@@ -75,12 +76,12 @@ def test_the_script_gives_the_verdict_of_the_case(cpu, case_file, tmp_path, case
             TWICE,
             "outputs[0].view('u2')[0, 0, 0] ^= self.runs == 2 and 'total_sequence_length' in feeds",
             "wrong",
-            "the plain model differs from the case's own in step 2",
+            "step 4 of 4\nwrong: the plain model (seen) differs",
         ),
         (STEPS, "feeds['query'][0] = 0", "wrong", "changed its input query"),
         (STEPS, "raise ValueError('no thanks')", "refused", "no thanks"),
         (STEPS, "raise ValueError('CUDA failure 700')", "crash", "CUDA failure"),
-        (STEPS, "import time; time.sleep(60)", "timeout", "Timeout"),
+        (STEPS, "import time; time.sleep(60)", "timeout", "no answer within 1 s"),
     ],
 )
 def test_the_script_sees_what_the_harness_sees(cli, faulty, case_file, case, fault, verdict, words):
@@ -119,17 +120,16 @@ def test_the_files_are_onnx_test_data(cli, case_file):
 @pytest.mark.parametrize(
     "dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, np.uint8, np.int8, np.float16]
 )
-def test_the_script_reads_every_bit_pattern(cpu, tmp_path, dtype):
+def test_the_script_reads_every_bit_pattern(tmp_path, dtype):
     size = np.dtype(dtype).itemsize
     cells = np.arange(256**size, dtype=f"u{size}").view(dtype).reshape(2, -1)
     onnx.save_tensor(numpy_helper.from_array(cells, "x"), tmp_path / "x.pb")
-    (tmp_path / SCRIPT).write_text(runtimes.script(cpu))
-    script = runpy.run_path(str(tmp_path / SCRIPT))
+    read = replay.read_tensor(tmp_path / "x.pb", cells.dtype.name, cells.shape).array()
     with np.errstate(invalid="ignore"):
-        np.testing.assert_array_equal(script["numbers"](script["read"]("x.pb")), codes.unpack(cells))
+        np.testing.assert_array_equal(decode(read), codes.unpack(cells))
 
 
-def test_text_becomes_neither_code_nor_a_path(cli, cpu, case_file, tmp_path):
+def test_text_becomes_neither_code_nor_a_path(cli, case_file, tmp_path):
     code = '"""\'\'\'; open("ran", "w") #'
     ids = ["../../up", "/root", "C:\\x", "..", "nul", "A", "a", "é", code]
     text = json.dumps(f"{code}\n{code}")
@@ -141,7 +141,7 @@ def test_text_becomes_neither_code_nor_a_path(cli, cpu, case_file, tmp_path):
     scripts = list(tmp_path.rglob(SCRIPT))
     assert len({script.parent.name.lower() for script in scripts}) == len(ids)
     assert {script.parent.parent for script in scripts} == {tmp_path / "deep/er/out"}
-    assert {script.read_text() for script in scripts} == {runtimes.script(cpu)}
+    assert {script.read_text() for script in scripts} == {SCRIPT_TEXT}
     assert run_script(tmp_path / "deep/er/out" / folder_name(code)).returncode == 1
     assert not list(tmp_path.rglob("ran"))
 
@@ -168,21 +168,21 @@ def test_a_case_can_be_exported_for_another_machine(cli, case_file):
     ("served", "fault", "status"),
     [(["A", "B", "B"], 0, 0), (["B", "B", "B"], 0, 125), (["B", "B", "A"], 1, 1), (["A", "A", "B"], 1, 125)],
 )
-def test_only_the_pinned_backend_is_praised_or_blamed(cli, case_file, served, fault, status):
+def test_only_the_pinned_backend_is_praised_or_blamed(cli, cpu, case_file, served, fault, status):
     cli("export", case_file(STEPS), "-o", "out", "--no-run")
     settings = json.loads(Path("out/case.json").read_text())
-    Path("out/case.json").write_text(json.dumps(settings | {"backend": "A"}))
-    script = runpy.run_path(f"out/{SCRIPT}")
+    backends = list(served)
 
-    class Dispatching(script["Ort"]):
-        def execute(self, session, binding):
-            super().execute(session, binding)
-            self.backends = served[: len(self.backends)]
-            self.buffers["output"].tensor.array[0] += fault * (len(self.backends) == 3)
+    class Dispatching:
+        def run(self, request, gaps):
+            ran = cpu.client.run(request, gaps)
+            backend, output = backends.pop(0), ran.outputs["output"]
+            return replace(
+                ran, backend=backend, outputs=ran.outputs | {"output": output + fault * (not backends)}
+            )
 
-    with pytest.raises(SystemExit) as end:
-        script["main"](Dispatching)
-    assert end.value.code == status
+    judgement = replay.replay(Path("out"), settings | {"backend": "A"}, Dispatching())
+    assert replay.STATUS.get(judgement.verdict, 1) == status
 
 
 def test_a_provider_with_no_script_is_a_clear_error(cli, case_file):
