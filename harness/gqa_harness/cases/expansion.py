@@ -1,22 +1,30 @@
-"""From one entry of `cases` to many: `matrix`, `pairs`, `deal` and `exclude`."""
+"""From one entry of `cases` to many: `matrix`, `pairs`, `cover`, `deal` and `exclude`."""
 
 import itertools
 import math
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
-from .document import MAX_DEPTH, Lined, Mistake, nearest
+import numpy as np
+
+from . import covering, ragged
+from .choosing import hashed
+from .document import MAX_DEPTH, Lined, Mistake, nearest, validate
+from .schema import Heads
 
 MAX_CASES = 50_000  # from one file
+MAX_CANDIDATES = 500_000  # combinations, from which `cover` chooses
 KEYS = {
     "matrix": "Every combination of one variant from each axis.",
     "pairs": "Every two variants that lie on different axes.",
+    "cover": "Few and cheap cases with one variant from each axis, in which every two variants meet.",
     "deal": "One variant from each axis for every case, chosen by the case's id.",
     "exclude": "Reasons, each with labels that must not meet. A nested list stands for any of its labels.",
+    "ragged": "One step in place of `past` and `steps`: a `batch` whose last sequence has `past` and `new`.",
 }
 
 Variant = tuple[str, Lined]  # a label, and what it changes
+Rule = list[set[str]]  # a case is excluded if it has a label from each of the sets
 
 
 def merge(base: Lined, patch: Lined) -> Lined:
@@ -32,10 +40,11 @@ def merge(base: Lined, patch: Lined) -> Lined:
 
 
 def expand(entry: Lined) -> Iterator[Lined]:
-    matrix, pairs, deal = (_axes(entry, key) for key in ("matrix", "pairs", "deal"))
-    rules = _rules(entry, {label for axis in matrix + pairs + deal for label, _ in axis})
-    if len(pairs) == 1:
-        raise Mistake(entry.lines["pairs"], "pairs needs two axes or more")
+    matrix, pairs, cover, deal = (_axes(entry, key) for key in ("matrix", "pairs", "cover", "deal"))
+    rules = _rules(entry, {label for axis in matrix + pairs + cover + deal for label, _ in axis})
+    for key, axes in (("pairs", pairs), ("cover", cover)):
+        if len(axes) == 1:
+            raise Mistake(entry.lines[key], f"{key} needs two axes or more")
     count = math.prod(map(len, matrix)) * max(
         1, sum(len(a) * len(b) for a, b in itertools.combinations(pairs, 2))
     )
@@ -45,39 +54,83 @@ def expand(entry: Lined) -> Iterator[Lined]:
     couples: list[tuple[Variant, ...]] = [
         couple for axes in itertools.combinations(pairs, 2) for couple in itertools.product(*axes)
     ]
-
-    def allowed(variants: list[Variant]) -> bool:
-        labels = {label for label, _ in variants}
-        return not any(all(labels & choices for choices in rule) for rule in rules)
-
-    base, empty = entry.without(*KEYS), True
+    base, empty = entry.without("matrix", "pairs", "cover", "deal", "exclude"), True
     for couple, combination in itertools.product(couples or [()], itertools.product(*matrix)):
-        chosen = [*couple, *combination]
-        if not allowed(chosen):
+        crossed = [*couple, *combination]
+        if not _allowed(crossed, rules):
             continue
-        name = "-".join([str(entry["id"]), *(label for label, _ in chosen)])
-        dealt: list[Variant] = []
-        for axis in deal:
-            # The lowest hash wins, so a new variant changes only the cases that it takes.
-            ranked = sorted(axis, key=lambda variant: _hash(f"{name} {variant[0]}"))
-            hand = next((variant for variant in ranked if allowed([*chosen, *dealt, variant])), None)
-            if hand is None:
-                raise Mistake(entry.lines["deal"], f"every variant of an axis is excluded for {name}")
-            dealt.append(hand)
-        case = base
-        for _, patch in dealt + chosen:
-            case = merge(case, patch)
-        if chosen or dealt:
-            case["id"] = f"{entry['id']}[{'-'.join(label for label, _ in chosen + dealt)}]"
-        empty = False
-        yield case
+        for covered in _covering(entry, cover, crossed, rules) if cover else [[]]:
+            chosen = crossed + covered
+            dealt = _dealt(entry, deal, chosen, rules)
+            case = base
+            for _, patch in dealt + covered + crossed:
+                case = merge(case, patch)
+            if chosen or dealt:
+                case["id"] = f"{entry['id']}[{'-'.join(label for label, _ in chosen + dealt)}]"
+            empty = False
+            yield ragged.written_out(case)
     if empty:
         raise Mistake(entry.lines["exclude"], "every combination is excluded")
 
 
-def _hash(text: str) -> int:
-    # A CRC is linear, which would tie the axes to each other. The multiplication breaks that.
-    return zlib.crc32(text.encode()) * 2654435761 % 2**32
+def _allowed(variants: list[Variant], rules: list[Rule]) -> bool:
+    labels = {label for label, _ in variants}
+    return not any(all(labels & choices for choices in rule) for rule in rules)
+
+
+def _name(entry: Lined, variants: list[Variant]) -> str:
+    return "-".join([str(entry["id"]), *(label for label, _ in variants)])
+
+
+def _dealt(
+    entry: Lined, axes: list[list[Variant]], chosen: list[Variant], rules: list[Rule]
+) -> list[Variant]:
+    name, dealt = _name(entry, chosen), list[Variant]()
+    for axis in axes:
+        # The lowest hash wins, so a new variant changes only the cases that it takes.
+        ranked = sorted(axis, key=lambda variant: hashed(f"{name} {variant[0]}"))
+        hand = next((variant for variant in ranked if _allowed([*chosen, *dealt, variant], rules)), None)
+        if hand is None:
+            raise Mistake(entry.lines["deal"], f"every variant of an axis is excluded for {name}")
+        dealt.append(hand)
+    return dealt
+
+
+def _covering(
+    entry: Lined, axes: list[list[Variant]], crossed: list[Variant], rules: list[Rule]
+) -> list[list[Variant]]:
+    """A covering array of the axes, beside the variants that `matrix` and `pairs` have chosen."""
+    if (count := math.prod(map(len, axes))) > MAX_CANDIDATES:
+        cause = f"cover would choose from {count:,} combinations, and the limit is {MAX_CANDIDATES:,}"
+        raise Mistake(entry.lines["cover"], cause)
+    candidates = np.indices([len(axis) for axis in axes]).reshape(len(axes), count).T
+    for rule in rules:
+        excluded = np.ones(len(candidates), bool)
+        for labels in (labels for labels in rule if labels.isdisjoint(label for label, _ in crossed)):
+            named = [np.array([label in labels for label, _ in axis]) for axis in axes]
+            excluded &= np.any([each[column] for each, column in zip(named, candidates.T, strict=True)], 0)
+        candidates = candidates[~excluded]
+    if not len(candidates):
+        return []
+    defaults = {"batch": 1, "past": 0, "new": 1} | Heads().model_dump(exclude_none=True) | _sizes(entry)
+    sizes = {name: np.full(len(candidates), float(size)) for name, size in defaults.items()}
+    for axis, column in zip(axes, candidates.T, strict=True):
+        for index, (_, patch) in enumerate(axis):
+            for name, size in _sizes(patch).items():
+                sizes[name][column == index] = size
+    rows = sorted(covering.cover(candidates, covering.cost(sizes), _name(entry, crossed)))
+    return [[axis[index] for axis, index in zip(axes, candidates[row], strict=True)] for row in rows]
+
+
+def _sizes(settings: Lined) -> dict[str, int]:
+    """Those of the numbers in `covering.cost` that the settings give."""
+    sizes: dict[str, int] = {}
+    if isinstance(settings.get("heads"), Lined):
+        sizes |= validate(Heads, settings["heads"]).model_dump(exclude_unset=True, exclude={"rotary"})
+    if "ragged" in settings:
+        given = ragged.read(settings).model_dump(exclude_unset=True)
+        sizes |= {name: max(values) for name, values in given.items()}
+    return sizes
 
 
 def _axes(entry: Lined, key: str) -> list[list[Variant]]:
@@ -132,7 +185,7 @@ def _spelled(value: Any) -> str:
     return "x".join(map(_spelled, value)) if isinstance(value, list) else str(value)
 
 
-def _rules(entry: Lined, labels: set[str]) -> list[list[set[str]]]:
+def _rules(entry: Lined, labels: set[str]) -> list[Rule]:
     reasons = entry.get("exclude") or Lined(entry.line)
     if not isinstance(reasons, Lined) or not all(
         isinstance(rule, list) and rule for rule in reasons.values()
