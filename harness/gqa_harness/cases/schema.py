@@ -11,7 +11,10 @@ from .traits import TRAITS
 
 MAX_STEPS = 10_000
 
-Dtype = Literal["float32", "float16", "bfloat16"]
+Dtype = Literal["float32", "float16", "bfloat16", "float64"]
+InputDtype = Literal[
+    Dtype, "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"
+]  # fmt: skip
 CacheDtype = Literal["int8", "int4", "float8"]
 Mode = Literal["none", "growing", "static", "windowed"]
 Scales = Literal["per_tensor", "per_channel"]
@@ -21,6 +24,13 @@ Unused = Literal["poison", "nan", "infinity"]
 Dims = Literal["auto", "literal", "symbolic"]
 Unmapped = Literal["trailing", "evicted"]
 Level = Literal["required", "advisory"]
+Scatter = Literal["linear", "circular"]
+Pattern = Literal["random", "finite", "causal", "padding"]
+
+FLOAT_ALIASES = {
+    "fp32": "float32", "float": "float32", "fp16": "float16", "half": "float16", "bf16": "bfloat16",
+    "fp64": "float64", "double": "float64",
+}  # fmt: skip
 
 
 def one_of(words: Any, **aliases: str) -> BeforeValidator:
@@ -33,7 +43,7 @@ def _as_list(value: Any) -> Any:
 
 def _numbers(values: Any) -> Any:
     try:
-        if values is None or np.asarray(values).dtype.kind in "iuf":
+        if values is None or np.asarray(values).dtype.kind in "iufb":
             return values
     except ValueError:
         pass
@@ -71,11 +81,13 @@ class Heads(Closed):
     """Channels in a head."""
     rotary: Size | None = None
     """Channels that `do_rotary` rotates. By default, all from `rotary_offset` on."""
+    value: Size | None = None
+    """Channels in a head of Attention's V. By default `size`."""
 
 
 class CacheSettings(Closed):
     mode: Annotated[Mode, one_of(Mode)] = "growing"
-    """How GroupQueryAttention's cache is kept."""
+    """How the cache is kept. PagedAttention has a pool instead."""
     capacity: Size | None = None
     """Rows of a static or windowed cache. By default a few more than are needed, or the window."""
     shared: bool = False
@@ -96,6 +108,8 @@ class CacheSettings(Closed):
     """Leading blocks that all sequences share."""
     unmapped: Annotated[tuple[Annotated[Unmapped, one_of(Unmapped)], ...], Listed] = ()
     """Columns of the table that hold -1: `trailing` past a sequence's end, `evicted` left of the window."""
+    scatter: Annotated[Scatter, one_of(Scatter)] | None = None
+    """TensorScatter nodes in this mode write Attention's static cache. Without, it arrives written."""
 
 
 class Input(Closed):
@@ -111,6 +125,8 @@ class Input(Closed):
     """A factor on the generated numbers."""
     mean: float = 0
     """A shift of the generated numbers."""
+    dtype: Annotated[InputDtype, one_of(InputDtype, boolean="bool", **FLOAT_ALIASES)] | None = None
+    """Another type, for an input of Attention."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -154,6 +170,29 @@ class Graph(Closed):
     """The first step is captured as a CUDA graph, and the others replay it."""
     same_as_plain: bool = False
     """The steps are taken again with every input fed and no capture, and must give exactly the same."""
+    opset: Annotated[int, Field(ge=23, le=25)] | None = None
+    """The model's opset. By default the oldest that has Attention's attributes and inputs."""
+    rank: Literal[3, 4] = 4
+    """Of Attention's Q, K and V: (batch, token, head * channel) or (batch, head, token, channel)."""
+    outputs: Annotated[tuple[str, ...], Listed] = ()
+    """Optional outputs of Attention that nothing else in the case calls for."""
+    rotary: bool = False
+    """RotaryEmbedding nodes rotate Q and K ahead of the attention node."""
+    projections: bool = False
+    """Q, K and V come from three MatMuls on one input, as in a decoder layer."""
+    optimise: bool = True
+    """False turns the runtime's graph optimisations off."""
+
+
+class MaskDesign(Closed):
+    pattern: Annotated[Pattern, one_of(Pattern)] = "random"
+    """Which keys are hidden: some at random, none, those after the query, or each entry's first ones."""
+    empty_rows: bool = False
+    """Some queries see no key. Otherwise the mask leaves each query one."""
+    lowest: bool = False
+    """An additive mask hides a key with the type's lowest number, and not with minus infinity."""
+    short: bool = False
+    """The mask has fewer columns than there are keys."""
 
 
 class Data(Closed):
@@ -161,6 +200,8 @@ class Data(Closed):
     """The design of V. docs/numerics.md says what each one shows."""
     unused: Annotated[Unused, one_of(Unused)] = "poison"
     """What cache rows hold that were never written."""
+    mask: MaskDesign = MaskDesign()
+    """The design of Attention's `attn_mask`."""
 
 
 class Expect(Closed):
@@ -190,9 +231,7 @@ class Case(Closed):
     """Features that are on and must change nothing, so that `audit` does not warn of them."""
     op: str = "GroupQueryAttention"
     """The operator."""
-    dtype: Annotated[
-        Dtype, one_of(Dtype, fp32="float32", float="float32", fp16="float16", half="float16", bf16="bfloat16")
-    ] = "float16"
+    dtype: Annotated[Dtype, one_of(Dtype, **FLOAT_ALIASES)] = "float16"
     """The type of the activations."""
     heads: Heads = Heads()
     """The head layout."""

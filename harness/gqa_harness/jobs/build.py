@@ -22,7 +22,8 @@ def build(case: Case, call: Call, shapes: dict[str, tuple[int, ...]] | None) -> 
 
     types = {}
     for name, output in declared.items():
-        dtype = call.inputs[output.continues].dtype if output.continues in call.inputs else call.dtype
+        like = output.continues if output.continues in call.inputs else output.typed_like
+        dtype = call.inputs[like].dtype if like in call.inputs else call.dtype
         shape = shapes.get(name) if shapes else None
         types[name] = OutputType(dtype, shape)
         if name in inner and output.role == "cache":
@@ -45,8 +46,9 @@ def build(case: Case, call: Call, shapes: dict[str, tuple[int, ...]] | None) -> 
         shared=shared | in_place,
         in_place=tuple(in_place.values()),
         host=operator.host_inputs.intersection(graph.feeds),
-        placed=(ATTENTION_NODE, *(f"make_{name}" for name in computed)),
+        placed=(ATTENTION_NODE, *graph.tested, *(f"make_{name}" for name in computed)),
         capture=case.graph.capture,
+        optimise=case.graph.optimise,
     )
 
 
@@ -81,6 +83,8 @@ def _supply(graph: GraphBuilder, case: Case, call: Call, name: str) -> str:
         one = graph.constant(f"{name}_one", np.ones((), np.float32))
         total = graph.node("Add", [less_one, one], f"{name}_float")
         return graph.node("Cast", [total], name, to=helper.np_dtype_to_tensor_dtype(tensor.dtype))
+    if source == "computed" and tensor.dtype == bool:
+        return graph.node("Not", [feed(f"{name}_negated", ~tensor)], name)
     if source == "computed":
         return graph.node("Neg", [feed(f"{name}_negated", -tensor)], name)
     if case.graph.producers and name in call.operator.caches.values():

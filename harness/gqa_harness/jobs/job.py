@@ -31,4 +31,5 @@ class Job:
     host: frozenset[str] = frozenset()  # feeds that belong in host memory
     placed: tuple[str, ...] = (ATTENTION_NODE,)  # nodes that must run on the provider itself
     capture: bool = False  # capture a CUDA graph at this step, or replay that of the step before
+    optimise: bool = True  # False turns the runtime's graph optimisations off
     meanwhile: Callable[[], object] | None = None  # other work, which a provider may do while it waits

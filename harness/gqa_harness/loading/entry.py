@@ -11,7 +11,7 @@ from ..cases.schema import Case
 from ..cases.usage import common_features
 from ..errors import UserError
 from ..operators import OPERATORS
-from ..operators.base import Operator
+from ..operators.base import OWN_SETTINGS, Operator
 from ..tensors.base import StepInputs
 from ..tensors.numbers import DTYPES
 
@@ -34,6 +34,7 @@ class Entry:
             raise At(f"{case.op!r} is unknown; {nearest(case.op, OPERATORS)}", "op")
         if case.op != operator.name:
             case = case.model_copy(update={"op": operator.name})
+        _check_settings(case, operator)
         _check_attributes(case, operator)
         _check_tensors(case, operator)
         return cls(case, operator, operator.plan(case), path, line)
@@ -87,6 +88,18 @@ class Entry:
         return Mistake(self.line, f"{self.case.id}: {cause}").in_file(self.path)
 
 
+def _check_settings(case: Case, operator: Operator) -> None:
+    if case.dtype not in operator.dtypes:
+        raise At(f"{case.op} takes only {', '.join(operator.dtypes)}", "dtype")
+    for setting in OWN_SETTINGS:
+        section, key = setting.split(".")
+        if setting in operator.own_settings or section == "inputs":
+            continue
+        given = getattr(case, section)
+        if getattr(given, key) != type(given).model_fields[key].default:
+            raise At(f"{case.op} has no such setting", section, key)
+
+
 def _check_attributes(case: Case, operator: Operator) -> None:
     for name, value in case.attributes.items():
         if name not in operator.attributes:
@@ -115,9 +128,12 @@ def _check_tensors(case: Case, operator: Operator) -> None:
         if source not in ("feed", "initializer", "computed") and operator.own_sources.get(source) != name:
             owner = operator.own_sources.get(source, "another operator")
             raise At(f"{source} is for {owner}", *place, "source")
+        if given and given.dtype and "inputs.dtype" not in operator.own_settings:
+            raise At(f"the inputs of {case.op} have fixed types", *place, "dtype")
         if source != "feed" and place[0] == "steps":
             raise At("a source holds for the whole case, not for one step", *place)
     optional = [name for name, output in operator.outputs.items() if output.optional]
-    for name in case.graph.omit:
-        if name not in optional:
-            raise At(f"{name!r} is no optional output; {nearest(name, optional)}", "graph", "omit")
+    for key, names in ("omit", case.graph.omit), ("outputs", case.graph.outputs):
+        for name in names:
+            if name not in optional:
+                raise At(f"{name!r} is no optional output; {nearest(name, optional)}", "graph", key)

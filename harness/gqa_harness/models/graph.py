@@ -9,7 +9,6 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from gqa_references.problem import Array
 
 # Old enough for ONNX Runtime 1.17, and new enough for float8.
-IR_VERSION = 9
 OPSET = 19
 
 ATTENTION_NODE = "attention"  # the name of the node under test
@@ -25,6 +24,7 @@ class GraphBuilder:
         self.outputs: list[ValueInfoProto] = []
         self.initializers: list[TensorProto] = []
         self.feeds: dict[str, Array] = {}
+        self.tested: list[str] = []  # the nodes that are under test beside the attention node
 
     def feed(self, name: str, tensor: Array, dims: Sequence[Dimension]) -> str:
         if name not in self.feeds:
@@ -47,8 +47,9 @@ class GraphBuilder:
     def serialise(self) -> bytes:
         graph = helper.make_graph(self.nodes, "case", self.inputs, self.outputs, self.initializers)
         opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
+        ir_version = helper.find_min_ir_version_for(opsets, ignore_unknown=True)
         model = helper.make_model(
-            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="gqa-harness"
+            graph, opset_imports=opsets, ir_version=ir_version, producer_name="gqa-harness"
         )
         data: bytes = model.SerializeToString()
         return data

@@ -20,6 +20,12 @@ from ..models.graph import ATTENTION_NODE, GraphBuilder, positional
 from ..models.scope import Scope
 from ..tensors.base import StepInputs
 
+# The settings of a case that not every operator has
+OWN_SETTINGS = (
+    "heads.value", "cache.scatter", "inputs.dtype", "data.mask",
+    "graph.opset", "graph.rank", "graph.outputs", "graph.rotary", "graph.projections",
+)  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Output:
@@ -28,6 +34,7 @@ class Output:
     continues: str = ""  # for a cache: the input that it becomes in the next step
     in_place: bool = False  # that input is updated, even if the node leaves the output out
     optional: bool = True
+    typed_like: str = ""  # the input whose type it has, if it continues none; by default the first
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,8 @@ class Operator(ABC):
 
     host_inputs: ClassVar[frozenset[str]] = frozenset()  # those that belong in host memory on any device
     own_sources: ClassVar[dict[str, str]] = {}  # each `source` that `supply` builds, and its input
+    dtypes: ClassVar[tuple[str, ...]] = ("float32", "float16", "bfloat16")  # of the activations
+    own_settings: ClassVar[frozenset[str]] = frozenset()  # those of OWN_SETTINGS that its cases may give
 
     @abstractmethod
     def lower(self, call: "Call") -> Lowering[Expectations]:
@@ -71,6 +80,10 @@ class Operator(ABC):
         """Beside `common_features`. A feature is in use if its value is true."""
         return {}
 
+    def needs(self, case: Case, plan: Plan) -> tuple[str, ...]:
+        """Traits that the case needs without saying so, as it goes beyond the operator's schema."""
+        return ()
+
     def idle_settings(self, case: Case) -> list[At]:
         """Settings that the case gives, and that do nothing in it. Each draws a warning."""
         return []
@@ -82,6 +95,9 @@ class Operator(ABC):
         """Those that the case implies and those that it gives. Defaults stay out, for old releases' sake."""
         given = self.implied_attributes(case) | case.attributes
         return {name: self.attributes[name](value) for name, value in given.items() if value is not None}
+
+    def call(self, case: Case, inputs: Mapping[str, Array], traits: frozenset[str]) -> "Call":
+        return Call(self, inputs, self.attributes_of(case), traits)
 
     def cache_rows(self, case: Case, plan: Plan) -> int:
         """Of the largest step, over all sequences. It is for the estimate of memory."""
@@ -145,6 +161,9 @@ class Call:
     inputs: Mapping[str, Array]
     attributes: Mapping[str, Any]
     traits: frozenset[str] = frozenset()  # of the provider, where right implementations differ
+    # For an operator whose rules depend on them: the model's opset, and the outputs that the node has
+    opset: int | None = None
+    outputs: frozenset[str] = frozenset()
 
     @property
     def dtype(self) -> np.dtype[Any]:
