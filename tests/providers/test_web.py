@@ -1,10 +1,12 @@
 """onnxruntime-web in Node and in Chromium."""
 
+from types import SimpleNamespace
+
 import pytest
 import slices
 
 from gqa_harness.errors import UserError
-from gqa_harness.worker.runtimes.ort_web import places
+from gqa_harness.worker.runtimes.ort_web import placed_nodes
 
 CASES = """
   - {id: steps, steps: [{new: [3]}, {new: [1]}]}
@@ -43,13 +45,16 @@ def test_placement_is_read_from_the_log():
         "  GroupQueryAttention (attention)",
         " Node(s) placed on [JsExecutionProvider]. Number of nodes: 1",
         "  Neg (make_query)",
+        "  Softmax ()",
     ]
     log = "\n".join(f"[V:onnxruntime:, session_state.cc:1 VerifyEachNodeIsAssignedToAnEp] {x}" for x in lines)
-    assert places(log, ["attention"]) == {
-        "attention": "CPUExecutionProvider",
-        "make_query": "JsExecutionProvider",
-    }
-    assert places("", ["attention"]) == {}
+    request = SimpleNamespace(placed=["attention"], has_body=False)
+    assert placed_nodes(log, request) == [
+        ("attention", "GroupQueryAttention", "CPUExecutionProvider"),
+        ("make_query", "Neg", "JsExecutionProvider"),
+        ("", "Softmax", "JsExecutionProvider"),
+    ]
+    assert placed_nodes("", request) == []
 
 
 def test_a_missing_package_gives_the_remedy(provider, tmp_path, monkeypatch):

@@ -43,6 +43,9 @@ def command(tmp_path):
         ({}, {"verdict": "wrong", "advisory": True}, ["advisory"]),
         ({}, {"verdict": "unsupported"}, ["lost"]),
         ({}, None, ["missing"]),
+        ({"kernel": "kernel"}, {"kernel": "function body"}, ["backend", "expanded"]),
+        ({"kernel": "kernel", "verdict": "wrong"}, {"kernel": "function body"}, ["backend", "hidden"]),
+        ({"kernel": "function body", "verdict": "wrong"}, {"kernel": "function body"}, ["fixed"]),
         ({}, {}, []),
         (None, {}, []),
         (None, {"verdict": "crash"}, ["failing"]),
@@ -63,7 +66,9 @@ def test_kinds_of_change_and_exit_status(command, before, after, kinds):
     then, now = (run_of(result("b"), *([] if side is None else [result(**side)])) for side in (before, after))
     assert changes(now, then) == {kind: [("a", "p")] for kind in kinds}
     assert command(now, "--baseline", then) == ("regressed" in kinds)
-    assert command(now, "--baseline", then, "--strict") == bool({"regressed", "lost", "missing"} & set(kinds))
+    assert command(now, "--baseline", then, "--strict") == bool(
+        {"regressed", "lost", "expanded", "missing"} & set(kinds)
+    )
 
 
 def test_each_device_is_compared_with_itself_across_releases():

@@ -78,6 +78,18 @@ def show(browser, tmp_path):
     assert trouble == []
 
 
+def test_a_pass_by_the_function_body_is_shown_apart(show):
+    cases = {"own": CaseInfo(features=["softcap"]), "expanded": CaseInfo(features=["window"])}
+    run = run_of(result("own", kernel="kernel"), result("expanded", kernel="function body"), cases=cases)
+    page = show(run, show="pass")
+    expect(page.locator("[data-count=pass], [data-count=body]")).to_have_text(["1", "1"])
+    expect(page.locator(NAMES)).to_have_text(["own"])
+    expect(page.locator("[data-feature=softcap] .cell.right")).to_have_text("✓1")
+    expect(page.locator("[data-feature=window] .cell.body")).to_have_text("ƒ1")
+    page.locator("[data-count=body] a").click()
+    expect(page.locator("#matrix tbody td")).to_have_text(["ƒ pass function body"])
+
+
 def test_the_overview_counts_and_failures_come_first(show):
     page = show()
     expect(page.locator("h1")).to_have_text("1 new failure and 1 stale known failure")

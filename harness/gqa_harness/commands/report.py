@@ -54,5 +54,5 @@ def main(args: argparse.Namespace) -> int:
             if changes:
                 print(f"  {KINDS[kind]}: {len(changes):,}")
     print(f"Report: {args.output / files.PAGE}")
-    fatal = ("regressed", "lost", "missing") if args.strict else ("regressed",)
+    fatal = ("regressed", "lost", "expanded", "missing") if args.strict else ("regressed",)
     return int(comparison is not None and any(comparison.changes[kind] for kind in fatal))

@@ -8,6 +8,9 @@ from .numbers import Array
 Failing = Literal["wrong", "refused", "accepted", "crash", "timeout"]
 Verdict = Literal["pass", Failing, "unsupported"]
 
+# The backends of a standard ONNX operator: a runtime's own kernel, or the simpler operators that define it.
+KERNEL, FUNCTION_BODY = "kernel", "function body"
+
 
 @dataclass(frozen=True)
 class Ran:

@@ -17,7 +17,9 @@ from .context import Context, usage_errors
 def _label(result: CaseResult) -> str:
     if result.known:
         return f"{result.verdict} (known)"
-    return f"{result.verdict} (advisory)" if result.advisory and result.verdict in FAILING else result.verdict
+    if result.advisory and result.verdict in FAILING:
+        return f"{result.verdict} (advisory)"
+    return result.shown_verdict
 
 
 class Recorder:

@@ -30,6 +30,7 @@ class Hosted:
     oldest: str = "0"  # where `bisect` begins unless it is told otherwise
     pinned_backend: str | None = None
     captures: bool = False  # whether it can capture CUDA graphs
+    standard_only: bool = False  # it has no operators outside ONNX's own domain
 
     def __post_init__(self) -> None:
         self.name, settings = self.choice.name, self.choice.settings
@@ -56,6 +57,8 @@ class Hosted:
         return next(iter(self.description.get("versions", {}).values()), None)
 
     def declines(self, op: str, features: frozenset[str]) -> str | None:
+        if self.standard_only and (domain := OPERATORS[op].domain):
+            return f"{self.family} has no {domain} {op}"
         no_kernel: dict[str, str] = self.description.get("no_kernel", {})
         if reason := next(filter(None, (no_kernel.get(f"{op} {feature}") for feature in features)), None):
             return reason

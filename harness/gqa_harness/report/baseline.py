@@ -13,6 +13,7 @@ KINDS = {
     "fixed": "Fixed",
     "backend": "Changed backend",
     "lost": "Passed, now unsupported",
+    "expanded": "Passed, now only by the function body",
     "missing": "Passed, now not run",
     "advisory": "Passed, now an advisory failure",
     "failing": "Failing, and not judged before",
@@ -39,7 +40,7 @@ class BaselineDiff:
     def headline(self) -> str:
         count = len(self.changes["regressed"])
         text = plural(count, "regression") if count else "No regressions"
-        if gone := len(self.changes["lost"]) + len(self.changes["missing"]):
+        if gone := sum(len(self.changes[kind]) for kind in ("lost", "expanded", "missing")):
             text += f", {'and' if count else 'but'} {plural(gone, 'passing result')} lost"
         return text
 
@@ -96,6 +97,8 @@ def describe(result: CaseResult | None) -> str:
 
 def _kind(before: CaseResult | None, after: CaseResult | None) -> str | None:
     was, now = (result.verdict if result else None for result in (before, after))
+    if before and after and now == "pass" and after.by_body and not before.by_body and was != "unsupported":
+        return "expanded" if was == "pass" else "hidden"  # the kernel no longer runs, so it is not fixed
     if was == now:
         return None
     if was == "pass":

@@ -13,7 +13,7 @@ from .table import Column, Table, outcome
 PAIR_WEIGHT = 0.8
 LEAST_SCORE = 2
 
-State = Literal["suspect", "wrong", "bystander", "right", "unsupported", "untested"]
+State = Literal["suspect", "wrong", "bystander", "right", "body", "unsupported", "untested"]
 
 
 @dataclass
@@ -28,6 +28,7 @@ class Suspect:
 class Cell:
     state: State
     passed: int
+    by_body: int  # passes that are not among `passed`, since no kernel earned them
     failed: int
     new: int  # of the failures; for a suspect, only those that are put down to it
     unsupported: int
@@ -68,12 +69,13 @@ def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, C
             having["failed"] |= bit
         for name in (result.definition or table.rows[row]).features:
             using[name] |= bit
-    suspects, unexplained = _suspects(using, having["pass"], having["failed"])
+    suspects, unexplained = _suspects(using, having["pass"] | having["body"], having["failed"])
     blamed = _blame(suspects, having["new"])
     cells = {}
     for name in names:
-        passed, failed, new, unsupported = (
-            (using[name] & having[key]).bit_count() for key in ("pass", "failed", "new", "unsupported")
+        passed, by_body, failed, new, unsupported = (
+            (using[name] & having[key]).bit_count()
+            for key in ("pass", "body", "failed", "new", "unsupported")
         )
         groups = [suspect.features for suspect in suspects if name == suspect.features[0]]
         # Refusing an invalid case does not show that a provider can compute a feature.
@@ -83,12 +85,14 @@ def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, C
             state, new = "suspect", sum(blamed[group] for group in groups)
         elif failed:
             state = "bystander" if works and not using[name] & unexplained else "wrong"
+        elif not works and using[name] & having["body"] & ~using["rejection"]:
+            state = "body"
         elif unsupported and not works:
             state = "unsupported"
         else:
-            state = "right" if passed else "untested"
+            state = "right" if passed else "body" if by_body else "untested"
         partners = [] if (name,) in groups else [group[1] for group in groups]
-        cells[name] = Cell(state, passed, failed, new, unsupported, partners)
+        cells[name] = Cell(state, passed, by_body, failed, new, unsupported, partners)
     return cells, suspects
 
 

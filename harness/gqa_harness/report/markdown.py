@@ -13,6 +13,7 @@ MOST_ROWS = 15
 MOST_CHARACTERS = 120
 COUNTS = {
     "pass": "Passed",
+    "body": "Passed by function body",
     "new": "New failures",
     "known": "Known",
     "advisory": "Advisory",
@@ -30,15 +31,16 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
             moves = [map(code, (c.case, c.provider, describe(c.before), describe(c.after))) for c in changes]
             blocks += _section(KINDS[kind], ["Case", "Provider", "Before", "Now"], moves)
         blocks += _section("Baseline", ["Compared"], [[code(note)] for note in comparison.notes])
-    providers = []
+    providers, any_body = [], any(result.by_body for result in run.results)
+    titles = {key: title for key, title in COUNTS.items() if key != "body" or any_body}
     for column in table.columns:
         counts = column.counts()
         name = code(column.name) + ("" if column.complete else " (incomplete)")
-        figures = [*(counts[key] for key in COUNTS), len(table.rows) - len(column.results)]
+        figures = [*(counts[key] for key in titles), len(table.rows) - len(column.results)]
         providers.append([name, code(column.release), code(column.provider.device), *map(str, figures)])
     blocks += [
         "### Providers",
-        _table(["Provider", "Release", "Device", *COUNTS.values(), "Not run"], providers),
+        _table(["Provider", "Release", "Device", *titles.values(), "Not run"], providers),
     ]
     suspects = [
         [code(" + ".join(suspect.features)), code(column.name), f"{suspect.failed} of {suspect.judged}"]

@@ -6,13 +6,15 @@ from typing import Literal
 
 from ..running.results import FAILING, CaseInfo, CaseResult, Origin, ProviderInfo, Run
 
-Outcome = Literal["new", "known", "advisory", "pass", "unsupported"]
+Outcome = Literal["new", "known", "advisory", "pass", "body", "unsupported"]
 
 
 def outcome(result: CaseResult) -> Outcome:
-    """The verdict, with failures split by what they ask of the reader."""
+    """The verdict, with failures split by what they ask of the reader, and passes by what ran."""
+    if result.verdict == "pass":
+        return "body" if result.by_body else "pass"
     if result.verdict not in FAILING:
-        return "pass" if result.verdict == "pass" else "unsupported"
+        return "unsupported"
     if result.fails_run:
         return "new"
     return "known" if result.known else "advisory"
@@ -83,7 +85,9 @@ def headline(table: Table) -> str:
     ]
     if problems:
         return " and ".join(problems)
-    return "No new failures" if total["pass"] else "Nothing passed"
+    if total["pass"]:
+        return "No new failures"
+    return "Only the function body passed" if total["body"] else "Nothing passed"
 
 
 def plural(count: int, noun: str) -> str:

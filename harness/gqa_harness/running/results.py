@@ -4,7 +4,7 @@ from typing import get_args
 
 from pydantic import BaseModel, ConfigDict
 
-from ..judge.outcome import Failing, Verdict
+from ..judge.outcome import FUNCTION_BODY, Failing, Verdict
 
 FORMAT = 1
 FAILING: tuple[Verdict, ...] = get_args(Failing)
@@ -62,6 +62,15 @@ class CaseResult(Record):
     command: str = ""  # repeats this result
     seconds: float = 0
     definition: CaseInfo | None = None  # set by a merge, if another run gave the id another meaning
+
+    @property
+    def by_body(self) -> bool:
+        """The runtime replaced a node with its function body, so a pass says nothing about a kernel."""
+        return FUNCTION_BODY in (self.kernel or "").split("+")
+
+    @property
+    def shown_verdict(self) -> str:
+        return f"pass ({FUNCTION_BODY})" if self.verdict == "pass" and self.by_body else self.verdict
 
     @property
     def fails_run(self) -> bool:

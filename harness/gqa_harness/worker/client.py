@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..judge.outcome import Ran, Stopped
+from ..judge.outcome import FUNCTION_BODY, Ran, Stopped
 from . import messages
 from .process import Process
 from .protocol import Request
@@ -59,6 +59,8 @@ class Client:
         assert self._process
         reply, outputs, log = self._process.request(*request.packed(), self.timeout, meanwhile)
         backend, remark = self.backend_in(log, request.capture)
+        if not backend or FUNCTION_BODY in (reply.get("backend") or ""):  # the log can name only a kernel
+            backend = reply.get("backend")
         if "verdict" in reply:
             raise self._stopped(request, reply["verdict"], reply["message"], gaps, backend)
         if reply.get("damaged"):

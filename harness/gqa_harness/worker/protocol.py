@@ -29,6 +29,12 @@ class Request:
     host: Sequence[str] = ()
     placed: Sequence[str] = ()
     capture: bool = False
+    optimise: bool = True
+
+    @property
+    def has_body(self) -> bool:
+        """Whether the operator is a standard one, which ONNX defines by a function of simpler operators."""
+        return not self.domain
 
     @property
     def size(self) -> int:
@@ -48,14 +54,15 @@ class Request:
 class Reply:
     outputs: Tensors
     damaged: tuple[str, ...] = ()
+    backend: str | None = None  # KERNEL or FUNCTION_BODY, if the runtime may run either
 
 
 class Stop(Exception):
     """Gives a step its verdict. Any other exception from `run` is a crash."""
 
-    def __init__(self, verdict: str, message: str) -> None:
+    def __init__(self, verdict: str, message: str, backend: str | None = None) -> None:
         super().__init__(message)
-        self.verdict = verdict
+        self.verdict, self.backend = verdict, backend
 
 
 class Runtime(Protocol):
@@ -71,7 +78,7 @@ def cpu_name() -> str:
 
 def failure(error: Exception) -> dict[str, Any]:
     if isinstance(error, Stop):
-        return {"verdict": error.verdict, "message": str(error)[:100_000]}
+        return {"verdict": error.verdict, "message": str(error)[:100_000], "backend": error.backend}
     return {"verdict": "crash", "message": f"{type(error).__name__}: {error}"[:100_000]}
 
 
@@ -82,4 +89,4 @@ def serve(runtime: Runtime, header: dict[str, Any], tensors: Tensors) -> tuple[d
         reply = runtime.run(Request(model=model, feeds=tensors, **header))
     except Exception as error:
         return failure(error), {}
-    return {"damaged": reply.damaged}, reply.outputs
+    return {"damaged": reply.damaged, "backend": reply.backend}, reply.outputs

@@ -7,18 +7,18 @@ const body = $("#matrix tbody");
 const fields = [...form.elements].filter((field) => field.name);
 
 const urgency = (cell) =>
-  cell.changes.includes("regressed") ? 0 : cell.outcome === "new" || cell.stale ? 1 : cell.failed ? 2 : cell.outcome === "pass" ? 3 : 4;
+  cell.changes.includes("regressed") ? 0 : cell.outcome === "new" || cell.stale ? 1 : cell.failed ? 2 : cell.verdict === "pass" ? 3 : 4;
 
 function shows(show, cell, result) {
   if (show.startsWith("change-")) return cell.changes.includes(show.slice("change-".length));
-  if (show === "near") return cell.outcome === "pass" && Number(result.ratio) > 0.5;
+  if (show === "near") return cell.verdict === "pass" && Number(result.ratio) > 0.5;
   if (show === "failed" || show === "stale") return cell[show];
   return !show || show === "differs" || cell.outcome === show;
 }
 
 // Providers that did not judge a case do not disagree about it.
 const differs = (row) =>
-  new Set(row.cells.filter((cell) => cell.failed || cell.outcome === "pass").map((cell) => cell.verdict)).size > 1;
+  new Set(row.cells.filter((cell) => cell.failed || cell.verdict === "pass").map((cell) => cell.verdict)).size > 1;
 
 function searchText(row, detail) {
   const said = detail.results.flatMap((result) => [result.message, result.diagnosis, result.known_reason]);

@@ -12,14 +12,14 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or the i
 import openvino  # noqa: E402
 
 TYPE_NAMES = {
+    "float64": "f64",
     "float32": "f32",
     "float16": "f16",
     "bfloat16": "bf16",
     "float8_e4m3fn": "f8e4m3",
-    "int8": "i8",
-    "uint8": "u8",
-    "int32": "i32",
-    "int64": "i64",
+    "bool": "boolean",
+    **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
 }
 DTYPES = {short: name for name, short in TYPE_NAMES.items()}
 

@@ -1,13 +1,16 @@
 """ONNX Runtime, run by IO binding. `Ort` uses the CPU provider; other providers subclass it."""
 
 import dataclasses
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
+from ...judge.outcome import FUNCTION_BODY, KERNEL
 from ..protocol import Reply, Request, Stop, cpu_name
-from . import ort_refusals
+from . import ort_placement, ort_refusals
 from .buffers import Buffer
 
 CPU = "CPUExecutionProvider"
@@ -86,7 +89,8 @@ class Ort:
     def __init__(self, config: dict[str, Any]) -> None:
         self.options: dict[str, str] = config["options"]
         self.operators = config.get("operators", ())
-        self.sessions: dict[bytes, Any] = {}
+        self.sessions: dict[tuple[bytes, bool], Any] = {}
+        self.backend: str | None = None  # of the session in use: its kernel, or the function body
         onnxruntime.set_default_logger_severity(3)
 
     def describe(self) -> dict[str, Any]:
@@ -111,6 +115,8 @@ class Ort:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4  # errors come back as exceptions
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if not request.optimise:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         if RECORDS_PLACEMENT:
             options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         elif self.provider != CPU:
@@ -130,32 +136,52 @@ class Ort:
             raise Stop("crash", f"{self.provider} did not load")
         if RECORDS_PLACEMENT:
             groups = session.get_provider_graph_assignment_info()
-            places = {node.name: group.ep_name for group in groups for node in group.get_nodes()}
-            for node in request.placed:
-                if (place := places.get(node, "no provider as it stands")) != self.provider:
-                    raise Stop(
-                        "unsupported", f"the node {node} was placed on {place}, not on {self.provider}"
-                    )
+            nodes = [
+                ort_placement.Placed(node.name, node.op_type, group.ep_name)
+                for group in groups
+                for node in group.get_nodes()
+            ]
+            self.backend = ort_placement.check(request, nodes, self.provider)
+        elif request.has_body:
+            self.backend = self.backend_in_saved_model(request)
         elif self.provider == CPU and (missing := ort_refusals.missing_cpu_kernel(request)):
             raise Stop("unsupported", missing)
         return session
 
+    def backend_in_saved_model(self, request: Request) -> str:
+        """For a release that keeps no record of placement."""
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        with tempfile.TemporaryDirectory() as folder:
+            options.optimized_model_filepath = str(saved := Path(folder, "model.onnx"))
+            self.open(request, options)
+            return FUNCTION_BODY if ort_placement.INLINED.encode() in saved.read_bytes() else KERNEL
+
+    def session_for(self, request: Request) -> Any:
+        """Later steps of a case reuse the session if their model is the same."""
+        key = request.model, request.optimise
+        if key not in self.sessions:
+            self.sessions[key] = self.load(request), self.backend
+        session, self.backend = self.sessions[key]
+        return session
+
     def execute(self, request: Request) -> Reply:
-        if request.model not in self.sessions:
-            self.sessions[request.model] = self.load(request)
-        bound = self.bound(self, self.sessions[request.model], request)
+        bound = self.bound(self, self.session_for(request), request)
         bound.run()
         return bound.read(request)
 
     def run(self, request: Request) -> Reply:
         if request.first:
             self.sessions.clear()
+            self.backend = None
         try:
-            return self.execute(request)
+            return dataclasses.replace(self.execute(request), backend=self.backend)
         except (Stop, MemoryError):
             raise
         except Exception as error:
             stop = ort_refusals.explain(request, str(error), self.provider == CPU)
+            stop.backend = self.backend
         if stop.verdict == "wrong" and any(shape is not None for _, shape in request.outputs.values()):
             # It wanted an output of another shape than our buffer's. Given its way, it may refuse the step.
             unbound: dict[str, Any] = {name: (dtype, None) for name, (dtype, _) in request.outputs.items()}

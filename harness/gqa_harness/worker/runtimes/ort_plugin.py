@@ -146,9 +146,7 @@ class NamedProvider(Ort):
     def execute(self, request: Request) -> Reply:
         if not self.memory:
             return super().execute(request)
-        if request.model not in self.sessions:
-            self.sessions[request.model] = self.load(request)
-        bound = PluginSession(self.memory, self.sessions[request.model], request)
+        bound = PluginSession(self.memory, self.session_for(request), request)
         bound.run()
         return bound.read(request)
 

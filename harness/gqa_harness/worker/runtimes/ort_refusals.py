@@ -11,11 +11,13 @@ from ..protocol import Request, Stop
 # The last is what remains when the CPU provider lacks a float16 kernel, and tries float32 through casts.
 NO_KERNEL = re.compile(
     r"Could not find an implementation for|Failed to find kernel for"
+    r"|Provider type for \w+ node with name '' is not set"  # a node of a function body
     r"|Type Error: .*InsertedPrecisionFreeCast_.* is invalid"
 )
 BOUND_OUTPUT_DIFFERS = re.compile(
     r"OrtValue shape verification failed|OrtValue provided for output|Unexpected output data type"
 )
+TOO_NEW = re.compile(r"Unsupported model IR version|Current official support for domain \S+ is till opset")
 TYPE_NAMES = {"float32": "float"}
 
 
@@ -69,14 +71,22 @@ def missing_cpu_kernels(operators: Iterable[tuple[str, str]]) -> dict[str, str]:
     return {
         f"{op} {dtype}": f"the CPU provider has no {op} kernel for {dtype}"
         for domain, op in operators
-        if (types := _cpu_types(domain, op)) is not None
+        # A standard operator may still run, as its function body.
+        if domain and (types := _cpu_types(domain, op)) is not None
         for dtype in ("float32", "float16", "bfloat16")
         if f"tensor({TYPE_NAMES.get(dtype, dtype)})" not in types
     }
 
 
+def is_lacking(message: str) -> bool:
+    """Whether the message itself says that the release has no kernel for the model, or is older than it."""
+    return bool(NO_KERNEL.search(message) or TOO_NEW.search(message))
+
+
 def explain(request: Request, message: str, on_cpu: bool) -> Stop:
     """The verdict on an error that ONNX Runtime raised."""
+    if TOO_NEW.search(message):
+        return Stop("unsupported", f"the model is too new for this release: {message}")
     if missing := missing_from_schema(request) or (on_cpu and missing_cpu_kernel(request)):
         return Stop("unsupported", missing)
     if NO_KERNEL.search(message):

@@ -3,10 +3,16 @@
 const ARRAYS = {
   float32: Float32Array,
   float16: Uint16Array,
+  float64: Float64Array,
+  bool: Uint8Array,
   int8: Int8Array,
+  int16: Int16Array,
   uint8: Uint8Array,
   int32: Int32Array,
   int64: BigInt64Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  uint64: BigUint64Array,
 };
 
 const decode = (text) =>
@@ -46,16 +52,18 @@ export async function run(request) {
       for (const session of sessions.values()) await session.release();
       sessions.clear();
     }
-    if (!sessions.has(request.model)) {
+    const key = `${request.optimise} ${request.model}`;
+    if (!sessions.has(key)) {
       const options = { executionProviders: [provider], logSeverityLevel: 0 };
-      sessions.set(request.model, await ort.InferenceSession.create(decode(request.model), options));
+      if (!request.optimise) options.graphOptimizationLevel = "disabled";
+      sessions.set(key, await ort.InferenceSession.create(decode(request.model), options));
       reply.loading = log.splice(0).join("\n");
     }
     const feeds = {};
     for (const [name, [type, shape, data]] of Object.entries(request.feeds)) {
       feeds[name] = new ort.Tensor(type, new ARRAYS[type](decode(data).buffer), shape);
     }
-    const outputs = await sessions.get(request.model).run(feeds, { logSeverityLevel: 3 });
+    const outputs = await sessions.get(key).run(feeds, { logSeverityLevel: 3 });
     reply.outputs = {};
     for (const [name, { type, dims, data }] of Object.entries(outputs)) {
       reply.outputs[name] = [type, dims, encode(new Uint8Array(data.buffer, data.byteOffset, data.byteLength))];
@@ -70,6 +78,11 @@ export async function run(request) {
 }
 
 if (globalThis.process) {
+  // In Node, the runtime's log bypasses the console.
+  const { default: fs } = await import("node:fs");
+  const write = fs.writeSync;
+  fs.writeSync = (file, text, ...rest) => (file === 2 ? log.push(`${text}`.trimEnd()) : write(file, text, ...rest));
+
   const { createInterface } = await import("node:readline");
   for await (const line of createInterface({ input: process.stdin })) {
     const [name, request] = JSON.parse(line);

@@ -3,7 +3,6 @@
 import base64
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,11 @@ import numpy as np
 
 from ..protocol import Reply, Request, Stop, cpu_name
 from ..wire import Tensor
+from . import ort_placement, ort_refusals
+from .ort_placement import Placed
 from .web_hosts import Chromium, Node
 
-JSEP = "JsExecutionProvider"
+JSEP, CPU = "JsExecutionProvider", "CPUExecutionProvider"
 NO_TENSOR = ("bfloat16", "float8_e4m3fn")  # JavaScript's Tensor has no such types
 
 
@@ -21,16 +22,20 @@ def text(data: Any) -> str:
     return base64.b64encode(data).decode()
 
 
-def places(log: str, nodes: Sequence[str]) -> dict[str, str]:
-    """The provider of each node, from the verbose log of a session's creation."""
+def placed_nodes(log: str, request: Request) -> list[Placed]:
+    """From the verbose log of a session's creation, which lists them only if there are several providers."""
     if everything := re.search(r"All nodes placed on \[(\w+)\]", log):
-        return dict.fromkeys(nodes, everything[1])
+        if (
+            request.has_body and ort_placement.INLINED in log
+        ):  # it drops the constants that a body leaves unused
+            return [Placed("", "", everything[1])]
+        return [Placed(name, "", everything[1]) for name in request.placed]
     _, *parts = re.split(r"Node\(s\) placed on \[(\w+)\]", log)
-    return {
-        node: provider
+    return [
+        Placed(name, op, provider)
         for provider, listing in zip(parts[::2], parts[1::2], strict=True)
-        for node in re.findall(r"VerifyEachNodeIsAssignedToAnEp\] +\w+ \((\w+)\)", listing)
-    }
+        for op, name in re.findall(r"VerifyEachNodeIsAssignedToAnEp\] +(\w+) \((\w*)\)", listing)
+    ]
 
 
 class WebRuntime:
@@ -46,6 +51,7 @@ class WebRuntime:
         )
         if "error" in self.facts:
             raise Stop("crash", self.facts["error"])
+        self.backends: dict[tuple[bytes, bool], str | None] = {}  # of each session that the host keeps
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -63,21 +69,25 @@ class WebRuntime:
         feeds = {
             name: [feed.dtype, list(feed.shape), text(feed.data)] for name, feed in request.feeds.items()
         }
-        reply = self.host.call("run", {"first": request.first, "model": text(request.model), "feeds": feeds})
+        step = {"first": request.first, "model": text(request.model), "optimise": request.optimise}
+        reply = self.host.call("run", step | {"feeds": feeds})
         if reply.get("fatal"):
             raise Stop("crash", f"the WebAssembly module stopped: {reply['error']}")
-        if self.jsep and "loading" in reply:
-            placed = places(reply["loading"], request.placed)
-            for node in request.placed:
-                if (place := placed.get(node, "no provider as it stands")) != JSEP:
-                    raise Stop("unsupported", f"the node {node} was placed on {place}, not on {JSEP}")
+        if request.first:
+            self.backends.clear()
+        session = request.model, request.optimise
+        if "loading" in reply:
+            nodes = placed_nodes(reply["loading"], request)
+            self.backends[session] = ort_placement.check(request, nodes, JSEP if self.jsep else CPU)
         if "error" in reply:
-            raise Stop("refused", reply["error"])
+            verdict = "unsupported" if ort_refusals.is_lacking(reply["error"]) else "refused"
+            raise Stop(verdict, reply["error"], self.backends.get(session))
         return Reply(
             {
                 name: Tensor(dtype, tuple(shape), np.frombuffer(base64.b64decode(data), np.uint8))
                 for name, (dtype, shape, data) in reply["outputs"].items()
-            }
+            },
+            backend=self.backends[session],
         )
 
 

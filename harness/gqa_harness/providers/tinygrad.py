@@ -1,0 +1,19 @@
+"""`tinygrad`: its ONNX runner, on the device that tinygrad chooses."""
+
+from .choice import Choice
+from .gaps import Gap
+from .hosted import Hosted
+
+GAPS: tuple[Gap, ...] = ()
+
+
+def create(choice: Choice) -> Hosted:
+    return Hosted(
+        choice,
+        family="tinygrad",
+        runtime="tinygrad",
+        remedy="Install it with: pip install tinygrad. On a CPU it also needs clang.",
+        traits=frozenset({"own_wording"}),
+        gaps=GAPS,
+        standard_only=True,
+    )
