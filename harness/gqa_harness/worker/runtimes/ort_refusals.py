@@ -61,6 +61,14 @@ def missing_from_schema(request: Request) -> str | None:
     return None
 
 
+def unknown_attribute(message: str) -> str | None:
+    """One that no version of a standard operator has in this release. The model may hold several of those."""
+    found = re.search(r"Unrecognized attribute: (\w+) for operator (\w+)", message)
+    if found and (schema := _schemas().get(("", found[2]))) and found[1] not in schema.attributes:
+        return f"this release's {found[2]} has no attribute {found[1]}"
+    return None
+
+
 def missing_cpu_kernel(request: Request) -> str | None:
     """Without a float16 kernel, the CPU provider casts to float32 and tries again, so no error says this."""
     return missing_cpu_kernels([(request.domain, request.op)]).get(f"{request.op} {request.dtype}")
@@ -87,7 +95,8 @@ def explain(request: Request, message: str, on_cpu: bool) -> Stop:
     """The verdict on an error that ONNX Runtime raised."""
     if TOO_NEW.search(message):
         return Stop("unsupported", f"the model is too new for this release: {message}")
-    if missing := missing_from_schema(request) or (on_cpu and missing_cpu_kernel(request)):
+    missing = unknown_attribute(message) if request.has_body else missing_from_schema(request)
+    if missing := missing or (on_cpu and missing_cpu_kernel(request)):
         return Stop("unsupported", missing)
     if NO_KERNEL.search(message):
         return Stop("unsupported", f"no kernel for these types: {message}")
