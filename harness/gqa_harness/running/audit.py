@@ -17,7 +17,7 @@ class Seeded:
     """A provider that is the reference with one fault. It is judged like any other."""
 
     name = family = "seeded"
-    traits: frozenset[str] = frozenset()
+    traits = frozenset({"sanitises", "masks_unmapped", "ort_checks"})
     pinned_backend: str | None = None
 
     def __init__(self, fault: Fault) -> None:

@@ -12,6 +12,7 @@ from gqa_references.problem import Array
 from ..cases.schema import Design
 
 DTYPES: dict[str, np.dtype[Any]] = {
+    "float64": np.dtype(np.float64),
     "float32": np.dtype(np.float32),
     "float16": np.dtype(np.float16),
     "bfloat16": np.dtype(ml_dtypes.bfloat16),
