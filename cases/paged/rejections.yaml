@@ -1,4 +1,5 @@
 # Input that breaks the contract must be refused, for its own reason, and without a crash.
+# `needs: [ort_checks]` marks a limit of ONNX Runtime's kernels that the schema does not state.
 op: PagedAttention
 dtype: float16
 heads: {query: 4, kv: 2, size: 64}
@@ -11,7 +12,7 @@ cases:
     matrix:
       rule:
         uneven_groups: {heads.query: 3, expect.error: [must be a multiple of kv_num_heads, num_heads % kv_num_heads == 0]}
-        odd_size: {heads.size: 12, expect.error: head_size must be a multiple of 8}
+        odd_size: {needs: [ort_checks], heads.size: 12, expect.error: head_size must be a multiple of 8}
         packed_width: {inputs: {key: null, value: null, query: {shape: [3, 260]}}, expect.error: [num_heads + 2 * kv_num_heads, hidden_size]}
         query_rank: {inputs.query.shape: [1, 3, 256], expect.error: [expected to have 2 dimensions, shall be 2 dimensions]}
         key_rank: {inputs.key.shape: [3, 2, 64], expect.error: expected to have 2 dimensions}
@@ -24,15 +25,15 @@ cases:
     matrix:
       rule:
         rank: {inputs.key_cache.shape: [5, 16, 128], expect.error: [expected to have 4 dimensions, shall be 4 dimensions]}
-        small_blocks: {cache.block_size: 8, expect.error: block_size must be a power of two and at least 16}
-        odd_blocks: {cache.block_size: 24, expect.error: block_size must be a power of two and at least 16}
-        no_blocks: {cache.blocks: 0, expect.error: at least one physical cache block}
+        small_blocks: {needs: [ort_checks], cache.block_size: 8, expect.error: block_size must be a power of two and at least 16}
+        odd_blocks: {needs: [ort_checks], cache.block_size: 24, expect.error: block_size must be a power of two and at least 16}
+        no_blocks: {needs: [ort_checks], cache.blocks: 0, expect.error: at least one physical cache block}
         heads: {inputs.key_cache.shape: [null, null, 4, null], expect.error: shall have kv_num_heads}
         width: {inputs.key_cache.shape: [null, null, null, 32], expect.error: should be same as head_size}
         pools_differ: {inputs.value_cache.shape: [9, null, null, null], expect.error: should be num_blocks}
         block_sizes_differ: {inputs.value_cache.shape: [null, 32, null, null], expect.error: should be block_size}
         no_value_cache: {inputs.value_cache: null, graph.omit: [key_cache_out, value_cache_out], expect.error: "'value_cache' is required unless"}
-        one_output: {graph.omit: [value_cache_out], expect.error: both present or both absent}
+        one_output: {needs: [ort_checks], graph.omit: [value_cache_out], expect.error: both present or both absent}
 
   - id: paged-bad-indices
     why: The shapes of the index tensors.
@@ -42,8 +43,8 @@ cases:
         table_rows: {inputs.block_table.shape: [3, null], expect.error: block_table dimension 0 should be batch_size}
         slot_count: {inputs.slot_mapping.shape: [2], expect.error: "Input 'slot_mapping'"}
         metadata_shape: {inputs.attention_metadata.values: [2, 11, 0, 0], expect.error: must have shape (2) or (3)}
-        metadata_negative: {inputs.attention_metadata.values: [2, -1], expect.error: entries must be non-negative}
-        metadata_order: {inputs.attention_metadata.values: [2, 11, 12], expect.error: must not exceed max_kv_len_bound}
+        metadata_negative: {needs: [ort_checks], inputs.attention_metadata.values: [2, -1], expect.error: entries must be non-negative}
+        metadata_order: {needs: [ort_checks], inputs.attention_metadata.values: [2, 11, 12], expect.error: must not exceed max_kv_len_bound}
 
   - id: paged-bad-rotary
     why: The rotary tables, their offset, and the norm's weights.
@@ -86,9 +87,9 @@ cases:
         kv_heads: {heads.kv: 2, expect.error: "'kv_num_heads' must be 1"}
         no_scale: {attributes.scale: null, expect.error: "explicit 'scale' attribute is required"}
         wide_values: {attributes.v_head_size: 128, expect.error: ["'v_head_size' must be 0", v_head_size must not exceed head_size]}
-        int4: {cache.dtype: int4, expect.error: does not support an INT4 cache}
+        int4: {needs: [ort_checks], cache.dtype: int4, expect.error: does not support an INT4 cache}
         no_key: {inputs.key: null, expect.error: &latent "when 'kv_cache_layout' is 'LATENT'"}
         value_cache: {inputs.value_cache: {}, graph.omit: [key_cache_out, value_cache_out], expect.error: *latent}
-        sink: {inputs.head_sink: {}, expect.error: *latent}
-        norm: {inputs.q_norm_weight: {}, expect.error: *latent}
-        v_scale: {inputs.v_scale: {}, expect.error: *latent}
+        sink: {needs: [ort_checks], inputs.head_sink: {}, expect.error: *latent}
+        norm: {needs: [ort_checks], inputs.q_norm_weight: {}, expect.error: *latent}
+        v_scale: {needs: [ort_checks], inputs.v_scale: {}, expect.error: *latent}

@@ -20,7 +20,7 @@ cases:
     attributes: {local_window_size: 8}
     inputs: {block_table: {values: [[-1, 2, 0, -1]]}}
   - id: unmapped-visible
-    why: Keys under a -1 are masked. On 1.31.0 cuDNN lost the CUDA context here.
+    why: The schema is silent, and most CUDA backends mask keys under a -1. On 1.31.0 cuDNN lost the CUDA context here.
     inputs: {block_table: {values: [[3, -1, 2]]}}
   - id: bad-block-read
     why: An id outside the pool counts as -1, and block 0 is not read in its place.
@@ -36,6 +36,7 @@ cases:
         pool_size: {inputs.block_table.values: [[3, 1, 4]]}
   - id: zero-width-table
     why: A table without columns holds no token.
+    needs: [ort_checks]
     inputs: {block_table: {shape: [1, 0]}}
     expect: {error: [block_table dimension 1 must be positive, exceeds the KV cache capacity]}
   - id: bad-past-shape

@@ -6,6 +6,7 @@ tags: [regression]
 cases:
   - id: empty-batch
     why: A batch of 0 must be refused, and not kill the process.
+    needs: [ort_checks]
     cache: {mode: none}
     inputs: {query: {shape: [0, 1, 8]}, key: {shape: [0, 1, 8]}, value: {shape: [0, 1, 8]}, seqlens_k: {shape: [0]}}
     steps: [{new: [1]}]
@@ -29,6 +30,14 @@ cases:
     past: [3, 3]
     steps: [{new: [1, 1]}]
 
+  - id: prompt-position-ids
+    why: By the schema, a first prompt uses only the first id. A provider that reads them all must declare it.
+    heads: {size: 16}
+    attributes: {do_rotary: 1}
+    inputs: {position_ids: {values: [[5, 1, 9], [2, 7, 3]]}}
+    steps: [{new: [3, 3]}]
+    matrix: {dtype: [float32, float16, bfloat16]}
+
   - id: fully-masked-row
     why: The contract is silent on a row that sees no key. The references give 0.
     level: advisory
@@ -45,13 +54,22 @@ cases:
     steps: [{new: [2]}]
 
   - id: mixed-scales-read
-    why: V must be read with its own kind of scale, and not with K's.
+    why: V must be written and read with its own kind of scale, and not with K's.
     dtype: float16
     heads: {size: 32}
     cache: {dtype: int8}
     past: [1]
     steps: [{new: [1]}]
     matrix: {scales: {k_per_channel: {cache.scales: [per_channel, per_tensor]}, v_per_channel: {cache.scales: [per_tensor, per_channel]}}}
+
+  - id: mixed-scales-read-only
+    why: A new value of 0 has the same code under any scale, so this tests the reading of V alone.
+    dtype: float16
+    heads: {size: 32}
+    cache: {dtype: int8, scales: [per_tensor, per_channel]}
+    inputs: {value: {fill: 0}}
+    past: [5]
+    steps: [{new: [1]}]
 
   - id: quantised-empty-kv
     why: With zero-length K and V, the last key is in the cache like the others.

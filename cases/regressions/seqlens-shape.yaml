@@ -6,7 +6,7 @@ links: [https://github.com/microsoft/onnxruntime/pull/28259]
 tags: [regression]
 cases:
   - id: legacy-seqlens-shape
-    why: Dimensions of 1 are legal, and each entry must still get its own length.
+    why: Exported models have [B, 1], and ONNX Runtime takes any dimensions of 1. Each entry must get its own length.
     matrix:
       shape:
         1x1: {inputs.seqlens_k.shape: [1, 1], past: [5], steps: [{new: [1]}, {new: [3]}]}

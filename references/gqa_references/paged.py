@@ -17,6 +17,7 @@ def paged_attention(inputs: Inputs, attributes: Attributes, *, engine: str | Eng
 
 
 def lower(inputs: Inputs, attributes: Attributes) -> Lowering[Result]:
+    rules.none_of(attributes, "PagedAttention", "q_norm_epsilon", "k_norm_epsilon")
     query, key, value, value_size = _activations(inputs, attributes)
     tokens, heads, size = query.shape
     key_pool, value_pool = _pools(inputs, attributes, key.shape[1], size, latent=value is None)

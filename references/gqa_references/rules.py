@@ -39,6 +39,12 @@ def both(inputs: Inputs, first: str, second: str) -> bool:
     return first in inputs
 
 
+def none_of(attributes: Attributes, operator: str, *names: str) -> None:
+    """For the other operator's attributes, which the readers below would act on."""
+    for name in names:
+        require(not attributes.get(name), f"{operator} has no attribute {name}")
+
+
 def head_counts(attributes: Attributes) -> tuple[int, int]:
     heads, kv_heads = attributes.get("num_heads", 0), attributes.get("kv_num_heads", 0)
     require(heads > 0 and kv_heads > 0, "num_heads and kv_num_heads must be positive")

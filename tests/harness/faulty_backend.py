@@ -10,7 +10,7 @@ from gqa_harness.operators import OPERATORS
 from gqa_harness.operators.base import Call, exact_outputs
 
 FAULT = os.environ.get("FAULT", "")
-TRAITS = ["own_wording"]
+TRAITS = ["own_wording", "sanitises", "masks_unmapped"]
 
 
 class Prepared:

@@ -66,7 +66,7 @@ class Export(Trial):
     def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
         self._last = stage = super().stage(index, caches, traits)
         with self._blaming_the_case():
-            self._files.add(self._provider.request(stage.job, first=index == 0), stage.demand())
+            self._files.add(self._provider.request(stage.job, first=index == 0), self.demand(stage, traits))
         if self.entry.case.graph.same_as_plain:
             self._to_repeat.append(stage)
         return stage

@@ -26,6 +26,7 @@ class Demand:
     refusals: tuple[str, ...] = ()  # if it may be refused: texts of which the refusal must contain one
     will_repeat: bool = False  # a later step repeats this one
     repeats: bool = False  # it is the earlier step of this number in a plain model, and must give the same
+    waived: dict[str, str] = field(default_factory=dict)  # verdicts that are no fault here, and why
 
 
 @dataclass
@@ -54,6 +55,8 @@ class Judge:
         ending = (
             self._stopped(demand, outcome) if isinstance(outcome, Stopped) else self._ran(demand, outcome)
         )
+        if ending and ending[0] in demand.waived and not (isinstance(outcome, Ran) and outcome.damaged):
+            ending = "unsupported", f"{demand.waived[ending[0]]}\n{ending[1]}"
         if ending:
             self._so_far.verdict, self._so_far.message = ending
             self._tested = True

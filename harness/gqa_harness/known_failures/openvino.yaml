@@ -97,6 +97,7 @@
     - bad-total[negative]
     - bad-total[two]
     - bad-total[zero]
+    - bad-query-seqlens[total_below_rows]
     - empty-constant-total
   verdict: accepted
   reason: total_sequence_length is not checked.

@@ -30,6 +30,6 @@ def create(choice: Choice) -> Hosted:
         runtime="onnx_module",
         remedy="The module must be in the current folder or on PYTHONPATH, and define prepare(model).",
         config={"module": choice.variant},
-        traits=ort_cpu.TRAITS | {"own_wording"},
+        traits=frozenset({"checks_values", "own_wording"}),
         gaps=ort_cpu.GAPS,  # many modules wrap that provider, and pass its refusals on
     )

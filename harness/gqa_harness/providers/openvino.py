@@ -10,7 +10,7 @@ from .choice import Choice
 from .gaps import Gap
 from .hosted import Hosted
 
-TRAITS = frozenset({"own_wording"})
+TRAITS = frozenset({"own_wording", "reads_prompt_positions"})
 GAPS = (
     Gap({"sink"}, "head_sink input is not supported", "<2026.4"),
     Gap({"softcap"}, "softcap is not supported", "<=2026.4.1"),

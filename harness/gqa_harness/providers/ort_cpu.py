@@ -4,7 +4,7 @@ from .choice import Choice
 from .gaps import Gap
 from .hosted import Hosted
 
-TRAITS = frozenset({"prompt_base_position", "checks_values"})
+TRAITS = frozenset({"checks_values", "ort_checks", "takes_query_seqlens"})
 GAPS = (
     Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported"),
     Gap({"mixed_scales"}, "requires k_quant_type == v_quant_type"),

@@ -8,7 +8,18 @@ from .choice import Choice
 from .gaps import Gap
 from .hosted import Hosted
 
-TRAITS = frozenset({"fresh_prompt", "checks_attributes"})
+TRAITS = frozenset(
+    {
+        "fresh_prompt",
+        "reads_prompt_positions",
+        "checks_attributes",
+        "sanitises",
+        "masks_unmapped",
+        "ort_checks",
+        "takes_query_seqlens",
+        "takes_qk_norm",
+    }
+)
 GAPS = (
     Gap({"paged", "sink"}, "'head_sink' is only supported by"),
     Gap({"wide_heads"}, "No available .* supports the quantized KV cache"),

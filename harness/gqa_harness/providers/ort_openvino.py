@@ -1,5 +1,6 @@
 """`ort-openvino`: ONNX Runtime's OpenVINO plugin."""
 
+from . import openvino
 from .choice import Choice
 from .hosted import Hosted
 
@@ -15,5 +16,5 @@ def create(choice: Choice) -> Hosted:
         remedy="It needs an Intel CPU, GPU or NPU (`--provider openvino` does not), and: "
         "pip install onnxruntime onnxruntime-ep-openvino",
         config={"provider": "OpenVINOExecutionProvider", "options": OPTIONS | choice.settings.options},
-        traits=frozenset({"own_wording"}),
+        traits=openvino.TRAITS,
     )

@@ -37,7 +37,7 @@ def create(choice: Choice) -> Hosted:
             "provider": "WebGpuExecutionProvider",
             "options": {"library": "onnxruntime_ep_webgpu"} | choice.settings.options,
         },
-        traits=frozenset({"fresh_prompt"}),
+        traits=frozenset({"fresh_prompt", "takes_qk_norm"}),
         gaps=GAPS,
         environment={"ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER": "1"},  # only used where there is no GPU
     )

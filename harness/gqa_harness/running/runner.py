@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import oracle
-from ..cases.traits import TRAITS
+from ..cases.traits import TRAITS, WAIVED, lacking
 from ..errors import CaseError
 from ..faults.diagnosis import diagnose
 from ..jobs.job import Job
 from ..judge.outcome import Ran, Stopped
-from ..judge.verdict import Judge, Judgement, Unjudgeable
+from ..judge.verdict import Demand, Judge, Judgement, Unjudgeable
 from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..operators.base import Call
 from ..providers.base import Provider
@@ -27,9 +27,14 @@ MAX_DIAGNOSED_WORK = 1e9  # in each step; some fifty references of a larger one 
 
 def declined(entry: Entry, provider: Provider) -> str | None:
     """Why the case is unsupported before any of it runs."""
-    lacking = [trait for trait in entry.case.needs if trait not in provider.traits]
-    needs = f"the case needs the trait {lacking[0]}: {TRAITS[lacking[0]]}" if lacking else None
-    return provider.declines(entry.case.op, entry.features) or needs
+    reasons = (why for trait, why in _lacked(entry, provider.traits).items() if trait not in WAIVED)
+    return provider.declines(entry.case.op, entry.features) or next(reasons, None)
+
+
+def _lacked(entry: Entry, traits: frozenset[str]) -> dict[str, str]:
+    """Each trait that the case needs and the provider lacks, with the words that say so."""
+    needed = (*entry.case.needs, *entry.operator.needs(entry.case, entry.plan))
+    return {trait: f"the case needs the trait {trait}: {TRAITS[trait]}" for trait in lacking(needed, traits)}
 
 
 @dataclass
@@ -68,6 +73,11 @@ class Trial:
         with self._blaming_the_case():
             call = Call(operator, self.inputs.step(index, caches), operator.attributes_of(case), traits)
             return Stage(call, self.inputs, index, self.engine)
+
+    def demand(self, stage: Stage, traits: frozenset[str]) -> Demand:
+        lacked = _lacked(self.entry, traits)
+        waived = {verdict: why for trait, why in lacked.items() for verdict in WAIVED.get(trait, ())}
+        return replace(stage.demand(), waived=waived)
 
     @contextmanager
     def _blaming_the_case(self) -> Iterator[None]:
@@ -111,7 +121,7 @@ class Trial:
         for index in range(len(self.entry.plan.steps)):
             stage = self.stage(index, caches, provider.traits)
             outcome = self._attempt(provider, self._with_early_reference(stage), index)
-            if not judge.add(stage.demand(), outcome):
+            if not judge.add(self.demand(stage, provider.traits), outcome):
                 judgement = judge.conclude()
                 return judgement, self._diagnosis(stage, before, outcome) if judgement.explanations else ""
             assert isinstance(outcome, Ran)

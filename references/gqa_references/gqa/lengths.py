@@ -49,6 +49,10 @@ def lengths_of(
         ((after >= 1) & (after <= total)).all(), "seqlens_k + 1 must lie between 1 and total_sequence_length"
     )
     windowed = attributes.get("sliding_window_cache")
+    require(
+        total >= rows or (windowed and "query_seqlens" in inputs),
+        "total_sequence_length must be at least the query's length",
+    )
 
     if "query_seqlens" in inputs:
         new = shaped(inputs, "query_seqlens", batch).astype(np.int64)
@@ -61,7 +65,6 @@ def lengths_of(
         require(windowed or fits.all(), "the past and the padded chunk must fit the cache")
         return Lengths(new, after, total, rows, first_prompt=False)
 
-    require(total >= rows, "total_sequence_length must be at least the query's length")
     if not windowed:
         grows = appends and total == capacity + rows
         require(grows or total <= capacity, "total_sequence_length must fit the cache, or be past + new")

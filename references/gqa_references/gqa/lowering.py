@@ -20,10 +20,11 @@ class Conventions:
     """Points on which right implementations differ. docs/contract.md describes them."""
 
     fresh_prompt: bool = False  # a first prompt attends to its keys and values before they are quantised
-    prompt_base_position: bool = False  # a first prompt counts up from position_ids[0, 0] in every entry
+    prompt_base_position: bool = True  # a first prompt counts up from position_ids[0, 0] in every entry
 
 
 def lower(inputs: Inputs, attributes: Attributes, conventions: Conventions) -> Lowering[Result]:
+    rules.none_of(attributes, "GroupQueryAttention", "rotary_offset")
     query, key, value = rules.split_qkv(inputs, attributes, rank=3)
     batch, rows, heads, size = query.shape
     require(batch and rows, "the query needs at least one batch entry and one row")

@@ -59,19 +59,19 @@ class GroupQueryAttention(Contrib):
     own_sources = MASK_SOURCES
 
     def lower(self, call: Call) -> Lowering[Expectations]:
-        conventions = Conventions("fresh_prompt" in call.traits, "prompt_base_position" in call.traits)
+        conventions = Conventions("fresh_prompt" in call.traits, "reads_prompt_positions" not in call.traits)
         lowering = gqa.lower(call.inputs, call.attributes, conventions)
         return Lowering(lowering.problems, lambda *solved: self.expectations(call, lowering.outputs(*solved)))
 
     def traits_that_matter(self, features: frozenset[str]) -> frozenset[str]:
-        matter = {"fresh_prompt": features & QUANTISED, "prompt_base_position": "position_ids" in features}
+        matter = {"fresh_prompt": features & QUANTISED, "reads_prompt_positions": "position_ids" in features}
         return frozenset(trait for trait, matters in matter.items() if matters)
 
     def plan(self, case: Case) -> Plan:
         return plan(case)
 
     def features(self, case: Case, plan: Plan) -> dict[str, object]:
-        attribute, mode, seqlens = case.attributes.get, case.cache.mode, case.inputs.get("seqlens_k")
+        attribute, mode = case.attributes.get, case.cache.mode
         return super().features(case, plan) | {
             "padding": any(min(at.step.new) < at.rows for at in plan.steps),
             "no_cache" if mode == "none" else f"{mode}_cache": True,
@@ -82,8 +82,18 @@ class GroupQueryAttention(Contrib):
             "smooth_softmax": attribute("smooth_softmax") == 1,
             "query_seqlens": case.names("query_seqlens"),
             "output_qk": attribute("qk_output"),
-            "unit_dimensions": seqlens and max(len(seqlens.shape or ()), np.ndim(seqlens.values)) > 1,
+            "unit_dimensions": any(len(shape) > 1 for shape in _seqlens_shapes(case)),
         }
+
+    def needs(self, case: Case, plan: Plan) -> tuple[str, ...]:
+        # The schema has [B], and exported models also have [B, 1]. The other unit dimensions are leniency.
+        lenient = any(len(shape) > 1 and shape[1:] != (1,) for shape in _seqlens_shapes(case))
+        needed = {
+            "ort_checks": lenient and not case.expect,
+            "takes_query_seqlens": case.names("query_seqlens"),
+            "takes_qk_norm": case.names("q_norm_weight") or case.names("k_norm_weight"),
+        }
+        return tuple(trait for trait, is_needed in needed.items() if is_needed)
 
     def implied_attributes(self, case: Case) -> dict[str, Any]:
         implied = super().implied_attributes(case)
@@ -138,6 +148,11 @@ class GroupQueryAttention(Contrib):
 
     def case_of(self, node: NodeProto, scope: Scope, hints: Hints) -> dict[str, Any]:
         return GqaLayer(self, node, scope, hints).case()
+
+
+def _seqlens_shapes(case: Case) -> list[tuple[int | None, ...]]:
+    overrides = (each.inputs.get("seqlens_k") for each in (case, *case.steps))
+    return [given.shape or np.shape(given.values) for given in overrides if given]
 
 
 OPERATOR = GroupQueryAttention()

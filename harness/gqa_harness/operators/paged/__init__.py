@@ -16,6 +16,7 @@ from ...judge.expected import Expectations
 from ...models.scope import Scope
 from ..base import Call, Hints, Output
 from ..contrib import ATTRIBUTES, Contrib, window_of
+from . import indices
 from .draft import PagedDraft
 from .layer import PagedLayer
 from .tensors import PagedInputs, is_latent
@@ -69,10 +70,6 @@ class PagedAttention(Contrib):
 
     def features(self, case: Case, plan: Plan) -> dict[str, object]:
         attribute, cache, table = case.attributes.get, case.cache, case.spelled_out("block_table")
-        bad_ids = any(not -1 <= block < plan.capacity // cache.block_size for block in table)
-        bad_lengths = any(
-            not 0 <= past <= plan.columns * cache.block_size for past in case.spelled_out("past_seqlens")
-        )
         return super().features(case, plan) | {
             "rotary_offset": attribute("do_rotary") == 1 and attribute("rotary_offset"),
             "bidirectional": attribute("is_causal") == 0,
@@ -80,9 +77,16 @@ class PagedAttention(Contrib):
             "metadata": case.names("attention_metadata"),
             "shared_blocks": cache.prefix and case.batch > 1,
             "unmapped_blocks": cache.unmapped or -1 in table,
-            "sanitising": bad_ids or bad_lengths or (case.expect and case.expect.optional),
+            "sanitising": indices.out_of_range(case, plan),
             "latent": is_latent(case),
         }
+
+    def needs(self, case: Case, plan: Plan) -> tuple[str, ...]:
+        if case.expect and not case.expect.optional:  # it asks for a refusal, not for a repair
+            return ()
+        if indices.out_of_range(case, plan):
+            return ("sanitises",)
+        return ("masks_unmapped",) if indices.sees_unmapped(case, plan) else ()
 
     def implied_attributes(self, case: Case) -> dict[str, Any]:
         implied = super().implied_attributes(case)

@@ -9,6 +9,7 @@ from gqa_references import ContractError
 from gqa_references.problem import Array
 
 from ...cases.features import FEATURES
+from ...cases.traits import WAIVED
 from ...errors import UserError
 from ...jobs.job import Job
 from ...judge.outcome import Ran, Stopped
@@ -36,6 +37,8 @@ class KernelProvider(Hosted):
     def start(self) -> Identity:
         identity = super().start()
         declared = self.declared = frozenset(self.description["declared"])
+        # The harness reads the operator's inputs, so a kernel has no such ground for a refusal.
+        self.traits = frozenset(WAIVED) | ({"masks_unmapped"} if "unmapped_blocks" in declared else set())
         tested = ALWAYS | declared | {name for name, needs in IMPLIED.items() if needs in declared}
         declined = {*BEYOND_A_KERNEL, "graph_capture", "smooth_softmax"}
         declined |= ARGUMENTS.keys() - {"batch", "paged", "unmapped_blocks"}

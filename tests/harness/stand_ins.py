@@ -1,0 +1,35 @@
+"""Providers that run in this process: the reference, with whatever a test does to its outputs."""
+
+from pathlib import Path
+
+import yaml
+
+from gqa_harness.cases.schema import Case
+from gqa_harness.judge.outcome import Ran, Stopped
+from gqa_harness.loading.entry import Entry
+from gqa_harness.operators.base import exact_outputs
+
+
+def entry_of(settings, path=Path("mine.yaml")):
+    return Entry.of(Case.model_validate(yaml.safe_load(f"{{id: mine, {settings}}}")), path)
+
+
+class StandIn:
+    """`act` gets the job and the right outputs, which are none if the step is invalid."""
+
+    name = family = "stand-in"
+    pinned_backend = None
+
+    def __init__(self, act=lambda job, outputs: Ran(outputs), traits=()):
+        self.act, self.traits = act, frozenset(traits)
+
+    def declines(self, op, features):
+        return None
+
+    def run(self, job, features, first):
+        valid = all(output.shape is not None for output in job.outputs.values())
+        return self.act(job, exact_outputs(job.call.expected()) if valid else {})
+
+
+def refuse(job, outputs):
+    raise Stopped("refused", "not here")
