@@ -82,8 +82,9 @@ def test_onnx_rotary_embedding(engine, interleaved):
     rng = np.random.default_rng(0)
     angles, positions = rng.uniform(0, 7, (30, SIZE // 2)), rng.integers(0, 30, (BATCH, 9))
     tables = {"cos_cache": np.cos(angles), "sin_cache": np.sin(angles), "position_ids": positions}
+    every_id = {"query_seqlens": np.full(BATCH, 9)}  # without it, a first prompt reads only the first id
     turned = [onnx_node("RotaryEmbedding", {"x": x} | tables, interleaved=interleaved) for x in (query, key)]
-    actual = ours(engine, query, key, value, tables, do_rotary=1, rotary_interleaved=interleaved)
+    actual = ours(engine, query, key, value, tables | every_id, do_rotary=1, rotary_interleaved=interleaved)
     np.testing.assert_allclose(actual, ours("numpy", *turned, value, {}), rtol=0, atol=1e-10)
 
 

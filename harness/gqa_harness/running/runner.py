@@ -71,7 +71,7 @@ class Trial:
     def _new_stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
         operator, case = self.entry.operator, self.entry.case
         with self._blaming_the_case():
-            call = Call(operator, self.inputs.step(index, caches), operator.attributes_of(case), traits)
+            call = operator.call(case, self.inputs.step(index, caches), traits)
             return Stage(call, self.inputs, index, self.engine)
 
     def demand(self, stage: Stage, traits: frozenset[str]) -> Demand:

@@ -1,5 +1,6 @@
 """What GroupQueryAttention and PagedAttention have in common, as of ONNX Runtime 1.32."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from gqa_references import Cache, Result, Values
@@ -36,6 +37,14 @@ class Contrib(Operator):
         "inputs.cos_cache inputs.sin_cache",
     )
     size_attributes: ClassVar[dict[str, int]] = {"v_head_size": 8, "rotary_offset": 8, "local_window_size": 1}
+    sized_features: ClassVar[tuple[str, ...]] = (
+        "float16", "bfloat16", "packed_qkv", "rotary", "interleaved_rotary", "partial_rotary", "qk_norm",
+        "scale", "softcap", "window", "bidirectional", "sink", "int8_cache", "int4_cache", "float8_cache",
+        "per_channel_scales",
+    )  # fmt: skip
+
+    def can_meet(self, feature: str, phase: str, sizes: Mapping[str, int]) -> bool:
+        return (feature, phase) != ("bidirectional", "decode")  # one token has no future
 
     def features(self, case: Case, plan: Plan) -> dict[str, object]:
         attribute, rotary = case.attributes.get, case.attributes.get("do_rotary") == 1

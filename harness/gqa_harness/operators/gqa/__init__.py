@@ -1,7 +1,7 @@
 """`com.microsoft.GroupQueryAttention`. Its rules and its lowering are those of the references' front end."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -57,6 +57,10 @@ class GroupQueryAttention(Contrib):
     step_inputs = GqaInputs
     host_inputs = frozenset({"total_sequence_length"})
     own_sources = MASK_SOURCES
+    sized_features = (
+        *Contrib.sized_features, "float32", "position_ids", "bias", "smooth_softmax", "query_seqlens",
+        "output_qk", "empty_kv", "growing_cache", "static_cache", "windowed_cache", "shared_buffer",
+    )  # fmt: skip
 
     def lower(self, call: Call) -> Lowering[Expectations]:
         conventions = Conventions("fresh_prompt" in call.traits, "reads_prompt_positions" not in call.traits)
@@ -84,6 +88,15 @@ class GroupQueryAttention(Contrib):
             "output_qk": attribute("qk_output"),
             "unit_dimensions": any(len(shape) > 1 for shape in _seqlens_shapes(case)),
         }
+
+    def can_meet(self, feature: str, phase: str, sizes: Mapping[str, int]) -> bool:
+        # A batched chunk needs query_seqlens, which needs causal=1 and new keys.
+        batched_chunk = phase == "chunk" and sizes.get("batch", 1) > 1
+        clashes = {
+            "bidirectional": batched_chunk or "window" in sizes,
+            "empty_kv": batched_chunk or phase == "prompt",
+        }
+        return super().can_meet(feature, phase, sizes) and not clashes.get(feature)
 
     def needs(self, case: Case, plan: Plan) -> tuple[str, ...]:
         # The schema has [B], and exported models also have [B, 1]. The other unit dimensions are leniency.

@@ -1,6 +1,7 @@
 """`com.microsoft.PagedAttention`. Its rules and its lowering are those of the references' front end."""
 
 import random
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -43,6 +44,9 @@ class PagedAttention(Contrib):
     }
     step_inputs = PagedInputs
     host_inputs = frozenset({"attention_metadata"})
+    sized_features = (
+        *Contrib.sized_features, "latent", "rotary_offset", "slot_mapping", "metadata", "unmapped_blocks",
+    )  # fmt: skip
 
     def lower(self, call: Call) -> Lowering[Expectations]:
         lowering = paged.lower(call.inputs, call.attributes)
@@ -80,6 +84,10 @@ class PagedAttention(Contrib):
             "sanitising": indices.out_of_range(case, plan),
             "latent": is_latent(case),
         }
+
+    def can_meet(self, feature: str, phase: str, sizes: Mapping[str, int]) -> bool:
+        several_kv_heads = sizes.get("group", 1) > 1
+        return super().can_meet(feature, phase, sizes) and not (feature == "latent" and several_kv_heads)
 
     def needs(self, case: Case, plan: Plan) -> tuple[str, ...]:
         if case.expect and not case.expect.optional:  # it asks for a refusal, not for a repair
