@@ -25,7 +25,7 @@ ONE = "cases:\n  - id: a\n    steps: [{new: [1]}]\n"
 
 def cases(path):
     return [
-        (entry.case.id, entry.case.dtype, entry.case.node_attributes(), entry.plan)
+        (entry.case.id, entry.case.dtype, entry.operator.attributes_of(entry.case), entry.plan)
         for entry in catalogue.load(path)
     ]
 
