@@ -30,6 +30,8 @@ def common_features(case: Case, plan: Plan) -> dict[str, object]:
         "initializer": "initializer" in sources,
         "neighbours": graph.producers or graph.consumer,
         f"{graph.dims}_dims": graph.dims != "auto",
+        "projections": graph.projections,
+        "unoptimised": not graph.optimise,
         "graph_capture": graph.capture,
         "rejection": case.expect and not case.expect.optional,
     }

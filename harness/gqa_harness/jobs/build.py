@@ -7,6 +7,7 @@ from gqa_references.problem import Array
 
 from ..cases.schema import Case
 from ..models.graph import ATTENTION_NODE, Dimension, GraphBuilder
+from ..models.projections import project
 from ..operators.base import Call, Operator, Output
 from .job import Job, OutputType
 
@@ -14,7 +15,8 @@ from .job import Job, OutputType
 def build(case: Case, call: Call, shapes: dict[str, tuple[int, ...]] | None) -> Job:
     """`shapes` are those expected of the outputs, or None if the inputs break the contract."""
     operator, graph = call.operator, GraphBuilder()
-    wires = {name: _supply(graph, case, call, name) for name in call.inputs}
+    wires = _projected(graph, case, call) if case.graph.projections else {}
+    wires |= {name: _supply(graph, case, call, name) for name in call.inputs if name not in wires}
     outputs = operator.outputs_of(call)
     declared = {name: output for name, output in outputs.items() if name not in case.graph.omit}
     inner = {name: f"{name}_inner" for name, output in declared.items() if _is_inner(case, output)}
@@ -64,6 +66,16 @@ def _dims(case: Case, operator: Operator, name: str, tensor: Array) -> list[Dime
     elif case.graph.dims == "literal" or case.graph.capture:
         axes = {}
     return [axes.get(axis, size) for axis, size in enumerate(tensor.shape)]
+
+
+def _projected(graph: GraphBuilder, case: Case, call: Call) -> dict[str, str]:
+    def feed(hidden: Array) -> str:
+        fixed = case.graph.dims == "literal" or case.graph.capture
+        return graph.feed(
+            "hidden", hidden, hidden.shape if fixed else (len(hidden), "sequence", hidden.shape[2])
+        )
+
+    return project(graph, {name: call.inputs[name] for name in call.operator.step_inputs.qkv}, feed)
 
 
 def _supply(graph: GraphBuilder, case: Case, call: Call, name: str) -> str:

@@ -59,10 +59,11 @@ class Entry:
     def footprint(self) -> int:
         """Bytes of the largest step's inputs and float64 results, worked out before anything is allocated."""
         case, plan, heads = self.case, self.plan, self.case.heads
+        size = max(heads.size, heads.value or 0)
         cache_cell = DTYPES[case.cache.dtype or case.dtype].itemsize
-        caches = 2 * self.operator.cache_rows(case, plan) * heads.kv * heads.size * cache_cell
-        per_token = (heads.query + 2 * heads.kv) * heads.size
-        per_token += heads.query * plan.longest * len(self.features & {"bias", "output_qk"})
+        caches = 2 * self.operator.cache_rows(case, plan) * heads.kv * size * cache_cell
+        per_token = (heads.query + 2 * heads.kv) * size
+        per_token += heads.query * plan.longest * len(self.features & {"mask", "bias", "output_qk"})
         tables = (
             12
             * plan.longest
@@ -72,7 +73,8 @@ class Entry:
         overrides = [*case.inputs.values(), *(given for step in case.steps for given in step.inputs.values())]
         spelled = sum(4 * math.prod(n or 1 for n in given.shape or ()) for given in overrides if given)
         tokens = self.operator.query_rows(case, plan)
-        return caches + 20 * tokens * per_token + 8 * case.batch * plan.columns + tables + spelled
+        weights = 12 * ((heads.query + 2 * heads.kv) * size) ** 2 * case.graph.projections
+        return caches + weights + 20 * tokens * per_token + 8 * case.batch * plan.columns + tables + spelled
 
     def check_size(self, limit_gib: float) -> None:
         if (gib := self.footprint / 2**30) > limit_gib:
@@ -132,6 +134,12 @@ def _check_tensors(case: Case, operator: Operator) -> None:
             raise At(f"the inputs of {case.op} have fixed types", *place, "dtype")
         if source != "feed" and place[0] == "steps":
             raise At("a source holds for the whole case, not for one step", *place)
+    for place, name, given in [*named, *in_steps] if case.graph.projections else ():
+        changed = (
+            not given or given.source != "feed" or given.dtype or given.shape or given.values is not None
+        )
+        if name in operator.step_inputs.qkv and changed:
+            raise At("with `projections`, only `std`, `mean` and `fill` can change Q, K and V", *place)
     optional = [name for name, output in operator.outputs.items() if output.optional]
     for key, names in ("omit", case.graph.omit), ("outputs", case.graph.outputs):
         for name in names:

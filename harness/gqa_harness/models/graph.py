@@ -41,6 +41,12 @@ class GraphBuilder:
         self.nodes.append(helper.make_node(op, inputs, [output], name=f"make_{output}", **attributes))
         return output
 
+    def tested_node(self, op: str, inputs: Sequence[str], output: str, name: str, **attributes: Any) -> str:
+        """A node that must run on the provider itself, as the attention node must."""
+        self.nodes.append(helper.make_node(op, inputs, [output], name=name, **attributes))
+        self.tested.append(name)
+        return output
+
     def output(self, name: str, dtype: np.dtype[Any], dims: Sequence[Dimension]) -> None:
         self.outputs.append(_declared(name, dtype, dims))
 

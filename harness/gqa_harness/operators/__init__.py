@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ..errors import UserError
-from . import gqa, paged
+from . import attention, gqa, paged
 from .base import Operator
 
-OPERATORS: dict[str, Operator] = {module.OPERATOR.name: module.OPERATOR for module in (gqa, paged)}
+OPERATORS: dict[str, Operator] = {module.OPERATOR.name: module.OPERATOR for module in (gqa, paged, attention)}
 
 
 def add_option(add: Callable[..., object]) -> None:

@@ -94,6 +94,7 @@ class Hosted:
             host=sorted(job.host),
             placed=job.placed,
             capture=job.capture,
+            optimise=job.optimise,
         )
 
     def close(self) -> None:

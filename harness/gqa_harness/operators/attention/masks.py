@@ -1,0 +1,97 @@
+"""Generated masks, in any legal shape."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from gqa_references.problem import Array
+from gqa_references.solving import FLOATS
+
+from ...cases.plan import PlannedStep
+from ...cases.schema import Case, Input
+from ...tensors import numbers
+from .plan import Reach
+
+VISIBLE_SHARE = 0.7  # of a random mask
+
+
+def given_mask(case: Case, at: PlannedStep) -> Input | None:
+    """What the case says of this step's mask, or None if it has none."""
+    return at.step.inputs.get("attn_mask") or case.inputs.get("attn_mask")
+
+
+def type_name(case: Case, given: Input) -> str:
+    spelled_as_bool = given.values is not None and np.asarray(given.values).dtype == bool
+    return given.dtype or ("bool" if spelled_as_bool else case.dtype)
+
+
+def shape_of(case: Case, at: PlannedStep, given: Input, columns: int) -> tuple[int, ...]:
+    """A mask broadcasts from the right, so that is where the nulls of its `shape` count from."""
+    full = (case.batch, case.heads.query, at.rows, columns)
+    if given.shape is None:
+        return full if given.values is None else np.shape(given.values)
+    whole = (*[1] * len(given.shape), *full)[len(full) :]
+    return tuple(own if size is None else size for size, own in zip(given.shape, whole, strict=True))
+
+
+def broadcasts(shape: tuple[int, ...], case: Case, at: PlannedStep) -> bool:
+    """Whether all axes but the last do."""
+    sizes = zip(shape[-2::-1], (at.rows, case.heads.query, case.batch), strict=False)
+    return len(shape) <= 4 and all(shape) and all(size in (1, whole) for size, whole in sizes)
+
+
+def generate(
+    case: Case, at: PlannedStep, given: Input, dtype: np.dtype[Any], rng: np.random.Generator
+) -> Array:
+    reach, design = Reach.of(case, at), case.data.mask
+    shape = shape_of(case, at, given, reach.columns)
+    if not broadcasts(shape, case, at):  # it is there to be refused
+        return np.ones(shape, dtype)
+    if dtype.kind in "iu":
+        return rng.integers(0 if dtype.kind == "u" else -2, 4, shape).astype(dtype)
+    visible = _pattern(design.pattern, (*[1] * (4 - len(shape)), *shape), reach, rng)
+    if not design.empty_rows:
+        _show_one_key(visible, reach, at.total)
+    elif design.pattern != "padding":  # whose leading rows see nothing under a causal mask as it is
+        rows = visible.reshape(-1, visible.shape[-1])
+        rows[rng.permutation(len(rows))[: (len(rows) + 2) // 4]] = False
+    if dtype not in FLOATS:
+        return visible.reshape(shape)
+    # Models add 0 to the keys that they leave visible. Numbers that Q's type holds do not depend on a cast.
+    added = numbers.normal(rng, *visible.shape) * (design.pattern in ("random", "finite"))
+    hidden = np.array(ml_dtypes.finfo(dtype).min if design.lowest else -np.inf, dtype)
+    return np.where(visible, added.astype(numbers.DTYPES[case.dtype]).astype(dtype), hidden).reshape(shape)
+
+
+def _pattern(pattern: str, shape: tuple[int, ...], reach: Reach, rng: np.random.Generator) -> Array:
+    """Which keys are visible, as (batch or 1, heads or 1, queries or 1, columns)."""
+    entries, _, rows, columns = shape
+    keys, lengths = np.arange(columns), reach.lengths[:entries, None, None, None]
+    if pattern == "random":
+        return np.asarray(rng.random(shape, np.float32) < VISIBLE_SHARE)
+    visible = np.ones(shape, bool)
+    if pattern == "causal":
+        visible &= keys <= lengths - rows + np.arange(rows)[:, None]
+    elif pattern == "padding":  # enough of it to hide a kernel's first tiles whole
+        visible &= keys >= np.ceil((lengths - 1) * rng.uniform(0.2, 0.7, (entries, 1, 1, 1)))
+    return visible
+
+
+def blind(visible: Array, reach: Reach, total: int) -> Array:
+    """(batch, heads or 1, queries): those that have keys in reach, of which the mask hides all."""
+    batch, rows = reach.first.shape
+    if visible.shape[-1] == 1 < total:  # it may stand for every key
+        return np.asarray(~visible[..., 0] & (reach.first < reach.end)[:, None])
+    counts = np.zeros((*visible.shape[:-1], visible.shape[-1] + 1), np.int32)
+    np.cumsum(visible, axis=-1, out=counts[..., 1:])
+    counts = np.broadcast_to(counts, (batch, counts.shape[1], rows, counts.shape[3]))
+    first, end = (np.minimum(edge, visible.shape[-1])[:, None, :, None] for edge in (reach.first, reach.end))
+    seen = np.take_along_axis(counts, end, -1) - np.take_along_axis(counts, first, -1)
+    return np.asarray((seen == 0) & (first < end))[..., 0]
+
+
+def _show_one_key(visible: Array, reach: Reach, total: int) -> None:
+    entry, head, row = np.nonzero(blind(visible, reach, total))
+    last = np.minimum(reach.end[entry, row], visible.shape[3]) - 1
+    visible[entry % visible.shape[0], head, row % visible.shape[2], last] = True
