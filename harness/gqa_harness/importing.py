@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pydantic
 
+from .cases.document import At
 from .cases.schema import Case
 from .errors import UserError
 from .loading.entry import Entry
@@ -55,4 +56,6 @@ def _cause(error: Exception) -> str:
         first = error.errors()[0]
         cause = first.get("ctx", {}).get("error")
         return f"{'.'.join(map(str, [*first['loc'], *getattr(cause, 'path', ())]))}: {cause or first['msg']}"
+    if isinstance(error, At):
+        return f"{'.'.join(map(str, error.path))}: {error}"
     return str(error).rpartition(": layer: ")[2].partition(". If it is meant to")[0]

@@ -66,7 +66,7 @@ def test_identical_layers_give_one_case_that_runs(imported, cpu):
     (entry,) = imported()
     case = entry.case
     assert (case.id, case.dtype, case.graph.packed_qkv) == ("tiny", "float32", True)
-    assert case.heads.model_dump() == {"query": 3, "kv": 1, "size": 32, "rotary": 16}
+    assert case.heads.model_dump(exclude_none=True) == {"query": 3, "kv": 1, "size": 32, "rotary": 16}
     assert case.attributes == {"do_rotary": 1, "scale": 0.1}
     assert {name: (given.source, given.shape) for name, given in case.inputs.items()} == {
         "seqlens_k": ("mask_sum", None),
@@ -81,7 +81,7 @@ def test_identical_layers_give_one_case_that_runs(imported, cpu):
 def test_each_kind_of_layer_gets_a_case_that_passes_its_window(imported, cpu):
     save(decoder([{}, {"local_window_size": 512}] * 2, keepdims=1))
     entries = imported("--shared")
-    assert [(entry.case.id, entry.case.window) for entry in entries] == [
+    assert [(entry.case.id, entry.plan.window) for entry in entries] == [
         ("tiny-layer-0", 0),
         ("tiny-layer-1", 512),
     ]
@@ -113,10 +113,10 @@ def test_each_kind_of_layer_gets_a_case_that_passes_its_window(imported, cpu):
 def test_the_model_of_a_case_imports_as_that_case(imported, case_file, case):
     def node_of(entry):
         job = Trial(entry).stage(0, None, frozenset()).job
-        inputs = {name: (tensor.dtype, tensor.ndim) for name, tensor in job.inputs.items()}
+        inputs = {name: (tensor.dtype, tensor.ndim) for name, tensor in job.call.inputs.items()}
         sources = {name: given.source for name, given in entry.case.inputs.items() if given.source != "feed"}
         return job.model, (
-            job.attributes,
+            job.call.attributes,
             inputs,
             list(job.outputs),
             sources,
