@@ -19,6 +19,7 @@ cases:
     cache: {mode: static}
   - id: shared
     why: Past and present are one buffer.
+    matrix: &bfloat16_in_smoke {dtype: {bfloat16: {tags: [smoke]}}}
     cache: {mode: static, shared: true}
   - id: no-cache
     why: The past inputs are omitted.
@@ -26,15 +27,18 @@ cases:
     steps: [{new: [17]}, {new: [1]}]
   - id: ragged
     why: A padded prompt, and decodes in which each entry writes its own row.
+    matrix: *bfloat16_in_smoke
     steps: [{new: [9, 17, 1]}, {new: [1, 1, 1], repeat: 2}]
   - id: wide-heads
     why: Heads of 512 channels are beyond most fused kernels.
     heads: {query: 2, kv: 1, size: 512}
   - id: packed
     why: Q, K and V arrive in one tensor.
+    matrix: *bfloat16_in_smoke
     graph: {packed_qkv: true}
   - id: rotary
     why: Q and the new K turn by their position; the cached K is left alone.
+    matrix: *bfloat16_in_smoke
     attributes: {do_rotary: 1}
   - id: rotary-interleaved
     why: The rotated pairs are neighbouring channels.
@@ -52,40 +56,49 @@ cases:
     attributes: {scale: 0.2}
   - id: softcap
     why: A cap of 2 bends most logits, where a model's 50 would bend none.
+    matrix: *bfloat16_in_smoke
     attributes: {softcap: 2}
   - id: window
     why: A window of W is W keys, the token's own among them.
+    matrix: *bfloat16_in_smoke
     attributes: {local_window_size: 5}
   - id: bidirectional
     why: With causal=0 every token sees all keys, and no spare row.
+    matrix: *bfloat16_in_smoke
     attributes: {causal: 0}
     cache: {mode: static}
   - id: bias
     why: Its rows count from this step, and its columns from the first token.
+    matrix: *bfloat16_in_smoke
     inputs: {attention_bias: {}}
   - id: sink
     why: One more logit for each query head, with no value.
+    matrix: *bfloat16_in_smoke
     inputs: {head_sink: {}}
   - id: smooth-softmax
     why: One more logit of 0.
     attributes: {smooth_softmax: 1}
   - id: qk-norm
     why: RMS norm on each head of Q and of the new K.
+    matrix: *bfloat16_in_smoke
     inputs: {q_norm_weight: {}, k_norm_weight: {}}
   - id: int8
     why: Keys and values are rounded to codes on the way in, and scaled on the way out.
+    matrix: *bfloat16_in_smoke
     cache: {mode: static, shared: true, dtype: int8}
   - id: int4
     why: Two codes to a byte, offset by 8, the even channel in the low half.
     cache: {mode: static, shared: true, dtype: int4, scales: per_channel}
   - id: float8
     why: Codes are clamped to 448 before they are converted.
+    matrix: *bfloat16_in_smoke
     cache: {mode: static, shared: true, dtype: float8}
   - id: mixed-scales
     why: K has a scale for each channel, and V one for all.
     cache: {mode: static, shared: true, dtype: int8, scales: [per_channel, per_tensor]}
   - id: windowed
     why: The cache holds one window, and moves up as tokens arrive.
+    matrix: *bfloat16_in_smoke
     attributes: {local_window_size: 8}
     cache: {mode: windowed, shared: true}
   - id: query-seqlens

@@ -16,12 +16,38 @@ cases:
     inputs: {query: {std: 4}}
     data: {values: dense}
     past: [300]
+  # The bound lets a kernel round its logits. In bfloat16, that allows any output once they pass 95. So there
+  # they lie at 91, just beyond what float32's exp can hold, in a wide head that adds little error of its own.
   - id: high-logits
-    why: Logits near 100 overflow exp, unless the maximum is taken off.
+    why: Logits above 89 overflow exp, unless the maximum is taken off.
     inputs: {query: {mean: 3.5}, key: {mean: 3.5, std: 0.3}}
+    matrix:
+      dtype:
+        float32: {dtype: float32}
+        float16: {dtype: float16}
+        bfloat16: {dtype: bfloat16, heads.size: 256, inputs: {query: {mean: 2.375, std: 0.1}, key: &near_91 {mean: 2.375, std: 0.4}}}
   - id: low-logits
-    why: Logits near -100 vanish if the running maximum starts from 0.
+    why: Logits below -88 vanish if the running maximum starts from 0.
     inputs: {query: {mean: -3.5}, key: {mean: 3.5, std: 0.3}}
+    matrix:
+      dtype:
+        float32: {dtype: float32}
+        float16: {dtype: float16}
+        bfloat16: {dtype: bfloat16, heads.size: 256, inputs: {query: {mean: -2.39, std: 0.1}, key: *near_91}}
+  - id: extreme-products
+    why: >-
+      Before the scale, Q times K can overflow 16 bits, or lie below the finite number that stands for a masked key.
+      After it, the logits are ordinary.
+    matrix:
+      product:
+        plus_1e5: {attributes.scale: 0.000244140625, inputs: {query: {mean: 40}, key: &keys_40 {mean: 40, std: 12}}}
+        minus_1e5: {attributes.scale: 0.000244140625, inputs: {query: {mean: -40}, key: *keys_40}}
+        plus_4e6: {attributes.scale: 0.000003814697265625, inputs: {query: {mean: 256}, key: &keys_256 {mean: 256, std: 128}}}
+        minus_4e6: {attributes.scale: 0.000003814697265625, inputs: {query: {mean: -256}, key: *keys_256}}
+        plus_6e13: {attributes.scale: 2.5e-13, inputs: {query: {mean: 1.0e+6}, key: &keys_1e6 {mean: 1.0e+6, std: 5.0e+5}}}
+        minus_6e13: {attributes.scale: 2.5e-13, inputs: {query: {mean: -1.0e+6}, key: *keys_1e6}}
+      mask: {causal: {}, window: {attributes.local_window_size: 5}}
+    exclude: {Q and K themselves do not fit float16: [float16, [plus_6e13, minus_6e13]]}
   - id: small-values
     why: Outputs so small that an absolute tolerance would see nothing.
     inputs: {value: {std: 0.002}}
@@ -40,7 +66,7 @@ cases:
     why: Tables and position_ids do nothing unless do_rotary is 1.
     inputs: {cos_cache: {}, sin_cache: {}, position_ids: {}}
     attributes: {rotary_interleaved: 1}
-    idle: [position_ids]
+    idle: [position_ids, rotary]
   - id: smoothing-off
     why: smooth_softmax counts only when it is 1.
     matrix: {attributes.smooth_softmax: [0, -1]}
@@ -83,7 +109,7 @@ cases:
     why: The sum of squares passes 65504.
     inputs: {q_norm_weight: {}, k_norm_weight: {}, query: {std: 100}}
   - id: prompt-positions
-    why: On a first prompt each entry has ids of its own, unless the provider declares that it counts from the first.
+    why: By the schema a first prompt counts up from the first id. A provider that reads every id declares so.
     attributes: {do_rotary: 1}
     inputs: {position_ids: {values: [[2, 3, 4, 5], [7, 0, 9, 1]]}}
     steps: [{new: [4, 4]}]

@@ -102,3 +102,26 @@ cases:
         t33: {past: [32, 5], steps: [{new: [1, 1]}]}
         t64: {past: [1, 63, 16], steps: [{new: [1, 1, 1]}]}
         t129: {past: [7, 128], steps: [{new: [1, 1]}]}
+
+  # The cases above are float16 unless a type is one of their pair. A provider may have a feature in float32 alone.
+  - id: float32-batch
+    dtype: float32
+    steps: [{new: [17, 6]}, {new: [1, 1]}]
+    pairs:
+      bias:
+        one_head: {inputs.attention_bias.shape: [null, 1, null, null]}
+        one_entry: {inputs.attention_bias.shape: [1, null, null, null]}
+      mask: {windowed: {inputs.query_seqlens: {}}}
+      outputs: {no_present: {steps: [{new: [17, 6]}]}}
+    deal: {heads: &few_heads {few: {heads: {query: 6, kv: 2, size: 64}}}}
+    exclude:
+      the type is given: [[float32, bfloat16]]
+      a prompt brings its keys: [empty_kv]
+      few heads are enough here: &many_heads [[llama3, llama3_1b, qwen3, qwen2, phi4, gemma3, gemma3_1b, gpt_oss, smollm]]
+
+  - id: float32-chunk
+    dtype: float32
+    past: [17]
+    steps: [{new: [5]}]
+    deal: {heads: *few_heads}
+    exclude: {the type is given: [[float32, bfloat16]], few heads are enough here: *many_heads}

@@ -10,11 +10,13 @@ matrix:
 cases:
   - id: paged
     why: Causal attention through a block table. Every slot that no token writes must stay as it is.
+    matrix: &bfloat16_in_smoke {dtype: {bfloat16: {tags: [smoke]}}}
   - id: paged-dense-values
     why: Every channel of every value takes part in the sums.
     data: {values: dense}
   - id: paged-large-blocks
     why: Blocks of 256 reach other kernels than blocks of 16.
+    matrix: *bfloat16_in_smoke
     cache: {block_size: 256}
     past: [0, 254, 300]
   - id: paged-packed
@@ -22,6 +24,7 @@ cases:
     graph: {packed_qkv: true}
   - id: paged-rotary
     why: Each token turns by its position in its own sequence.
+    matrix: *bfloat16_in_smoke
     attributes: {do_rotary: 1}
   - id: paged-rotary-offset
     why: Rotary covers channels 16 to 47, in neighbouring pairs.
@@ -35,6 +38,7 @@ cases:
     attributes: {softcap: 2}
   - id: paged-window
     why: A window of W is W keys, and blocks left of it may be evicted.
+    matrix: *bfloat16_in_smoke
     attributes: {local_window_size: 7}
     cache: {unmapped: [trailing, evicted]}
   - id: paged-bidirectional
@@ -42,6 +46,7 @@ cases:
     attributes: {is_causal: 0}
   - id: paged-sink
     why: One more logit for each query head.
+    matrix: *bfloat16_in_smoke
     inputs: {head_sink: {}}
     cache: {block_size: 256}
   - id: paged-qk-norm
@@ -50,6 +55,7 @@ cases:
     attributes: {qk_norm_epsilon: 0.5}
   - id: paged-int8
     why: New tokens are read back as codes, on a prompt too.
+    matrix: *bfloat16_in_smoke
     cache: {dtype: int8}
     attributes: {k_cache_dtype: int8, v_cache_dtype: int8}
   - id: paged-int4
@@ -70,6 +76,7 @@ cases:
     past: [32, 40, 63]
   - id: paged-latent
     why: One cache, whose first channels are the values.
+    matrix: *bfloat16_in_smoke
     heads: {kv: 1, size: 96, rotary: 32}
     attributes: {kv_cache_layout: LATENT, v_head_size: 64, rotary_offset: 64, do_rotary: 1, scale: 0.11}
   - id: paged-no-outputs

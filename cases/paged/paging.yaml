@@ -141,8 +141,37 @@ cases:
     matrix:
       values:
         peaked: {inputs.query.std: 4, data.values: dense}
-        high_logits: {inputs: {query: {mean: 3.5}, key: {mean: 3.5, std: 0.3}}}
-        low_logits: {inputs: {query: {mean: -3.5}, key: {mean: 3.5, std: 0.3}}}
+        # At 91, for the reason given in cases/gqa/numerics.yaml
+        high_logits: {heads.size: 256, inputs: {query: {mean: 2.375, std: 0.1}, key: {mean: 2.375, std: 0.4}}}
+        low_logits: {heads.size: 256, inputs: {query: {mean: -2.39, std: 0.1}, key: {mean: 2.375, std: 0.4}}}
         small_values: {inputs.value.std: 0.002}
         default_epsilon: {inputs: {q_norm_weight: {}, k_norm_weight: {}, query: {std: 0.001}, key: {std: 0.001}}}
         far_positions: {attributes.do_rotary: 1, past: [4200, 0]}
+        high_products: {attributes.scale: 0.000003814697265625, inputs: {query: {mean: 256}, key: {mean: 256, std: 128}}}
+        low_products: {attributes.scale: 0.000003814697265625, inputs: {query: {mean: -256}, key: {mean: 256, std: 128}}}
+
+  - id: paged-drafts
+    why: A speculative step packs its drafts and the heads of a group into one tile, which they rarely fill.
+    links: [https://github.com/microsoft/onnxruntime/pull/32340]
+    inputs: {attention_metadata: {}}
+    cache: {block_size: 128}
+    past: [130, 9]
+    matrix:
+      heads.size: [64, 128, 256]
+      group: {group_4: {heads.query: 8}, group_5: {heads.query: 10}, group_6: {heads.query: 12}, group_16: {heads.query: 32}}
+      drafts: {drafts_3: {steps: [{new: [2, 3]}]}, drafts_7: {steps: [{new: [7, 2]}]}}
+    deal:
+      cache: {plain: {}, int8: {cache.dtype: int8}, float8: {cache.dtype: float8}}
+    exclude: {the reported fault is on a plain cache: [size_256, group_6, [int8, float8]]}
+
+  - id: paged-nan-in-unused-rows
+    why: A kernel that loads whole pages and gives the unused rows a weight of 0 passes their NaN on. The contract is silent.
+    links: [https://github.com/Dao-AILab/flash-attention/issues/2374]
+    level: advisory
+    matrix:
+      step:
+        decode: {past: [12], steps: [{new: [1]}]}
+        mixed: {past: [0, 300, 21], steps: [{new: [19, 1, 4]}]}
+      data.unused: [nan, infinity]
+      cache.block_size: [16, 256]
+      metadata: *metadata

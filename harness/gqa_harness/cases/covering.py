@@ -18,7 +18,7 @@ def cost(sizes: Mapping[str, Array]) -> Array:
     logits = new * (past + new / 2) * query * (0.025 + size / 5000)
     cache = (past + new) * kv * size * (0.05 + 0.008 * batch)
     queries = batch * new * query * size * 0.04
-    return np.asarray(np.minimum(6000 + logits + cache + queries, 2**40), np.int64)
+    return np.asarray(np.minimum(15_000 + logits + cache + queries, 2**40), np.int64)
 
 
 def cover(candidates: Array, costs: Array, name: str) -> Iterator[int]:

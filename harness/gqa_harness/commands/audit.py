@@ -1,34 +1,106 @@
-"""Show which cases catch which seeded faults."""
+"""Show what cases cover, and which of them catch which seeded faults."""
 
 import argparse
 import sys
+from collections import Counter
+from pathlib import Path
 
 from ..faults import FAULTS
-from ..loading import catalogue
+from ..faults.corners import CORNERS
+from ..loading import catalogue, coverage
+from ..loading.entry import Entry
+from ..operators import OPERATORS
 from ..plugin.options import add_memory_limit, seed
+from ..report import files
 from ..running.audit import Audit
+
+JUDGED = ("pass", "wrong")  # the verdicts for which values were compared
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "cases", nargs="*", metavar="CASES", help="files, folders or ids (default: the catalogue)"
+    add = parser.add_argument
+    add("cases", nargs="*", metavar="CASES", help="files, folders or ids (default: the catalogue)")
+    add("--all", action="store_true", help="list every case that catches a fault, not the first 3")
+    add("--quick", action="store_true", help="skip the search for features that move no result")
+    add("--coverage", action="store_true", help="print only which features meet which sizes")
+    add(
+        "--judged",
+        type=Path,
+        metavar="RESULTS",
+        help="print only the coverage of the cases that each provider of a run has judged",
     )
-    parser.add_argument(
-        "--all", action="store_true", help="list every case that catches a fault, not the first 3"
-    )
-    parser.add_argument(
-        "--quick", action="store_true", help="skip the search for features that move no result"
-    )
-    parser.add_argument("--seed", type=seed, default=0, metavar="N", help="seed of the inputs")
-    add_memory_limit(parser.add_argument)
+    add("--seed", type=seed, default=0, metavar="N", help="seed of the inputs")
+    add_memory_limit(add)
 
 
 def main(args: argparse.Namespace) -> int:
     entries = [entry for what in args.cases for entry in catalogue.select(what)]
     entries = entries or [entry for entry in catalogue.load_all() if "long" not in entry.case.tags]
-    audit = Audit(enough=None if args.all else 1 if args.quick else 3, memory_limit=args.memory_limit)
-    audit.add_all(entries, args.seed, not args.quick, progress=lambda text: print(text, file=sys.stderr))
+    if args.judged:
+        _print_judged(entries, args.judged)
+        return 0
+    gaps = _print_coverage(entries)
+    if not args.coverage:
+        audit = Audit(enough=None if args.all else 1 if args.quick else 3, memory_limit=args.memory_limit)
+        audit.add_all(entries, args.seed, not args.quick, progress=lambda text: print(text, file=sys.stderr))
+        audit.add_corners(entries, args.seed)
+        gaps += _print_corners(audit) + _print_faults(audit)
+    # A user's few cases are not meant to catch everything. The catalogue is.
+    return int(bool(gaps) and not args.cases)
 
+
+def _print_coverage(entries: list[Entry]) -> int:
+    """Only for the features that the cases use. Returns how many combinations are missing."""
+    gaps = 0
+    for operator in (operator for operator in OPERATORS.values() if operator.sized_features):
+        own = [entry for entry in entries if entry.operator is operator and "rejection" not in entry.features]
+        if not own:
+            continue
+        used = set[str]().union(*(entry.features for entry in own))
+        required = {each for each in coverage.required(operator) if each.feature in used}
+        missing = required - coverage.covered(own)
+        gaps += len(missing)
+        print(
+            f"{operator.name}: {len(own):,} cases cover {len(required) - len(missing):,} of {len(required):,} "
+            "combinations of a feature, a phase and two classes of sizes"
+        )
+        for feature, count in sorted(Counter(each.feature for each in missing).items()):
+            print(f"  {count:>5,} missing, such as {min(each for each in missing if each.feature == feature)}")
+        if unused := [feature for feature in operator.sized_features if feature not in used]:
+            print(f"  not counted, as no case has them: {', '.join(unused)}")
+    return gaps
+
+
+def _print_judged(entries: list[Entry], results: Path) -> None:
+    run = files.read(results)
+    for provider in run.providers:
+        ids = {each.case for each in run.results if each.provider == provider.name and each.verdict in JUDGED}
+        judged = [entry for entry in entries if entry.case.id in ids]
+        print(f"{provider.name} has judged {len(judged):,} of {len(entries):,} cases")
+        _print_coverage(judged)
+        for operator in OPERATORS.values():
+            own = [entry for entry in judged if entry.operator is operator]
+            used = set[str]().union(*(entry.features for entry in own))
+            offered = coverage.feature_pairs(entry for entry in entries if entry.operator is operator)
+            missing = {pair for pair in offered if used.issuperset(pair)} - coverage.feature_pairs(own)
+            if missing:
+                pairs = ", ".join(" with ".join(pair) for pair in sorted(missing))
+                print(f"{operator.name}: judged apart, but never together: {pairs}")
+
+
+def _print_corners(audit: Audit) -> int:
+    for corner in CORNERS:
+        faults = {key[1:]: case for key, case in audit.corners.items() if key[0] == corner.says}
+        missed = [key for key, case in faults.items() if not case]
+        if faults:
+            print(f"only {corner.says}: {len(faults) - len(missed)} of {len(faults)} faults caught")
+        # If no case reaches the corner, the count says it all.
+        for says, op in missed if len(missed) < len(faults) else ():
+            print(f"  MISSED on {op}: {says}")
+    return sum(not case for case in audit.corners.values())
+
+
+def _print_faults(audit: Audit) -> int:
     applied = 0
     for fault in FAULTS:
         rows = sorted((dtype, cases) for (says, dtype), cases in audit.catches.items() if says == fault.says)
@@ -44,5 +116,5 @@ def main(args: argparse.Namespace) -> int:
         f"{applied - missed} of the {applied} faults that apply are caught in every dtype, {missed} missed, "
         f"{len(FAULTS) - applied} do not apply; {len(audit.idle)} warnings"
     )
-    # A user's few cases are not meant to catch everything. The catalogue is.
-    return int(bool(missed) and not args.cases)
+    print(f"{sum(map(bool, audit.corners.values()))} of {len(audit.corners)} faults in one corner are caught")
+    return missed

@@ -3,10 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..faults import FAULTS
+from ..faults.corners import CORNERS, Corner
 from ..faults.fault import Fault
 from ..jobs.job import Job
 from ..judge.outcome import Ran, Stopped
+from ..loading.coverage import PHASES
 from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..operators.base import Call, exact_outputs
 from ..providers.base import Identity
@@ -45,22 +49,21 @@ class Audit:
     memory_limit: float = MEMORY_LIMIT_GIB
     # By fault and dtype, for those that apply to some case: the cases that catch it.
     catches: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    # By corner, fault and operator: a case that catches the fault when it acts in that corner alone, or "".
+    corners: dict[tuple[str, str, str], str] = field(default_factory=dict)
     # Features that do not move a case's result.
     idle: list[tuple[Entry, str]] = field(default_factory=list)
 
     def add_all(
         self, entries: list[Entry], seed: int, check_idle: bool, progress: Callable[[str], None] = print
     ) -> None:
-        for done, entry in enumerate(_varied_first(entries), 1):
+        for done, entry in enumerate(_varied_first(_judging(entries)), 1):
             self._add(entry, seed, check_idle)
             if done % 500 == 0:
                 progress(f"{done} of {len(entries)} cases")
 
     def _add(self, entry: Entry, seed: int, check_idle: bool) -> None:
-        case = entry.case
-        if "rejection" in entry.features or case.level == "advisory" or case.needs:
-            return  # they judge no values, or fail no run
-        trial = Trial(entry, seed, "numpy", self.memory_limit, shared=True, diagnose=False)
+        case, trial = entry.case, self._trial(entry, seed)
         for fault in (fault for fault in FAULTS if fault.applies(entry.features)):
             caught = self.catches.setdefault((fault.says, case.dtype), [])
             wanted = self.enough is None or len(caught) < self.enough
@@ -73,9 +76,55 @@ class Audit:
             elif verdict == "pass" and probes:
                 self.idle.append((entry, fault.ignores))
 
+    def add_corners(self, entries: list[Entry], seed: int) -> None:
+        entries = sorted(_judging(entries), key=lambda entry: entry.footprint + entry.work // 16)
+        for corner in CORNERS:
+            self.corners |= dict.fromkeys(_possible(corner, entries), "")
+            for entry in (entry for entry in entries if _reaches(entry, corner)):
+                trial = self._trial(entry, seed)
+                for fault in corner.faults:
+                    key = corner.says, fault.says, entry.case.op
+                    if self.corners.get(key) == "" and fault.applies(entry.features):
+                        caught = trial.run(Seeded(fault)).verdict == "wrong"
+                        self.corners[key] = entry.case.id if caught else ""
+
+    def _trial(self, entry: Entry, seed: int) -> Trial:
+        return Trial(entry, seed, "numpy", self.memory_limit, shared=True, diagnose=False)
+
     @property
     def missed(self) -> list[tuple[str, str]]:
         return [key for key, cases in self.catches.items() if not cases]
+
+
+def _judging(entries: list[Entry]) -> list[Entry]:
+    """The others judge no values, or fail no run."""
+    return [
+        entry
+        for entry in entries
+        if "rejection" not in entry.features and entry.case.level != "advisory" and not entry.case.needs
+    ]
+
+
+def _possible(corner: Corner, entries: list[Entry]) -> list[tuple[str, str, str]]:
+    """The faults that could act in the corner, going by the features of the cases and not by their sizes."""
+    other_phases = PHASES.keys() - {corner.phase}
+    kinds = {(entry.operator, entry.features - other_phases) for entry in entries if corner.phase in entry.features}
+    return sorted(
+        (corner.says, fault.says, operator.name)
+        for operator in {operator for operator, _ in kinds}
+        for fault in corner.faults
+        if fault.ignores in ("", *operator.sized_features)
+        and operator.can_meet(fault.ignores, corner.phase, corner.sizes)
+        and any(each is operator and fault.applies(features) for each, features in kinds)
+    )
+
+
+def _reaches(entry: Entry, corner: Corner) -> bool:
+    heads = entry.case.heads
+    sizes = heads.size, heads.query // heads.kv, entry.plan.window
+    return corner.phase in entry.features and any(
+        corner.tokens(np.array(at.step.new), np.array(at.before), *sizes).any() for at in entry.plan.steps
+    )
 
 
 def _varied_first(entries: list[Entry]) -> list[Entry]:
@@ -83,4 +132,7 @@ def _varied_first(entries: list[Entry]) -> list[Entry]:
     by_work = sorted(entries, key=lambda entry: entry.work)
     largest = {(entry.path, entry.line, entry.case.dtype): entry for entry in by_work}
     first = {entry.case.id for entry in largest.values()}
-    return sorted(by_work, key=lambda entry: ("pairs" in entry.case.tags, entry.case.id not in first))
+    return sorted(
+        by_work,
+        key=lambda entry: ("sizes" in entry.case.tags, "pairs" in entry.case.tags, entry.case.id not in first),
+    )
