@@ -11,14 +11,18 @@ from .choosing import hashed
 
 
 def cost(sizes: Mapping[str, Array]) -> Array:
-    """About the microseconds that a step takes on one core, with its inputs and its reference."""
+    """About the microseconds that a step takes on one core, with its inputs and its reference.
+
+    The terms in `batch` are for padding: the other sequences are short, but a dense tensor has room for all.
+    """
     batch, past, new, query, kv, size = (
         sizes[name] for name in ("batch", "past", "new", "query", "kv", "size")
     )
-    logits = new * (past + new / 2) * query * (0.025 + size / 5000)
-    cache = (past + new) * kv * size * (0.05 + 0.008 * batch)
-    queries = batch * new * query * size * 0.04
-    return np.asarray(np.minimum(15_000 + logits + cache + queries, 2**40), np.int64)
+    keys = past + new
+    logits = new * keys * query * (0.01 + size / 20_000 + 0.006 * batch)
+    cache = keys * kv * size * (0.025 + 0.009 * batch)
+    queries = new * query * size * (0.02 + 0.04 * batch)
+    return np.asarray(np.minimum(12_000 + 200 * batch * kv + logits + cache + queries, 2**40), np.int64)
 
 
 def cover(candidates: Array, costs: Array, name: str) -> Iterator[int]:

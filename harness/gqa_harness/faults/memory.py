@@ -62,7 +62,7 @@ def _slots(change: Callable[[Problem, Array], Array]) -> Changed:
 def _after_longest(problem: Problem, slots: Array) -> Array:
     """Every sequence's rows go where the longest one's do, as a concatenation would put them."""
     past = problem.key_lengths - problem.query_lengths
-    return np.asarray(slots + np.repeat(past.max() - past, problem.query_lengths)[: len(slots)])
+    return np.asarray(slots + (past.max() - past)[slots // problem.block_size])
 
 
 FAULTS = [

@@ -1,5 +1,6 @@
 """Seeded numbers, designed so that faults show. docs/numerics.md gives the reasons."""
 
+import math
 import zlib
 from typing import Any
 
@@ -22,6 +23,9 @@ DTYPES: dict[str, np.dtype[Any]] = {
 }
 SPARE_POSITIONS = 8  # of the rotary tables, for position_ids to move into
 POISON = 256  # far above any real value, and far enough below float16's limit to be summed
+# Copying is faster than drawing, so a large tensor repeats its numbers. The period is a prime: two rows
+# are alike only if they lie a whole period of rows apart.
+PERIOD = 262_147
 
 
 def stream(seed: int, name: str, *place: int) -> np.random.Generator:
@@ -30,7 +34,9 @@ def stream(seed: int, name: str, *place: int) -> np.random.Generator:
 
 
 def normal(rng: np.random.Generator, *shape: int) -> Array:
-    return rng.standard_normal(shape, np.float32)
+    if math.prod(shape) <= PERIOD:
+        return rng.standard_normal(shape, np.float32)
+    return np.resize(rng.standard_normal(PERIOD, np.float32), shape)
 
 
 def values(rng: np.random.Generator, design: Design, tokens: int, heads: int, size: int) -> Array:
@@ -58,7 +64,7 @@ def poison(rng: np.random.Generator, *shape: int) -> Array:
 
 def angles(rng: np.random.Generator, positions: int, rotated: int) -> Array:
     """Real rotary tables barely turn their last pairs. Random angles show a wrong position in every one."""
-    return rng.uniform(0, 2 * np.pi, (positions + SPARE_POSITIONS, rotated // 2))
+    return rng.uniform(0, 2 * np.pi, (positions + SPARE_POSITIONS, rotated // 2)).astype(np.float32)
 
 
 def scale(rng: np.random.Generator, dtype: np.dtype[Any], reach: float, shape: tuple[int, ...]) -> Array:
