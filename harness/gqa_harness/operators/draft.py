@@ -15,8 +15,10 @@ class Draft:
         self.rng = rng
         # Fast paths take only plain cases, and other paths need crowded ones.
         self.crowding = self.pick(0.4, 1, 1, 1.6)
-        self.batch = self.pick(1, 1, 1, 2, 2, 3, 4, 7)
-        kv = self.pick(1, 1, 2, 2, 3, 4, 8)
+        # Some drafts reach the sizes of real models, with few KV heads to pay for it.
+        self.large = rng.random() < 0.3
+        self.batch = self.pick(1, 1, 1, 2, 9, 17, 33, 65) if self.large else self.pick(1, 1, 1, 2, 2, 3, 4, 7)
+        kv = self.pick(1, 2) if self.large else self.pick(1, 1, 2, 2, 3, 4, 8)
         self.heads = {"query": kv * self.pick(*GROUPS), "kv": kv, "size": self.pick(*HEAD_SIZES)}
         self.attributes: dict[str, Any] = {}
         self.cache: dict[str, Any] = {}
@@ -33,9 +35,15 @@ class Draft:
 
     def length(self) -> int:
         kind = self.rng.random()
+        if self.large and kind > 0.6:
+            return self.pick(128, 256, 384, 1024, 8192, 8192, 16384) + self.pick(0, 1, 1, 2, 37)
         if kind < 0.65:
             return self.rng.randint(1, 9 if kind < 0.3 else 80 if kind < 0.55 else 700)
         return self.pick(*EDGES) * self.pick(1, 1, 1, 3) + self.pick(-2, -1, -1, 0, 0, 1, 1)
+
+    def window(self) -> int:
+        """Beside large lengths, one that is wider than a tile and still hides keys."""
+        return self.pick(127, 137, 200, 261, 1025, 1100) if self.large else self.length()
 
     def ragged(self, longest: int, least: int) -> list[int]:
         """A length for each sequence, of which one is `longest`."""

@@ -34,7 +34,7 @@ class ContribDraft(Draft, ABC):
         if self.maybe(0.2):
             attributes["softcap"] = self.pick(0.25, 1.0, 2.0, 5.0, 30.0, 50.0)
         if self.maybe(0.3):
-            attributes["local_window_size"] = self.length()
+            attributes["local_window_size"] = self.window()
         if self.maybe(0.2):
             self.inputs["head_sink"] = {}
         if self.maybe(0.15):

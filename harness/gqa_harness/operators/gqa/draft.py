@@ -20,7 +20,7 @@ class GqaDraft(ContribDraft):
             inputs["query_seqlens"] = {}
         cache["shared"] = mode in ("static", "windowed") and self.rng.random() < 0.7
         if mode == "windowed":
-            window = attributes.setdefault("local_window_size", self.length())
+            window = attributes.setdefault("local_window_size", self.window())
             cache["capacity"] = window + self.pick(0, 0, 0, 1, self.length())
             if cache.get("dtype"):  # a row is a multiple of 16 bytes
                 self.heads["size"] += -self.heads["size"] % (32 if cache["dtype"] == "int4" else 16)
