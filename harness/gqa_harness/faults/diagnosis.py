@@ -35,6 +35,9 @@ def diagnose(
     # The plainest explanations come first.
     candidates = ((fault, attempt(fault)) for fault in sorted(faults, key=lambda fault: not fault.ignores))
     named = [says for *_, says in sorted(_matching(candidates, right, wrong, outputs))[:MAX_NAMED]]
+    if named and np.ptp(np.concatenate([rows.actual[rows.ratios() > 1] for rows in wrong])) == 0:
+        # One number is weak evidence. If two faults give it, so may a third that we do not know.
+        return f"matches the reference with {named[0]}, on a single number" if len(named) == 1 else ""
     return f"matches the reference with {', or with '.join(named)}" if named else ""
 
 

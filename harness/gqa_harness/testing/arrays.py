@@ -1,5 +1,6 @@
 """From a user's tensor, of any library and on any device, to a NumPy array, and back to torch."""
 
+import contextlib
 import sys
 from typing import Any
 
@@ -39,11 +40,11 @@ def _from_torch(tensor: Any) -> Array:
 
 
 def _from_dlpack(tensor: Any) -> Array:
-    try:
+    with contextlib.suppress(BufferError, RuntimeError, TypeError):  # no device memory, bfloat16 or float8
         return np.from_dlpack(tensor)
-    except (BufferError, RuntimeError, TypeError):  # NumPy takes no device memory, bfloat16 or float8
-        if hasattr(tensor, "__array_namespace__") and hasattr(tensor, "__array__"):
-            return np.asarray(tensor)  # JAX needs no torch for those
+    if hasattr(tensor, "__array__"):
+        with contextlib.suppress(TypeError):  # JAX copies those to NumPy itself, and CuPy refuses to
+            return np.asarray(tensor)
     from torch.utils.dlpack import from_dlpack
 
     return _from_torch(from_dlpack(tensor))

@@ -1,6 +1,7 @@
 """`assert_attention_close`: a user's tensors go through the reference and the judge."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from gqa_references.problem import Array
 from .. import oracle
 from ..judge.compare import Comparison, compare, zeros_would_pass
 from ..judge.explain import Explanation
+from .arrays import as_array
 from .cause import cause_of
 from .expecting import expectations_of
 from .lowering import AXES, Arguments, Lowered
@@ -84,7 +86,9 @@ def assert_attention_close(
     )  # fmt: skip
     check = _Check(Lowered(given), empty_rows, reference)
     if check.comparison.ratio > 1:
-        _blame_the_layout(given, empty_rows, reference)
+        for other, advice in _other_layouts(given):
+            if _passes(other, empty_rows, reference):
+                raise ValueError(advice)
         raise AssertionError(check.explain())
     if zeros_would_pass(check.expectations["out"]):
         warnings.warn(
@@ -146,17 +150,21 @@ def _blanked(output: Array, unjudged: Array) -> Array:
     return output
 
 
-def _blame_the_layout(given: Arguments, empty_rows: str, reference: str) -> None:
-    """Some shapes fit both layouts. A kernel that is right in the other one is not to be accused."""
-    other = {"bhsd": "bshd", "bshd": "bhsd"}.get(given.layout)
+def _other_layouts(given: Arguments) -> Iterator[tuple[Arguments, str]]:
+    """Some shapes fit in two ways. A kernel that is right in the other one is not to be accused."""
+    if other := {"bhsd": "bshd", "bshd": "bhsd"}.get(given.layout):
+        advice = f"layout is {given.layout!r}, but the tensors are {AXES[other]}: give layout={other!r}"
+        yield replace(given, layout=other), advice
+    axes = (1, 2) if given.query_starts is None else (0, 1)
+    for name in ("out", "lse"):
+        if (tensor := getattr(given, name)) is not None:
+            advice = f"{name} has its heads and tokens in the other order than q: swap its axes {axes}"
+            swapped: dict[str, Any] = {name: as_array(name, tensor).swapaxes(*axes)}
+            yield replace(given, **swapped), advice
+
+
+def _passes(given: Arguments, empty_rows: str, reference: str) -> bool:
     try:
-        passes = (
-            other
-            and _Check(Lowered(replace(given, layout=other)), empty_rows, reference).comparison.ratio <= 1
-        )
+        return _Check(Lowered(given), empty_rows, reference).comparison.ratio <= 1
     except ValueError:
-        return
-    if other and passes:
-        raise ValueError(
-            f"layout is {given.layout!r}, but the tensors are {AXES[other]}: give layout={other!r}"
-        )
+        return False

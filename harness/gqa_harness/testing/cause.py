@@ -1,5 +1,6 @@
 """The diagnosis of a user's wrong output. The faults are tried on a sample of the rows, at any length."""
 
+import contextlib
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,6 +13,7 @@ from gqa_references.problem import Array
 
 from ..faults.diagnosis import diagnose
 from ..faults.fault import NONSENSE, Fault
+from ..judge.compare import compare
 from ..judge.expected import Expectations
 from .expecting import expectations_of
 
@@ -29,18 +31,24 @@ def cause_of(
     if problem.key_lengths.sum() * problem.kv_heads * problem.query.shape[2] > MAX_CELLS:
         return "no cause was looked for, as there are too many keys; fewer heads or sequences would allow it"
     spread = np.linspace(0, len(token_ratios) - 1, SAMPLE).astype(int)
-    tokens = np.union1d(np.argsort(-token_ratios, kind="stable")[:SAMPLE], spread)
+    worst = np.argsort(-token_ratios, kind="stable")[:SAMPLE]
+    tokens = np.union1d(worst, spread)
+
+    def faulty(engine: NumpyEngine, chosen: Array) -> Expectations:
+        engine = copy.copy(engine)
+        engine.only_tokens = chosen
+        with np.errstate(all="ignore"):
+            return _sample(expectations_of(problem, engine.run(problem), outputs, unjudged), chosen)
 
     def attempt(fault: Fault) -> Expectations | None:
-        if not isinstance(fault.how, NumpyEngine):
-            return None
-        engine = copy.copy(fault.how)
-        engine.only_tokens = tokens
-        try:
-            with np.errstate(all="ignore"):
-                return _sample(expectations_of(problem, engine.run(problem), outputs, unjudged), tokens)
-        except NONSENSE:
-            return None
+        with contextlib.suppress(*NONSENSE):
+            # The worst token alone rules most faults out.
+            if (
+                isinstance(fault.how, NumpyEngine)
+                and compare(faulty(fault.how, worst[:1]), outputs).ratio <= 1
+            ):
+                return faulty(fault.how, tokens)
+        return None
 
     cause = diagnose(features_of(problem), attempt, _sample(right, tokens), outputs)
     if not cause.startswith("the output is all") or len(tokens) == len(token_ratios):

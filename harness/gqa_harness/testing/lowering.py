@@ -55,6 +55,7 @@ class Lowered:
     def __init__(self, given: Arguments) -> None:
         self.given = given
         _require(given.layout in AXES, f"layout must be one of {', '.join(AXES)}, not {given.layout!r}")
+        _require(given.causal in (True, False), f"causal must be True or False, not {given.causal!r}")
         self.packed = given.query_starts is not None
         _require(self.packed or given.layout != "thd", "layout='thd' needs query_starts and key_starts")
         q, out = (self._rows_first(name, "thd" if self.packed else given.layout) for name in ("q", "out"))
@@ -100,7 +101,11 @@ class Lowered:
             not isinstance(getattr(self.given, name), tuple), f"{name} is a tuple; give each tensor alone"
         )
         x = self._array(name)
-        _require(x.ndim == len(layout), f"{name} has the shape {list(x.shape)}, and must be {AXES[layout]}")
+        why = f"layout={layout!r}" if layout == self.given.layout else "query_starts"
+        _require(
+            x.ndim == len(layout),
+            f"{name} has the shape {list(x.shape)}, and with {why} must be {AXES[layout]}",
+        )
         return x.swapaxes(1, 2) if layout == "bhsd" else x
 
     def _check_shapes(self, q: Array, k: Array, v: Array, out: Array) -> None:
@@ -237,12 +242,16 @@ class Lowered:
         if getattr(self.given, name) is None:
             return np.full(batch, most)
         lengths = self._integers(name)
-        fits = lengths.shape == (batch,) and ((lengths >= 0) & (lengths <= most)).all()
-        _require(fits, f"{name} must be {batch} numbers from 0 to {most}")
-        return lengths
+        fits = lengths.shape in ((), (batch,)) and ((lengths >= 0) & (lengths <= most)).all()
+        _require(fits, f"{name} must be one number, or one for each of {batch} sequences, from 0 to {most}")
+        return np.broadcast_to(lengths, batch)
 
     def _per_head(self, name: str) -> Array | None:
-        return None if getattr(self.given, name) is None else self._array(name).astype(np.float64)
+        if getattr(self.given, name) is None:
+            return None
+        x = self._array(name).astype(np.float64)
+        _require((x < np.inf).all(), f"{name} holds NaN or infinity")
+        return x
 
     def _number(self, name: str) -> float:
         x = self._array(name)
