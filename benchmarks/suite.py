@@ -13,12 +13,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from gqa_harness.models.call import Call
-
-from gqa_harness import providers
+from gqa_harness import oracle, providers
+from gqa_harness.judge import verdict
 from gqa_harness.loading import catalogue
-from gqa_harness.running import known, oracle, runner, stage
-from gqa_harness.tensors.base import Tensors
+from gqa_harness.operators.base import Call
+from gqa_harness.running import known, runner, stage
+from gqa_harness.tensors.base import StepInputs
 
 
 def seconds(*command: str) -> float:
@@ -62,12 +62,12 @@ def by_stage(name: str, rounds: int) -> None:
     provider = providers.create(name, providers.Settings())
     listings = known.applying(known.shipped(provider.family), name, provider.start().versions)
     watch(catalogue, "load_all", "reading the YAML")
-    watch(Tensors, "step", "tensors")
+    watch(StepInputs, "step", "tensors")
     watch(Call, "shapes", "checking the contract")
     watch(stage, "build", "model")
     watch(provider, "run", "provider")
-    watch(Call, "due", "reference")
-    watch(stage, "compare", "comparison")
+    watch(Call, "expected", "reference")
+    watch(verdict, "compare", "comparison")
     watch(runner, "diagnose", "diagnosis")
     entries = [entry for entry in catalogue.load_all() if "long" not in entry.case.tags]
     for seed in range(rounds):

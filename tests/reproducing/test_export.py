@@ -93,6 +93,14 @@ def test_the_script_sees_what_the_harness_sees(cli, faulty, case_file, case, fau
     assert words in done.stdout + done.stderr
 
 
+def test_a_broken_backend_is_no_clean_refusal(cli, case_file):
+    Path("broken.py").write_text("def prepare(model): return undefined_name")
+    status, _, said = cli("export", case_file(INVALID % "true"), "-o", "out", "--provider", "backend:broken")
+    assert (status, "a: crash on" in said) == (0, True)
+    done = run_script(Path("out"), ["gqa_harness", "gqa_references"])
+    assert (done.returncode, "crash: NameError" in done.stdout) == (1, True)
+
+
 def test_the_script_passes_once_the_fault_is_mended(cli, faulty, case_file):
     cli("export", case_file(STEPS), "-o", "out", "--provider", faulty("outputs[1] += 1"))
     faulty("pass  # mended")

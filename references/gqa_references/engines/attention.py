@@ -14,7 +14,7 @@ from ..problem import Array, Problem
 from ..tile import Tile, Weighed, matmul
 
 
-class Attention:
+class Attending:
     def attend(self, problem: Problem, tile: Tile) -> Weighed:
         product = self.product(problem, tile.query, tile.keys)
         logits = self.logits(problem, product, self.bias(problem, tile))

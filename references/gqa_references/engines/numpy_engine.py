@@ -10,13 +10,13 @@ import numpy as np
 from ..bound import HeadBound, Uncertainty
 from ..problem import Array, Bounded, Problem, Solution
 from ..tile import Tile
-from .attention import Attention, select
+from .attention import Attending, select
 from .cache import Caching
 
 TILE_LOGITS = 1 << 17  # about how many a tile holds
 
 
-class NumpyEngine(Attention, Caching):
+class NumpyEngine(Attending, Caching):
     only_tokens: Array | None = None  # for a diagnosis on a sample: the other query tokens are left at 0
 
     def run(self, problem: Problem) -> Solution:
