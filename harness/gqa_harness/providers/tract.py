@@ -4,7 +4,13 @@ from .choice import Choice
 from .gaps import Gap
 from .hosted import Hosted
 
-GAPS: tuple[Gap, ...] = ()
+GAPS = (
+    Gap({"nonpad_kv_seqlen"}, "nonpad_kv_seqlen input is not supported"),
+    Gap({"softcap"}, "softcap is not supported"),
+    Gap({"attention"}, "qk_matmul_output_mode is not supported"),  # also if the node leaves that output out
+    Gap({"output_qk"}, "Wrong number of outputs"),
+    Gap({"static_cache"}, r"Unimplemented\(TensorScatter\)"),
+)
 
 
 def create(choice: Choice) -> Hosted:
@@ -15,6 +21,7 @@ def create(choice: Choice) -> Hosted:
         remedy="Install it with: pip install tract",
         traits=frozenset({"own_wording"}),
         gaps=GAPS,
+        environment={"RUST_BACKTRACE": "0"},  # a backtrace would push the cause out of each message
         package="tract",
         oldest="0.23",
         standard_only=True,

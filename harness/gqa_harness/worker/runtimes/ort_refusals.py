@@ -96,7 +96,7 @@ def explain(request: Request, message: str, on_cpu: bool) -> Stop:
     if TOO_NEW.search(message):
         return Stop("unsupported", f"the model is too new for this release: {message}")
     missing = unknown_attribute(message) if request.has_body else missing_from_schema(request)
-    if missing := missing or (on_cpu and missing_cpu_kernel(request)):
+    if missing := missing or (missing_cpu_kernel(request) if on_cpu else None):
         return Stop("unsupported", missing)
     if NO_KERNEL.search(message):
         return Stop("unsupported", f"no kernel for these types: {message}")
