@@ -11,6 +11,7 @@ from gqa_harness.loading import catalogue
 from gqa_harness.running import known
 from gqa_harness.running.audit import Seeded
 from gqa_harness.running.runner import Trial
+from gqa_references import codes
 from gqa_references.engines.numpy_engine import NumpyEngine
 from gqa_references.problem import Bounded
 
@@ -25,7 +26,7 @@ class Honest(NumpyEngine):
         return super().run(problem)
 
     def round(self, x):
-        return x.astype(np.float32).astype(self.dtype).astype(np.float64)
+        return codes.unpack(codes.pack(x, self.dtype))
 
     def prepare(self, x, norm, rotary, precision):
         x = x.astype(np.float64)
@@ -158,6 +159,22 @@ def test_a_failure_is_named_at_its_first_bad_step(bundled, says, name, step):
     result = Trial(case(bundled, name)).run(Seeded(BY_NAME[says]))
     assert (result.verdict, result.step) == ("wrong", step)
     assert result.diagnosis.startswith(f"matches the reference with {says}")
+
+
+def test_nan_is_named_only_where_a_fault_puts_it(bundled, monkeypatch):
+    class FirstToken(NumpyEngine):
+        def run(self, problem):
+            solution = super().run(problem)
+            solution.output.expected[0] = np.nan
+            return solution
+
+    monkeypatch.setattr(
+        "gqa_harness.faults.diagnosis.FAULTS", [Fault("NaN in the first token", FirstToken())]
+    )
+    trial = Trial(case(bundled, "ragged[float16]"))
+    assert trial.run(Tampered(put("output", (0, 0), np.nan))).diagnosis.endswith("NaN in the first token")
+    for index, value in ((0, 0, 0), np.nan), ((0, slice(2)), np.nan), ((0, 0), np.inf):
+        assert trial.run(Tampered(put("output", index, value))).diagnosis == ""
 
 
 @pytest.mark.parametrize(

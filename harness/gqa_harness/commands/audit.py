@@ -65,7 +65,9 @@ def _print_coverage(entries: list[Entry]) -> int:
             "combinations of a feature, a phase and two classes of sizes"
         )
         for feature, count in sorted(Counter(each.feature for each in missing).items()):
-            print(f"  {count:>5,} missing, such as {min(each for each in missing if each.feature == feature)}")
+            print(
+                f"  {count:>5,} missing, such as {min(each for each in missing if each.feature == feature)}"
+            )
         if unused := [feature for feature in operator.sized_features if feature not in used]:
             print(f"  not counted, as no case has them: {', '.join(unused)}")
     return gaps

@@ -23,22 +23,33 @@ def diagnose(
 ) -> str:
     """Empty unless something explains all outputs. `attempt` gives the reference with a fault."""
     wrong = compare(right, outputs).wrong
+    faults = [fault for fault in FAULTS if wrong and fault.applies(features)]
     for rows in (rows for rows in wrong if rows.tensor.role == "output"):
-        # No fault is told from another by these.
+        # Many faults end in zeros, NaN or infinity, so those tell none from another, unless NaN is the fault.
         if not rows.actual.any():
             return "the output is all zeros"
-        if np.isnan(rows.actual).all():
-            return "the output is all NaN"
         if not np.isfinite(rows.actual).all():
-            return ""
-    faults = (fault for fault in FAULTS if wrong and fault.applies(features))
+            for fault in (fault for fault in faults if "NaN" in fault.says):
+                if (faulty := attempt(fault)) and _matches_with_nan(faulty, right, outputs):
+                    return f"matches the reference with {fault.says}"
+            return "the output is all NaN" if np.isnan(rows.actual).all() else ""
     # The plainest explanations come first.
     candidates = ((fault, attempt(fault)) for fault in sorted(faults, key=lambda fault: not fault.ignores))
     named = [says for *_, says in sorted(_matching(candidates, right, wrong, outputs))[:MAX_NAMED]]
-    if named and np.ptp(np.concatenate([rows.actual[rows.ratios() > 1] for rows in wrong])) == 0:
+    if named and len(np.unique(np.concatenate([rows.actual[rows.ratios() > 1] for rows in wrong]))) == 1:
         # One number is weak evidence. If two faults give it, so may a third that we do not know.
         return f"matches the reference with {named[0]}, on a single number" if len(named) == 1 else ""
     return f"matches the reference with {', or with '.join(named)}" if named else ""
+
+
+def _matches_with_nan(faulty: Expectations, right: Expectations, outputs: Mapping[str, Array]) -> bool:
+    """NaN lies just where the fault puts it, and all else is within its bounds."""
+    comparison = compare({name: faulty[name] for name in right}, outputs)
+    for rows in comparison.wrong:
+        both_nan = np.isnan(rows.actual) & np.isnan(rows.expected)
+        if ((rows.ratios() > 1) & ~both_nan).any():
+            return False
+    return not comparison.malformed
 
 
 def _matching(

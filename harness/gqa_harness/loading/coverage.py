@@ -104,7 +104,9 @@ def _classify(entry: Entry, step: PlannedStep) -> tuple[str, tuple[SizeClass, ..
     )
 
 
-def _combinations(features: frozenset[str], phase: str, classes: tuple[SizeClass, ...]) -> Iterator[Combination]:
+def _combinations(
+    features: frozenset[str], phase: str, classes: tuple[SizeClass, ...]
+) -> Iterator[Combination]:
     windowed = "window" in dict(classes)
     for first, second in itertools.combinations(classes, 2):
         # A window hides most of the longest past, so the two count together only as a test of the window.

@@ -108,7 +108,9 @@ def _judging(entries: list[Entry]) -> list[Entry]:
 def _possible(corner: Corner, entries: list[Entry]) -> list[tuple[str, str, str]]:
     """The faults that could act in the corner, going by the features of the cases and not by their sizes."""
     other_phases = PHASES.keys() - {corner.phase}
-    kinds = {(entry.operator, entry.features - other_phases) for entry in entries if corner.phase in entry.features}
+    kinds = {
+        (entry.operator, entry.features - other_phases) for entry in entries if corner.phase in entry.features
+    }
     return sorted(
         (corner.says, fault.says, operator.name)
         for operator in {operator for operator, _ in kinds}
@@ -134,5 +136,9 @@ def _varied_first(entries: list[Entry]) -> list[Entry]:
     first = {entry.case.id for entry in largest.values()}
     return sorted(
         by_work,
-        key=lambda entry: ("sizes" in entry.case.tags, "pairs" in entry.case.tags, entry.case.id not in first),
+        key=lambda entry: (
+            "sizes" in entry.case.tags,
+            "pairs" in entry.case.tags,
+            entry.case.id not in first,
+        ),
     )
