@@ -31,6 +31,11 @@ matrix:
       attributes: {qk_output: 2, smooth_softmax: 1}
       cache: {dtype: int4, scales: per_channel}
       inputs: {query_seqlens: {}, attention_bias: {shape: [null, 1, null, null], mean: -7}}
+    smooth:   # the same without a bias, which some providers do not take beside smoothing
+      dtype: bfloat16
+      attributes: {smooth_softmax: 1, softcap: 9}
+      inputs: {query: {mean: -1.3}, key: {mean: 1.3}}
+      data.values: positive
     int4: {dtype: bfloat16, cache: {dtype: int4, scales: per_channel}}
     float8: {dtype: bfloat16, cache.dtype: float8}
     qk_norm: {dtype: bfloat16, inputs: {q_norm_weight: {}, k_norm_weight: {}, query_seqlens: {}}}
@@ -38,6 +43,7 @@ cover:
   heads.size: [64, 80, 96, 128, 160, 192, 256, 512]
   group:
     group_2: {heads: {query: 2, kv: 1}}
+    group_4: {heads: {query: 8, kv: 2}}
     group_5: {heads: {query: 10, kv: 2}}
     group_6: {heads: {query: 12, kv: 2}}
     group_8: {heads: {query: 16, kv: 2}}
@@ -61,11 +67,15 @@ deal:
     packed: {graph.packed_qkv: true}
     unshared: {cache.shared: false}
 exclude:
+  plain cases have several KV heads at every size, so that a wrong head shows: [plain, group_2]
+  the others save the second one where it is dear:
+    - group_4
+    - [window, windowed, bidirectional, softcap, bias, sink, int8, empty_kv, float32, scores, smooth, int4, float8, qk_norm]
   the fastest kernels take only plain cases: [plain, [narrow, wide, vast, rotary, packed, unshared]]
   these have a window: [[window, windowed], unlimited]
   a window needs causal=1: [bidirectional, [narrow, wide, vast]]
   these keep the settings of their bundle: [[window, windowed, softcap, bias, empty_kv, float32], unshared]
-  these are rotated already: [[softcap, bias], rotary]
+  these are rotated already, or would lose their mean: [[softcap, bias, smooth], rotary]
   these are packed already, or cannot be: [[softcap, empty_kv], packed]
 cases:
   - id: sized-prompt
@@ -101,7 +111,7 @@ cases:
         a window hides the longest past from the other features, so they meet at the least sizes only:
           - [narrow, wide, vast]
           - past_8193
-          - &not_windows [softcap, bias, sink, int8, empty_kv, float32, scores, int4, float8, qk_norm]
+          - &not_windows [softcap, bias, sink, int8, empty_kv, float32, scores, smooth, int4, float8, qk_norm]
           - [size_80, size_96, size_128, size_160, size_192, size_256, size_512, batch_2, batch_9, batch_33,
              group_5, group_6, group_8, group_12, group_16, group_32]
       the same holds for the rows: [[narrow, wide, vast], past_8193, *not_windows, [rows_8, rows_17, rows_65, rows_129, rows_257]]

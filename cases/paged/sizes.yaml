@@ -24,6 +24,7 @@ cover:
   heads.size: [64, 80, 96, 128, 160, 192, 256, 512]
   group:
     group_2: {heads: {query: 2, kv: 1}}
+    group_4: {heads: {query: 8, kv: 2}}
     group_5: {heads: {query: 10, kv: 2}}
     group_6: {heads: {query: 12, kv: 2}}
     group_8: {heads: {query: 16, kv: 2}}
@@ -47,6 +48,10 @@ deal:
     metadata: {inputs.attention_metadata: {}}
     rotary: {attributes.do_rotary: 1}
 exclude:
+  plain cases have several KV heads at every size, so that a wrong head shows: [plain, group_2]
+  the others save the second one where it is dear:
+    - group_4
+    - [window, bidirectional, softcap, sink, slot_mapping, int8, int4, float8, qk_norm, latent]
   the fastest kernels take only plain cases: [plain, [narrow, wide, vast, rotary]]
   this has a window: [window, unlimited]
   only Flash has sinks for a prompt, and it needs large blocks: [sink, [b16, b128]]

@@ -75,10 +75,11 @@ def _print_coverage(entries: list[Entry]) -> int:
 
 def _print_judged(entries: list[Entry], results: Path) -> None:
     run = files.read(results)
+    entries = [entry for entry in entries if "rejection" not in entry.features]
     for provider in run.providers:
         ids = {each.case for each in run.results if each.provider == provider.name and each.verdict in JUDGED}
         judged = [entry for entry in entries if entry.case.id in ids]
-        print(f"{provider.name} has judged {len(judged):,} of {len(entries):,} cases")
+        print(f"{provider.name} has judged {len(judged):,} of {len(entries):,} valid cases")
         _print_coverage(judged)
         for operator in OPERATORS.values():
             own = [entry for entry in judged if entry.operator is operator]

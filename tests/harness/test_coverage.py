@@ -1,0 +1,168 @@
+"""The catalogue at real sizes: what it covers, and the means by which it is derived."""
+
+import itertools
+import random
+
+import pytest
+
+from gqa_harness import providers
+from gqa_harness.errors import UserError
+from gqa_harness.faults.corners import CORNERS
+from gqa_harness.fuzzing import generate
+from gqa_harness.loading import catalogue, coverage
+from gqa_harness.operators import OPERATORS
+from gqa_harness.running.audit import Audit, Seeded
+from gqa_harness.running.runner import Trial
+
+SIZED = [name for name, operator in OPERATORS.items() if operator.sized_features]
+
+
+def default_tier(entries, op):
+    return [entry for entry in entries if entry.case.op == op and "long" not in entry.case.tags]
+
+
+@pytest.mark.parametrize("op", SIZED)
+def test_each_feature_meets_any_two_classes_of_sizes_in_each_phase(bundled, op):
+    required = coverage.required(OPERATORS[op])
+    assert len(required) > 500 * len(OPERATORS[op].sized_features)
+    assert sorted(map(str, required - coverage.covered(default_tier(bundled, op)))) == []
+
+
+@pytest.mark.parametrize(
+    "lacks",
+    [
+        pytest.param([{"bfloat16"}, {"float8_cache"}, {"qk_norm"}], id="the CPU provider"),
+        pytest.param(
+            [{"float32"}, {"output_qk"}, *({"bias", other} for other in ("sink", "smooth_softmax", "int4_cache"))],
+            id="the CUDA provider",
+        ),
+        pytest.param(
+            [{"float32"}, {"bias"}, {"output_qk"}, {"int8_cache"}, {"int4_cache"}, {"float8_cache"}],
+            id="a fused kernel",
+        ),
+    ],
+)
+def test_a_lacking_feature_takes_no_common_one_with_it(bundled, lacks):
+    entries = default_tier(bundled, "GroupQueryAttention")
+    judged = [entry for entry in entries if not any(gap <= entry.features for gap in lacks)]
+    missing = coverage.required(OPERATORS["GroupQueryAttention"]) - coverage.covered(judged)
+    lost = {each.feature for each in missing} - {feature for gap in lacks if len(gap) == 1 for feature in gap}
+    # Without a bias these have no bundle, and without codes there are no scales.
+    allowed = {"position_ids", "interleaved_rotary", "partial_rotary", "per_channel_scales"}
+    assert lost <= (allowed if {"bias"} in lacks else set())
+
+
+def test_a_provider_with_float32_alone_meets_the_pairs_of_the_others(bundled):
+    entries = default_tier(bundled, "GroupQueryAttention")
+    in_float32 = coverage.feature_pairs(entry for entry in entries if "float32" in entry.features)
+    untyped = {pair for pair in coverage.feature_pairs(entries) if not {"float16", "bfloat16"} & {*pair}}
+    assert untyped - in_float32 == set()
+
+
+def test_a_combination_is_read_from_the_steps(write):
+    entries = catalogue.load(write("""
+        heads: {query: 12, kv: 2, size: 96}
+        attributes: {softcap: 2}
+        cases:
+          - {id: far, past: [9000], steps: [{new: [1]}]}
+          - {id: hidden, past: [9000], steps: [{new: [5]}], attributes: {local_window_size: 200}}
+          - {id: one-kv-head, heads: {query: 6, kv: 1}, steps: [{new: [130]}], attributes: {local_window_size: 130}}
+    """))  # fmt: skip
+    found = {str(each) for each in coverage.covered(entries)}
+    assert "softcap in a decode with past 8193+ and size 96" in found
+    assert "softcap in a chunk with rows 2-7 and group 6" in found
+    assert "window in a chunk with past 8193+ and size 96" in found
+    assert "softcap in a chunk with past 8193+ and size 96" not in found
+    assert {each for each in found if "prompt" in each and ("group" in each or "window" in each)} == set()
+
+
+def test_audit_counts_what_a_provider_judged(harness, write):
+    path = write("""
+        attributes: {softcap: 2}
+        cases:
+          - {id: judged, dtype: float16, steps: [{new: [9]}]}
+          - {id: rotary, dtype: float16, steps: [{new: [9]}], attributes: {do_rotary: 1, softcap: 0}}
+          - {id: skipped, dtype: bfloat16, steps: [{new: [70]}], attributes: {do_rotary: 1}}
+    """)
+    assert "3 cases cover 63 of" in harness("audit", path, "--coverage").text
+    harness("run", path)
+    text = harness("audit", path, "--judged", "reports/latest").text
+    assert "ort-cpu has judged 2 of 3 valid cases\nGroupQueryAttention: 2 cases cover 30 of" in text
+    assert "never together: rotary with softcap\n" in text
+
+
+@pytest.mark.parametrize("op", SIZED)
+def test_every_fault_is_caught_in_every_corner(bundled, op):
+    audit = Audit(enough=1)
+    audit.add_corners(default_tier(bundled, op), seed=3)
+    assert len(audit.corners) >= 6 * len(CORNERS)
+    assert [key for key, case in audit.corners.items() if not case] == []
+
+
+def test_a_fault_in_a_corner_acts_nowhere_else(write):
+    short, long = catalogue.load(write("""
+        attributes: {softcap: 2}
+        cases: [{id: short, steps: [{new: [128]}]}, {id: long, steps: [{new: [129]}]}]
+    """))  # fmt: skip
+    (fault,) = [fault for fault in CORNERS[0].faults if fault.ignores == "softcap"]
+    assert Trial(short).run(Seeded(fault)).verdict == "pass"
+    result = Trial(long).run(Seeded(fault))
+    assert result.verdict == "wrong"
+    assert "token 128," in result.message
+
+
+def test_the_fuzzer_reaches_every_class_of_sizes():
+    rng = random.Random(0)
+    drawn = [generate.draw(rng) for _ in range(1500)]
+    everything = {(axis, least) for axis, classes in coverage.CLASSES.items() for least in classes}
+    for op in SIZED:
+        covered = coverage.covered(entry for entry in drawn if entry.case.op == op)
+        assert everything - {size for each in covered for size in each.sizes} == set(), op
+
+
+def test_cover_brings_every_two_variants_together_and_large_ones_only_in_twos(write):
+    entries = catalogue.load(write("""
+        cases:
+          - id: a
+            cover:
+              heads.size: [32, 64, 512]
+              ragged.batch: [1, 4, 33]
+              ragged.past: [10, 100, 9000]
+              dtype: [float16, float32]
+            exclude: {too large: [size_512, float32]}
+    """))  # fmt: skip
+    rows = [(each.case.heads.size, each.case.batch, each.case.past[-1], each.case.dtype) for each in entries]
+    values = (32, 64, 512), (1, 4, 33), (10, 100, 9000), ("float16", "float32")
+    wanted = {pair for axes in itertools.combinations(values, 2) for pair in itertools.product(*axes)}
+    assert {pair for row in rows for pair in itertools.combinations(row, 2)} == wanted - {(512, "float32")}
+    assert len(rows) <= 15
+    assert (512, 33, 9000) not in [row[:3] for row in rows]
+
+
+def test_ragged_puts_the_longest_sequence_last(write):
+    (entry,) = catalogue.load(write("cases: [{id: a, ragged: {batch: 9, past: 700}}]"))
+    assert entry.case.steps[0].new == (1,) * 9
+    assert (entry.case.past[0], entry.case.past[-1]) == (100, 700)
+    assert 3 < len(set(entry.case.past[1:-1])) <= max(entry.case.past[1:-1]) <= 40
+    provider = providers.create("ort-cpu", providers.Settings())
+    assert Trial(entry).run(provider).verdict == "pass"
+    provider.close()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("ragged: 9", "write ragged like"),
+        ("ragged: {batch: 0}", "batch.*greater than 0"),
+        ("ragged: {batch: 1000000}", "batch.*less than or equal to 65536"),
+        ("ragged: {rows: 3}", "rows: unknown key"),
+        ("ragged: {new: 2}, past: [3]", "cannot list them too"),
+        ("ragged: {new: 2}, steps: [{new: [3]}]", "cannot list them too"),
+        ("ragged: {}, cover: {heads.size: [8, 16]}", "cover needs two axes"),
+        ("ragged: {}, cover: {heads.size: [8, big], dtype: [float16]}", "size.*integer"),
+        ("ragged: {}, cover: {" + ", ".join(f"a{n}: [1, 2, 3, 4]" for n in range(10)) + "}", "the limit is"),
+    ],
+)
+def test_a_mistake_in_cover_or_ragged_is_named(write, text, cause):
+    with pytest.raises(UserError, match=f"cases.yaml:2: .*{cause}"):
+        catalogue.load(write(f"cases:\n  - {{id: a, {text}}}"))
