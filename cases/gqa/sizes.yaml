@@ -64,6 +64,7 @@ deal:
   extra:
     bare: {}
     rotary: {attributes.do_rotary: 1}
+    partial: {attributes: {do_rotary: 1, rotary_interleaved: 1}, heads.rotary: 32}
     packed: {graph.packed_qkv: true}
     unshared: {cache.shared: false}
 exclude:
@@ -71,11 +72,11 @@ exclude:
   the others save the second one where it is dear:
     - group_4
     - [window, windowed, bidirectional, softcap, bias, sink, int8, empty_kv, float32, scores, smooth, int4, float8, qk_norm]
-  the fastest kernels take only plain cases: [plain, [narrow, wide, vast, rotary, packed, unshared]]
+  the fastest kernels take only plain cases: [plain, [narrow, wide, vast, rotary, partial, packed, unshared]]
   these have a window: [[window, windowed], unlimited]
   a window needs causal=1: [bidirectional, [narrow, wide, vast]]
   these keep the settings of their bundle: [[window, windowed, softcap, bias, empty_kv, float32], unshared]
-  these are rotated already, or would lose their mean: [[softcap, bias, smooth], rotary]
+  these are rotated already, or would lose their mean: [[softcap, bias, smooth], [rotary, partial]]
   these are packed already, or cannot be: [[softcap, empty_kv], packed]
 cases:
   - id: sized-prompt

@@ -33,7 +33,11 @@ def test_each_feature_meets_any_two_classes_of_sizes_in_each_phase(bundled, op):
     [
         pytest.param([{"bfloat16"}, {"float8_cache"}, {"qk_norm"}], id="the CPU provider"),
         pytest.param(
-            [{"float32"}, {"output_qk"}, *({"bias", other} for other in ("sink", "smooth_softmax", "int4_cache"))],
+            [
+                {"float32"},
+                {"output_qk"},
+                *({"bias", other} for other in ("sink", "smooth_softmax", "int4_cache")),
+            ],
             id="the CUDA provider",
         ),
         pytest.param(
@@ -84,10 +88,11 @@ def test_audit_counts_what_a_provider_judged(harness, write):
           - {id: rotary, dtype: float16, steps: [{new: [9]}], attributes: {do_rotary: 1, softcap: 0}}
           - {id: skipped, dtype: bfloat16, steps: [{new: [70]}], attributes: {do_rotary: 1}}
     """)
-    assert "3 cases cover 63 of" in harness("audit", path, "--coverage").text
+    # Each feature meets 6 pairs of the 4 axes. The third case adds bfloat16, and 3 pairs to 3 other features.
+    assert "3 cases cover 39 of" in harness("audit", path, "--coverage").text
     harness("run", path)
     text = harness("audit", path, "--judged", "reports/latest").text
-    assert "ort-cpu has judged 2 of 3 valid cases\nGroupQueryAttention: 2 cases cover 30 of" in text
+    assert "ort-cpu has judged 2 of 3 valid cases\nGroupQueryAttention: 2 cases cover 24 of" in text
     assert "never together: rotary with softcap\n" in text
 
 

@@ -39,17 +39,17 @@ def main(args: argparse.Namespace) -> int:
     if args.judged:
         _print_judged(entries, args.judged)
         return 0
-    gaps = _print_coverage(entries)
+    # A user's few cases are not meant to cover or catch everything. The catalogue is.
+    gaps = _print_coverage(entries, with_gaps=args.coverage or not args.cases)
     if not args.coverage:
         audit = Audit(enough=None if args.all else 1 if args.quick else 3, memory_limit=args.memory_limit)
         audit.add_all(entries, args.seed, not args.quick, progress=lambda text: print(text, file=sys.stderr))
         audit.add_corners(entries, args.seed)
         gaps += _print_corners(audit) + _print_faults(audit)
-    # A user's few cases are not meant to catch everything. The catalogue is.
     return int(bool(gaps) and not args.cases)
 
 
-def _print_coverage(entries: list[Entry]) -> int:
+def _print_coverage(entries: list[Entry], with_gaps: bool = True) -> int:
     """Only for the features that the cases use. Returns how many combinations are missing."""
     gaps = 0
     for operator in (operator for operator in OPERATORS.values() if operator.sized_features):
@@ -64,6 +64,8 @@ def _print_coverage(entries: list[Entry]) -> int:
             f"{operator.name}: {len(own):,} cases cover {len(required) - len(missing):,} of {len(required):,} "
             "combinations of a feature, a phase and two classes of sizes"
         )
+        if not with_gaps:
+            continue
         for feature, count in sorted(Counter(each.feature for each in missing).items()):
             print(
                 f"  {count:>5,} missing, such as {min(each for each in missing if each.feature == feature)}"
@@ -95,10 +97,10 @@ def _print_corners(audit: Audit) -> int:
     for corner in CORNERS:
         faults = {key[1:]: case for key, case in audit.corners.items() if key[0] == corner.says}
         missed = [key for key, case in faults.items() if not case]
-        if faults:
-            print(f"only {corner.says}: {len(faults) - len(missed)} of {len(faults)} faults caught")
-        # If no case reaches the corner, the count says it all.
-        for says, op in missed if len(missed) < len(faults) else ():
+        if len(missed) == len(faults):  # no case reaches the corner, which the total shows
+            continue
+        print(f"only {corner.says}: {len(faults) - len(missed)} of {len(faults)} faults caught")
+        for says, op in missed:
             print(f"  MISSED on {op}: {says}")
     return sum(not case for case in audit.corners.values())
 
