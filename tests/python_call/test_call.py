@@ -109,6 +109,9 @@ class OnlyDLPack:
     def __init__(self, tensor):
         self.__dlpack__, self.__dlpack_device__ = tensor.__dlpack__, tensor.__dlpack_device__
 
+    def __array__(self, *_, **__):
+        raise ValueError("as in MLX with bfloat16, and in CuPy")
+
 
 def as_numpy(x):
     return (
@@ -155,6 +158,16 @@ def test_the_tensors_stay_as_they_are(reference):
     before = [x.clone() for x in tensors]
     failure(out, *qkv, lse=lse, empty_rows="any", reference=reference, **keywords)
     assert all(map(torch.equal, tensors, before))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_bias_may_hide_keys_with_the_lowest_number(dtype):
+    """As transformers pads on the left. The second sequence's first queries are padding too."""
+    qkv, bias = [x.to(dtype) for x in (Q, K, V)], torch.zeros(2, 1, 1, 20, dtype=dtype)
+    bias[1, ..., :17] = torch.finfo(dtype).min
+    out = sdpa(*qkv, bias=bias)
+    assert_attention_close(out, *qkv, bias=bias)
+    assert "batch 1, token 2" in failure(spoilt(out, 1, 0, 2, 0), *qkv, bias=bias)
 
 
 def test_rows_that_see_no_key():
@@ -236,6 +249,7 @@ def test_a_quantised_cache(dtype, shape):
         ("k", K.mT),
         ("k", K.to(torch.int8)),
         ("k", "keys"),
+        ("k", K * torch.inf),
         ("v", V[:, :, 1:]),
         ("scale", torch.ones(4)),
         ("causal", "no"),

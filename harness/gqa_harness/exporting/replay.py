@@ -72,14 +72,8 @@ def main(folder: Path) -> int:
         except Stopped as stopped:
             judgement = Judgement("unsupported", f"{case['exported_for']} cannot start: {stopped}")
         else:
-            _show(
-                ", ".join(
-                    [
-                        *(f"{name} {version}" for name, version in runtime["versions"].items()),
-                        runtime["device"],
-                    ]
-                )
-            )
+            versions = (f"{name} {version}" for name, version in runtime["versions"].items())
+            _show(", ".join([*versions, runtime["device"]]))
             declined = case["declined"]
             judgement = Judgement("unsupported", declined) if declined else replay(folder, case, client)
     if backends := dict.fromkeys(filter(None, judgement.backends)):

@@ -9,6 +9,8 @@ import numpy as np
 
 from gqa_references.problem import Array
 
+REFUSALS = (BufferError, ImportError, RuntimeError, TypeError, ValueError)  # to convert a tensor
+
 
 def as_array(name: str, tensor: Any) -> Array:
     """Read-only, so that nothing of ours can change the tensor. Numbers and lists will do too."""
@@ -20,7 +22,7 @@ def as_array(name: str, tensor: Any) -> Array:
             array = _from_dlpack(tensor)
         else:
             array = np.asarray(tensor)
-    except (BufferError, ImportError, RuntimeError, TypeError, ValueError) as error:
+    except REFUSALS as error:
         raise TypeError(f"{name} cannot be read as a tensor: {error}") from None
     if array.dtype.hasobject or array.dtype.kind in "SUc":
         raise TypeError(
@@ -40,10 +42,11 @@ def _from_torch(tensor: Any) -> Array:
 
 
 def _from_dlpack(tensor: Any) -> Array:
-    with contextlib.suppress(BufferError, RuntimeError, TypeError):  # no device memory, bfloat16 or float8
+    """NumPy takes no device memory, bfloat16 or float8. JAX converts those itself, and others need torch."""
+    with contextlib.suppress(*REFUSALS):
         return np.from_dlpack(tensor)
     if hasattr(tensor, "__array__"):
-        with contextlib.suppress(TypeError):  # JAX copies those to NumPy itself, and CuPy refuses to
+        with contextlib.suppress(*REFUSALS):
             return np.asarray(tensor)
     from torch.utils.dlpack import from_dlpack
 

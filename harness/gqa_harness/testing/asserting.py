@@ -99,15 +99,15 @@ def assert_attention_close(
 
 
 class _Check:
+    """One reading of the arguments, solved and compared. Rows that are not to be judged count as 0."""
+
     def __init__(self, lowered: Lowered, empty_rows: str, reference: str) -> None:
         self.problem, self.outputs = lowered.problem, lowered.outputs
         if not self.outputs["out"].size:
             raise ValueError("q has no tokens, so there is nothing to judge")
-        # The log-sum-exp is also what tells the rows that see no key.
-        solution = solve(
-            replace(self.problem, lse=True), engine=oracle.choose(reference, _work(self.problem))
-        )
-        self.empty = _empty_rows(solution)
+        solution = _solve(self.problem, reference)
+        assert solution.lse
+        self.empty = np.isinf(solution.lse.bound)  # (token, head): the rows that see no key
         self.unjudged = {"out": self.empty & (empty_rows == "any"), "lse": self.empty}
         self.outputs = {name: _blanked(x, self.unjudged[name]) for name, x in self.outputs.items()}
         self.expectations = expectations_of(self.problem, solution, self.outputs, self.unjudged)
@@ -129,18 +129,20 @@ class _Check:
 
 
 def _work(problem: Problem) -> int:
+    """The multiplications in Q times K."""
     keys = np.minimum(problem.key_lengths, sum(problem.reach) + problem.query_lengths)
     return int((problem.query_lengths * keys).sum() * problem.query[0].size)
 
 
-def _empty_rows(solution: Solution) -> Array:
-    """(token, head): those that see no key."""
-    assert solution.lse
-    if not np.isfinite(solution.output.expected).all() or not np.isfinite(solution.output.bound).all():
+def _solve(problem: Problem, reference: str) -> Solution:
+    """Always with the log-sum-exp, whose bound tells the rows that see no key."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        solution = solve(replace(problem, lse=True), engine=oracle.choose(reference, _work(problem)))
+    if not (np.isfinite(solution.output.expected).all() and np.isfinite(solution.output.bound).all()):
         raise ValueError(
             "q, k, v or bias holds NaN or infinity within a query's reach, so no output is right"
         )
-    return np.asarray(np.isinf(solution.lse.bound))
+    return solution
 
 
 def _blanked(output: Array, unjudged: Array) -> Array:

@@ -28,6 +28,7 @@ def cause_of(
     unjudged: Mapping[str, Array],
     token_ratios: Array,
 ) -> str:
+    """Empty if nothing explains the outputs. `token_ratios` is each token's worst error over its bound."""
     if problem.key_lengths.sum() * problem.kv_heads * problem.query.shape[2] > MAX_CELLS:
         return "no cause was looked for, as there are too many keys; fewer heads or sequences would allow it"
     spread = np.linspace(0, len(token_ratios) - 1, SAMPLE).astype(int)

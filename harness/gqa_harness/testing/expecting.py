@@ -13,7 +13,10 @@ from ..judge.expected import Expectations, Expected
 def expectations_of(
     problem: Problem, solution: Solution, outputs: Mapping[str, Array], unjudged: Mapping[str, Array]
 ) -> Expectations:
-    """`unjudged` marks (token, head) rows of each output, which the caller has set to 0 there."""
+    """`unjudged` marks (token, head) rows of each output, which the caller has set to 0.
+
+    They are set to 0 in the solution too.
+    """
     expectations = {}
     for name, output in outputs.items():
         solved = solution.output if name == "out" else solution.lse
