@@ -70,7 +70,7 @@ def test_a_combination_is_read_from_the_steps(write):
         cases:
           - {id: far, past: [9000], steps: [{new: [1]}]}
           - {id: hidden, past: [9000], steps: [{new: [5]}], attributes: {local_window_size: 200}}
-          - {id: one-kv-head, heads: {query: 6, kv: 1}, steps: [{new: [130]}], attributes: {local_window_size: 130}}
+          - {id: idle, heads: {kv: 1}, steps: [{new: [130]}], attributes: {local_window_size: 130}}
     """))  # fmt: skip
     found = {str(each) for each in coverage.covered(entries)}
     assert "softcap in a decode with past 8193+ and size 96" in found

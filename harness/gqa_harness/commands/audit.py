@@ -61,8 +61,8 @@ def _print_coverage(entries: list[Entry], with_gaps: bool = True) -> int:
         missing = required - coverage.covered(own)
         gaps += len(missing)
         print(
-            f"{operator.name}: {len(own):,} cases cover {len(required) - len(missing):,} of {len(required):,} "
-            "combinations of a feature, a phase and two classes of sizes"
+            f"{operator.name}: {len(own):,} cases cover {len(required) - len(missing):,} of "
+            f"{len(required):,} combinations of a feature, a phase and two classes of sizes"
         )
         if not with_gaps:
             continue
