@@ -135,3 +135,40 @@ cases:
     matrix:
       attributes.local_window_size: [1, 2, 16, 32, 33, 63, 64, 65]
       dtype: *dtypes
+
+  - id: wide-window
+    why: A window of several tiles that ends inside one, so that a kernel skips whole tiles and masks the next.
+    heads: {query: 2, kv: 1}
+    cache: {mode: static, shared: true}
+    matrix:
+      attributes.local_window_size: [129, 191, 255, 257, 300, 513, 577]
+      step:
+        prompt: {steps: [{new: [790]}]}
+        chunk: {past: [650], steps: [{new: [140]}]}
+        decode: {past: [767, 640], steps: [{new: [1, 1], repeat: 2}]}
+
+  - id: beyond-the-classes
+    why: Each feature once more, at twice the largest class of rows, keys or batch in sizes.yaml, and more.
+    heads: {query: 2, kv: 1}
+    cache: {mode: static, shared: true}
+    matrix:
+      feature:
+        plain: {}
+        float32: {dtype: float32}
+        bfloat16: {dtype: bfloat16}
+        rotary: {attributes: {do_rotary: 1, scale: 0.15}, graph.packed_qkv: true}
+        position_ids: {attributes: {do_rotary: 1, rotary_interleaved: 1}, heads.rotary: 32, inputs.position_ids: {}}
+        qk_norm: {inputs: {q_norm_weight: {}, k_norm_weight: {}}}
+        softcap: {attributes.softcap: 2}
+        window: {attributes.local_window_size: 21}
+        bidirectional: {attributes.causal: 0}
+        bias: {inputs.attention_bias: {}}
+        sink: {inputs.head_sink: {}}
+        int8: {cache: {dtype: int8, scales: per_channel}}
+      size:
+        prompt_650: {ragged.new: 650}
+        chunk_520: {ragged: {past: 70, new: 520}}
+        prompts_130: {ragged: {batch: 130, new: 24}}
+        decodes_130: {ragged: {batch: 130, past: 70}}
+        past_16k: {ragged.past: 16500}
+    exclude: {one token has no future: [bidirectional, [decodes_130, past_16k]]}

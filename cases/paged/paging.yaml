@@ -40,6 +40,34 @@ cases:
     steps: [{new: [257, 130, 64]}]
     matrix: {cache.block_size: [16, 256], attributes.local_window_size: [-1, 70]}
 
+  - id: paged-wide-window
+    why: A window of several tiles that ends inside one, in a batch that mixes a prompt, a chunk and a decode.
+    heads: {query: 2, kv: 1}
+    past: [0, 650, 767]
+    steps: [{new: [790, 140, 1]}, {new: [1, 1, 1]}]
+    matrix:
+      attributes.local_window_size: [129, 191, 255, 257, 300, 513, 577]
+    deal: {cache.block_size: [16, 256]}
+
+  - id: paged-beyond-the-classes
+    why: Each feature once more, at twice the largest class of rows, keys or batch in sizes.yaml, and more.
+    heads: {query: 2, kv: 1}
+    cache: {block_size: 256}
+    matrix:
+      feature:
+        plain: {cache.block_size: 16}
+        rotary: {attributes: {do_rotary: 1, scale: 0.15}, graph.packed_qkv: true}
+        qk_norm: {inputs: {q_norm_weight: {}, k_norm_weight: {}}}
+        softcap: {attributes.softcap: 2}
+        window: {attributes.local_window_size: 21}
+        sink: {inputs.head_sink: {}}
+        int8: {cache: {dtype: int8, scales: per_channel}}
+      size:
+        prompt_650: {ragged.new: 650}
+        chunk_520: {ragged: {past: 70, new: 520}}
+        chunks_130: {ragged: {batch: 130, past: 70, new: 5}}
+        past_16k: {ragged.past: 16500}
+
   - id: paged-long-sum
     why: Thousands of like terms stall a sum that is kept in 16 bits.
     heads: {query: 4, kv: 1}
