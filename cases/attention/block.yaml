@@ -40,8 +40,7 @@ cases:
         rank_4: {}
         rank_3: {graph.rank: 3}
         rows_first: {attributes.axis: 1}
-      buffer: &buffers {separate: {}, shared: {cache.shared: true}}
-    deal: {dtype: [float32, float16]}
+    deal: &dealt {dtype: [float32, float16], buffer: {separate: {}, shared: {cache.shared: true}}}
 
   - id: attention-ring
     why: A circular write wraps the row, and neither the head nor the batch entry, however many those are.
@@ -54,8 +53,7 @@ cases:
         far_index: {past: [1000, 77], steps: [{new: [2, 2]}]}
         more_heads_than_rows: {heads: {query: 10, kv: 5}, cache.capacity: 3, past: [2, 0, 7, 1], steps: [{new: [2, 2, 2, 2]}]}
       layout: *layouts
-      buffer: *buffers
-    deal: {dtype: [float32, float16]}
+    deal: *dealt
 
   - id: attention-scatter-axis
     why: The rows' axis can be counted from either end.
@@ -85,9 +83,20 @@ cases:
           inputs: {nonpad_kv_seqlen: null, attn_mask: {dtype: bool, shape: [null, 1, null, null]}}
           data.mask.pattern: causal
       layout: {rank_4: {}, rank_3: {graph: {rank: 3, consumer: true}}}
-      dtype: [float32, float16, bfloat16]
     deal:
+      dtype: [float32, float16]
       rotary: {halves: {}, interleaved: {attributes.interleaved: 1}, partial: {heads.rotary: 16}}
+
+  - id: attention-block-bfloat16
+    why: The block in the type that most models are trained in.
+    dtype: bfloat16
+    graph: {rotary: true}
+    matrix:
+      cache:
+        growing: {}
+        linear: {cache: {mode: static, scatter: linear}, past: [0, 7]}
+        circular: {cache: {mode: static, scatter: circular, capacity: 10, shared: true}}
+      rotary: {halves: {}, interleaved: {attributes.interleaved: 1, heads.rotary: 16}}
 
   - id: attention-replay
     why: A replayed CUDA graph must read each step's lengths, indices and positions from the device.

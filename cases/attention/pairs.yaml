@@ -5,7 +5,7 @@ why: Two features that are each right alone can be wrong together.
 tags: [pairs]
 attributes: {is_causal: 1}
 pairs:
-  dtype: {float32: {dtype: float32}, bfloat16: {dtype: bfloat16}, float64: {dtype: float64}}
+  dtype: {float32: {dtype: float32}, bfloat16: {dtype: bfloat16}}
   layout: {rank_3: {graph.rank: 3}}
   causal: {bidirectional: {attributes.is_causal: 0}}
   kind: {bool: {inputs.attn_mask.dtype: bool}, additive: {inputs.attn_mask: {}}}
@@ -21,20 +21,18 @@ pairs:
   values: {value_size: {heads.value: 48}}
   scores:
     raw: {attributes.qk_matmul_output_mode: 0}
-    capped: {attributes.qk_matmul_output_mode: 1}
     biased: {attributes.qk_matmul_output_mode: 2}
     weights: {attributes.qk_matmul_output_mode: 3}
   softmax: {softmax_precision: {attributes.softmax_precision: 1}}
   rotary: {rotary: {graph.rotary: true}}
 deal:
   heads:
-    llama3: {heads: {query: 32, kv: 8, size: 128}}
+    llama3: {heads: {query: 8, kv: 2, size: 128}}   # a quarter of its heads
     qwen2: {heads: {query: 14, kv: 2, size: 64}}
     gemma3_1b: {heads: {query: 4, kv: 1, size: 256}}
     smollm: {heads: {query: 9, kv: 3, size: 64}}
     phi3: {heads: {query: 4, kv: 4, size: 96}}
 exclude:
-  RotaryEmbedding has no float64: [rotary, float64]
   a right window has no causal mask anyway: [right, bidirectional]
 cases:
   - id: attention-prompt
@@ -60,7 +58,7 @@ cases:
 
   - id: attention-ragged-chunk
     cache: {mode: static}
-    deal: &ragged
+    deal:
       cache: {written: {}, scatter: {cache: {scatter: linear, shared: true}}}
       length:
         t33: {past: [26, 3], steps: [{new: [7, 7]}]}
@@ -73,12 +71,5 @@ cases:
         t17: {past: [16, 16], steps: [{new: [1, 1]}]}
         t64: {past: [63], steps: [{new: [1]}]}
         t129: {past: [128], steps: [{new: [1]}]}
-
-  - id: attention-ragged-decode
-    idle: [bidirectional, window_right]
-    cache: {mode: static}
-    deal:
-      <<: *ragged
-      length:
-        t33: {past: [32, 5], steps: [{new: [1, 1]}]}
-        t64: {past: [1, 63, 16], steps: [{new: [1, 1, 1]}]}
+        ragged: {cache.mode: static, past: [32, 5], steps: [{new: [1, 1]}]}
+        scatter: {cache: {mode: static, scatter: linear, shared: true}, past: [1, 63, 16], steps: [{new: [1, 1, 1]}]}

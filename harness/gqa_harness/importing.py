@@ -18,11 +18,15 @@ from .running.runner import Trial
 def cases_of(path: Path, name: str | None, hints: Hints) -> list[Case]:
     found = [
         (operator, node, within)
-        for node, within in scope.nodes(skeleton.load(path).graph)
-        if (operator := OPERATORS.get(node.op_type)) and node.domain == operator.domain
+        for node, within in scope.nodes(skeleton.load(path))
+        if (operator := OPERATORS.get(node.op_type)) and scope.domain_of(node.domain) == operator.domain
     ]
     if not found:
-        raise UserError(f"{path} has no {' or '.join(OPERATORS)} node")
+        *others, last = OPERATORS
+        raise UserError(
+            f"{path} has no {', '.join(others)} or {last} node. "
+            "torch.onnx.export writes Attention with dynamo=True and an opset_version of 23 or more"
+        )
     kinds: dict[str, tuple[Case, list[int]]] = {}
     for index, (operator, node, within) in enumerate(found):
         try:

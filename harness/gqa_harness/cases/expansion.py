@@ -126,9 +126,11 @@ def _sizes(settings: Lined) -> dict[str, int]:
     """Those of the numbers in `covering.cost` that the settings give."""
     sizes: dict[str, int] = {}
     if isinstance(settings.get("heads"), Lined):
-        sizes |= validate(Heads, settings["heads"]).model_dump(exclude_unset=True, exclude={"rotary"})
+        sizes |= validate(Heads, settings["heads"]).model_dump(
+            exclude_unset=True, exclude={"rotary", "value"}
+        )
     if "ragged" in settings:
-        given = ragged.read(settings).model_dump(exclude_unset=True)
+        given = ragged.read(settings).model_dump(exclude_unset=True, exclude={"even"})
         sizes |= {name: max(values) for name, values in given.items()}
     return sizes
 

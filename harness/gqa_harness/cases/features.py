@@ -92,6 +92,7 @@ FEATURES = {
     "linear_scatter": "a cache written by TensorScatter",
     "circular_scatter": "a ring buffer written by TensorScatter",
     "rows_first_cache": "a scattered cache of (batch, row, head, channel)",
+    "rotary_nodes": "RotaryEmbedding nodes ahead of the attention node",
     "projections": "Q, K and V from three MatMuls on one input",
     "unoptimised": "graph optimisations turned off",
     "rejection": "input that must be refused",

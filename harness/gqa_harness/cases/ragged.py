@@ -1,6 +1,6 @@
 """`ragged`: one step of a batch of any size, without a list of its lengths."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -18,6 +18,7 @@ class Ragged(Closed):
     batch: Annotated[tuple[Annotated[Size, Field(le=MAX_BATCH)], ...], Listed, Field(min_length=1)] = (1,)
     past: Annotated[tuple[Count, ...], Listed, Field(min_length=1)] = (0,)
     new: Annotated[tuple[Size, ...], Listed, Field(min_length=1)] = (1,)
+    even: Annotated[tuple[Literal["past", "new"], ...], Listed] = ()  # the same in every sequence
 
 
 def read(case: Lined) -> Ragged:
@@ -38,6 +39,8 @@ def written_out(case: Lined) -> Lined:
     batch = choose(f"batch {name}", given.batch)
     past = _lengths(f"past {name}", choose(f"past {name}", given.past), batch)
     new = _lengths(f"new {name}", choose(f"new {name}", given.new), batch)
+    past = past[-1:] * batch if "past" in given.even else past
+    new = new[-1:] * batch if "new" in given.even else new
     if step.get("append") is False:  # the queries are then the last tokens of the past
         past = [held + count for held, count in zip(past, new, strict=True)]
     step, case = step.without(), case.without("ragged")

@@ -171,13 +171,13 @@ class Graph(Closed):
     same_as_plain: bool = False
     """The steps are taken again with every input fed and no capture, and must give exactly the same."""
     opset: Annotated[int, Field(ge=23, le=25)] | None = None
-    """The model's opset. By default the oldest that has Attention's attributes and inputs."""
+    """The model's opset. By default the oldest that has all that the case uses."""
     rank: Literal[3, 4] = 4
     """Of Attention's Q, K and V: (batch, token, head * channel) or (batch, head, token, channel)."""
     outputs: Annotated[tuple[str, ...], Listed] = ()
     """Optional outputs of Attention that nothing else in the case calls for."""
     rotary: bool = False
-    """RotaryEmbedding nodes rotate Q and K ahead of the attention node."""
+    """RotaryEmbedding nodes rotate Q and K. For GroupQueryAttention they stand in for `do_rotary`."""
     projections: bool = False
     """Q, K and V come from three MatMuls on one input, as in a decoder layer."""
     optimise: bool = True

@@ -30,6 +30,7 @@ def common_features(case: Case, plan: Plan) -> dict[str, object]:
         "initializer": "initializer" in sources,
         "neighbours": graph.producers or graph.consumer,
         f"{graph.dims}_dims": graph.dims != "auto",
+        "rotary_nodes": graph.rotary,
         "projections": graph.projections,
         "unoptimised": not graph.optimise,
         "graph_capture": graph.capture,

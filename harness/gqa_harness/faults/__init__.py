@@ -1,7 +1,9 @@
 """Seeded faults: the NumPy reference with one thing wrong. They test the catalogue, and name failures."""
 
-from . import masks, memory, misreadings, positions, quantisation, weights
+from . import alignment, masks, memory, misreadings, positions, quantisation, standard, weights
 
 FAULTS = [
-    fault for kind in (masks, positions, weights, memory, quantisation, misreadings) for fault in kind.FAULTS
+    fault
+    for kind in (masks, positions, weights, memory, quantisation, misreadings, alignment, standard)
+    for fault in kind.FAULTS
 ]

@@ -104,7 +104,11 @@ FAULTS = [
         _slots(lambda p, slots: np.where(slots % p.block_size > 0, slots - 1, -1)),
         "-empty_kv",
     ),
-    Fault("the new rows stored after the longest past", _slots(_after_longest), "-paged batch -empty_kv"),
+    Fault(
+        "the new rows stored after the longest past",
+        _slots(_after_longest),
+        "-paged batch -empty_kv -more_keys",
+    ),
     Fault(
         "only the first 64 new rows stored",
         _slots(lambda p, slots: np.where(np.arange(len(slots)) < 64, slots, -1)),

@@ -174,7 +174,11 @@ FAULTS = [
     Fault("ALiBi ignored", without("alibi"), ignores="alibi"),
     Fault("ALiBi with the other sign", _slopes(lambda p, slopes: -slopes), "alibi"),
     Fault("ALiBi scaled like the product", _slopes(lambda p, slopes: slopes * p.scale), "alibi"),
-    Fault("the mean of V for a row that sees nothing", EvenWhenEmpty(), "mask|query_offsets -sink -lse"),
+    Fault(
+        "the mean of V for a row that sees nothing",
+        EvenWhenEmpty(),
+        "mask|query_offsets|empty_rows -sink -lse",
+    ),
     Fault("the log-sum-exp in base 2", LseInBase2(), "lse"),
     Fault("the sink left out of the log-sum-exp", LseWithoutSink(), "lse sink"),
     Fault("no maximum taken off before exp", NoMaximum()),

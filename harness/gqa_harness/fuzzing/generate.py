@@ -7,8 +7,8 @@ from ..loading.entry import Entry
 from ..operators import OPERATORS
 
 # Many small cases find more than a few large ones.
-MAX_WORK = 1e8
-MAX_BYTES = 48 << 20
+MAX_WORK = 4e8
+MAX_BYTES = 96 << 20
 
 
 def draw(rng: random.Random) -> Entry:

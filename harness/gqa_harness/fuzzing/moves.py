@@ -78,12 +78,13 @@ def _fewer_settings(data: Settings, groups: tuple[str, ...]) -> Iterator[Setting
     removals: list[list[Place]] = [[(section,)] for section in SECTIONS]
     removals += [[tuple(path.split(".")) for path in group.split()] for group in groups]
     removals += [[(section, key)] for section in SECTIONS for key in data.get(section, ())]
+    removals += [[("data", "mask", key)] for key in data.get("data", {}).get("mask", ())]
     for name, given in data.get("inputs", {}).items():
         removals += [[("inputs", name, key)] for key in given or ()]
     for index, step in enumerate(data["steps"]):
         removals += [[("steps", index, key)] for key in step if key != "new"]
         removals += [[("steps", index, "inputs", name)] for name in step.get("inputs", ())]
-    removals += [[("past",)], [("cycles",)], [("dtype",)], [("heads", "rotary")]]
+    removals += [[("past",)], [("cycles",)], [("dtype",)], [("heads", "rotary")], [("heads", "value")]]
     for places in removals:
         if (fewer := _changed(data, dict.fromkeys(places))) != data:
             yield fewer
@@ -110,6 +111,7 @@ def _lower_numbers(data: Settings, size_attributes: dict[str, int]) -> Iterator[
     # Each: the places that hold a number, its least value, and what it is a multiple of.
     numbers: list[tuple[list[Place], int, int]] = [
         ([("heads", "size")], 8, 8),
+        ([("heads", "value")], 8, 8),
         ([("heads", "rotary")], 16, 16),
         ([("cycles",)], 1, 1),
     ]

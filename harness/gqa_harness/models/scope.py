@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from onnx import GraphProto, NodeProto
+from onnx import GraphProto, ModelProto, NodeProto
 
 Dimension = int | str | None
 
@@ -23,12 +23,13 @@ class Known:
 
 @dataclass
 class Scope:
+    opset: int = 0  # of the standard domain
     tensors: dict[str, Known] = field(default_factory=dict)
     producers: dict[str, NodeProto] = field(default_factory=dict)
     constants: set[str] = field(default_factory=set)
 
     def within(self, graph: GraphProto) -> "Scope":
-        inner = Scope(dict(self.tensors), dict(self.producers), set(self.constants))
+        inner = Scope(self.opset, dict(self.tensors), dict(self.producers), set(self.constants))
         for value in (*graph.value_info, *graph.output, *graph.input):
             tensor = value.type.tensor_type
             dims = tuple(
@@ -62,11 +63,21 @@ class Scope:
         return found
 
 
-def nodes(graph: GraphProto, outer: Scope | None = None) -> Iterator[tuple[NodeProto, Scope]]:
+def nodes(model: ModelProto) -> Iterator[tuple[NodeProto, Scope]]:
     """Every node, those in the branches of an If and the body of a Loop included."""
-    scope = (outer or Scope()).within(graph)
+    opset = max((each.version for each in model.opset_import if not domain_of(each.domain)), default=0)
+    return _nodes(model.graph, Scope(opset))
+
+
+def domain_of(spelling: str) -> str:
+    """The standard domain has two names."""
+    return "" if spelling == "ai.onnx" else spelling
+
+
+def _nodes(graph: GraphProto, outer: Scope) -> Iterator[tuple[NodeProto, Scope]]:
+    scope = outer.within(graph)
     for node in graph.node:
         yield node, scope
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                yield from nodes(attribute.g, scope)
+                yield from _nodes(attribute.g, scope)

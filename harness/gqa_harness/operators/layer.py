@@ -12,6 +12,7 @@ DTYPES: dict[int, str] = {
     TensorProto.FLOAT: "float32",
     TensorProto.FLOAT16: "float16",
     TensorProto.BFLOAT16: "bfloat16",
+    TensorProto.DOUBLE: "float64",
 }
 PROMPT, CHUNK, DECODES = 37, 5, 3
 LONGEST_WINDOW = 8192  # that the steps go past
@@ -29,7 +30,7 @@ class Layer:
             *zip(operator.outputs, node.output, strict=False),
         ]
         self.names = {role: name for role, name in roles if name}
-        self.attributes = {each.name: _plain(helper.get_attribute_value(each)) for each in node.attribute}
+        self.attributes = attributes_of(node)
 
     def __getitem__(self, role: str) -> Known:
         return self.scope.known(self.names.get(role, ""))
@@ -37,9 +38,10 @@ class Layer:
     def dtype(self, *roles: str) -> str:
         """That of the first of these tensors whose type the model states."""
         for role in roles:
-            if self[role].type in DTYPES:
+            if DTYPES.get(self[role].type) in self.operator.dtypes:
                 return DTYPES[self[role].type]
-        raise ValueError("the model does not say that its activations are float32, float16 or bfloat16")
+        *others, last = self.operator.dtypes
+        raise ValueError(f"the model does not say that its activations are {', '.join(others)} or {last}")
 
     def width(self, role: str) -> int:
         """The last dimension. Shape inference stops at contrib operators, so weights may have to tell."""
@@ -55,6 +57,10 @@ class Layer:
         if self.names[role] in self.scope.constants:
             return "initializer"
         return "computed" if self.scope.upstream(self.names[role]).keys() - {"Identity"} else "feed"
+
+
+def attributes_of(node: NodeProto) -> dict[str, Any]:
+    return {each.name: _plain(helper.get_attribute_value(each)) for each in node.attribute}
 
 
 def beginning(window: object) -> tuple[int, int]:

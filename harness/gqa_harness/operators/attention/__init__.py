@@ -1,8 +1,11 @@
 """The standard ONNX `Attention`, opsets 23 to 25, alone or in a decoder block. See docs/attention.md."""
 
+import random
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
+
+from onnx import NodeProto
 
 from gqa_references.problem import Array, Lowering
 
@@ -11,8 +14,11 @@ from ...cases.plan import Plan
 from ...cases.schema import Case
 from ...judge.expected import MERGED, Expectations
 from ...models.graph import GraphBuilder
-from ..base import OWN_SETTINGS, Call, Operator, Output
+from ...models.scope import Scope
+from ..base import OWN_SETTINGS, Call, Hints, Operator, Output
 from . import lowering, names, nodes, plan, usage
+from .draft import AttentionDraft
+from .layer import AttentionLayer
 from .tensors import AttentionInputs
 
 
@@ -26,6 +32,20 @@ class Attention(Operator):
     step_inputs = AttentionInputs
     dtypes = (*Operator.dtypes, "float64")
     own_settings = frozenset(OWN_SETTINGS)
+    setting_groups = (
+        "graph.rotary heads.rotary attributes.interleaved inputs.position_ids "
+        "inputs.cos_cache inputs.sin_cache",
+        "inputs.attn_mask data.mask",
+        "cache.scatter cache.shared graph.capture graph.producers attributes.axis inputs.write_indices",
+        "graph.rank graph.consumer",
+        "graph.opset attributes.left_window_size attributes.right_window_size",
+        "attributes.qk_matmul_output_mode graph.omit",
+    )
+    size_attributes: ClassVar[dict[str, int]] = dict.fromkeys(names.WINDOW, 1)
+    sized_features = (
+        "float32", "float16", "rank_3", "is_causal", "bidirectional", "window", "growing_cache",
+        "nonpad_kv_seqlen", "mask", "bias", "scale", "softcap", "value_size",
+    )  # fmt: skip
 
     def lower(self, call: Call) -> Lowering[Expectations]:
         return lowering.lower(call)
@@ -82,6 +102,16 @@ class Attention(Operator):
         self, graph: GraphBuilder, case: Case, call: Call, inputs: dict[str, str], outputs: dict[str, str]
     ) -> None:
         nodes.add_block(graph, call, inputs, outputs)
+
+    def can_meet(self, feature: str, phase: str, sizes: Mapping[str, int]) -> bool:
+        """A window needs opset 25, which few kernels have, so only the long tier adds it to the others."""
+        return feature == "window" or "window" not in sizes
+
+    def draw(self, rng: random.Random) -> dict[str, Any]:
+        return AttentionDraft(rng).case()
+
+    def case_of(self, node: NodeProto, scope: Scope, hints: Hints) -> dict[str, Any]:
+        return AttentionLayer(self, node, scope, hints).case()
 
 
 def _changing_mask_axes(case: Case) -> dict[int, str]:

@@ -50,7 +50,8 @@ def generate(
         return np.ones(shape, dtype)
     if dtype.kind in "iu":
         return rng.integers(0 if dtype.kind == "u" else -2, 4, shape).astype(dtype)
-    visible = _pattern(design.pattern, (*[1] * (4 - len(shape)), *shape), reach, rng)
+    held = np.minimum(at.after, at.total)  # the keys that are no padding, whether or not the node is told
+    visible = _pattern(design.pattern, (*[1] * (4 - len(shape)), *shape), held, rng)
     if not design.empty_rows:
         _show_one_key(visible, reach, at.total)
     elif design.pattern != "padding":  # whose leading rows see nothing under a causal mask as it is
@@ -64,10 +65,10 @@ def generate(
     return np.where(visible, added.astype(numbers.DTYPES[case.dtype]).astype(dtype), hidden).reshape(shape)
 
 
-def _pattern(pattern: str, shape: tuple[int, ...], reach: Reach, rng: np.random.Generator) -> Array:
+def _pattern(pattern: str, shape: tuple[int, ...], held: Array, rng: np.random.Generator) -> Array:
     """Which keys are visible, as (batch or 1, heads or 1, queries or 1, columns)."""
     entries, _, rows, columns = shape
-    keys, lengths = np.arange(columns), reach.lengths[:entries, None, None, None]
+    keys, lengths = np.arange(columns), held[:entries, None, None, None]
     if pattern == "random":
         return np.asarray(rng.random(shape, np.float32) < VISIBLE_SHARE)
     visible = np.ones(shape, bool)

@@ -18,6 +18,7 @@ from ...models.graph import GraphBuilder
 from ...models.scope import Scope
 from ..base import Call, Hints, Output
 from ..contrib import ATTRIBUTES, Contrib
+from . import unfused
 from .draft import GqaDraft
 from .layer import GqaLayer
 from .plan import MASK_SOURCES, plan
@@ -57,6 +58,7 @@ class GroupQueryAttention(Contrib):
     step_inputs = GqaInputs
     host_inputs = frozenset({"total_sequence_length"})
     own_sources = MASK_SOURCES
+    own_settings = frozenset({"graph.rotary", "graph.projections", "graph.opset"})
     sized_features = (
         *Contrib.sized_features, "float32", "position_ids", "bias", "smooth_softmax", "query_seqlens",
         "output_qk", "empty_kv", "growing_cache", "static_cache", "windowed_cache", "shared_buffer",
@@ -72,6 +74,7 @@ class GroupQueryAttention(Contrib):
         return frozenset(trait for trait, matters in matter.items() if matters)
 
     def plan(self, case: Case) -> Plan:
+        unfused.check(case)
         return plan(case)
 
     def features(self, case: Case, plan: Plan) -> dict[str, object]:
@@ -155,6 +158,13 @@ class GroupQueryAttention(Contrib):
         if source == "mask_max":
             return graph.node("ReduceMax", [sums], name, keepdims=0)
         return graph.node("Sub", [sums, graph.constant(f"{name}_one", np.ones((), np.int32))], name)
+
+    def add_node(
+        self, graph: GraphBuilder, case: Case, call: Call, inputs: dict[str, str], outputs: dict[str, str]
+    ) -> None:
+        if case.graph.rotary:
+            call, inputs = unfused.rotate_outside(graph, case, call, inputs)
+        super().add_node(graph, case, call, inputs, outputs)
 
     def draw(self, rng: random.Random) -> dict[str, Any]:
         return GqaDraft(rng).case()
