@@ -74,8 +74,7 @@ def by_stage(name: str, rounds: int) -> None:
         verdicts: Counter[str] = Counter()
         worst: dict[str, float] = {}
         for entry in entries:
-            result = runner.Trial(entry, seed).run(provider)
-            known.mark(result, entry, listings)
+            result = runner.Trial(entry, seed).run(provider, listings)
             verdicts[f"FAILED {result.case}" if result.fails_run else result.verdict] += 1
             if result.verdict == "pass" and result.error_ratio:
                 worst[entry.case.dtype] = max(worst.get(entry.case.dtype, 0), round(result.error_ratio, 2))

@@ -30,14 +30,6 @@ cases:
     past: [3, 3]
     steps: [{new: [1, 1]}]
 
-  - id: prompt-position-ids
-    why: By the schema, a first prompt uses only the first id. A provider that reads them all must declare it.
-    heads: {size: 16}
-    attributes: {do_rotary: 1}
-    inputs: {position_ids: {values: [[5, 1, 9], [2, 7, 3]]}}
-    steps: [{new: [3, 3]}]
-    matrix: {dtype: [float32, float16, bfloat16]}
-
   - id: fully-masked-row
     why: The contract is silent on a row that sees no key. The references give 0.
     level: advisory
@@ -93,6 +85,7 @@ cases:
     dtype: float16
     heads: {size: 64}
     inputs: {cos_cache: {}, sin_cache: {}}
+    idle: [rotary]
     steps: [{new: [2]}]
 
   - id: wide-head-sink

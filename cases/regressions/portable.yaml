@@ -78,6 +78,12 @@ cases:
     cache: {dtype: float8}
     inputs: {key: {fill: 272.1}, k_scale: {fill: 1}, query: {fill: 0}}
 
+  - id: codes-in-bfloat16
+    why: 0.5 / 0.0099 is 50.505, so the code is 51. In bfloat16, as OpenVINO works it out, that is the tie 50.5.
+    dtype: bfloat16
+    cache: {dtype: int8}
+    inputs: {value: {fill: 0.5}, v_scale: {fill: 0.0099}}
+
   - id: float8-with-query-seqlens
     why: For a batch with these two, OpenVINO makes a Select on float8, which it cannot run.
     past: [1, 1]

@@ -108,8 +108,12 @@ cases:
     matrix:
       size:
         wide_head: {heads.size: 512, attributes.scale: 1}
-        wide_head_large: {heads.size: 512, attributes.scale: 1, inputs: {query: {mean: 12}, key: {mean: 12}}}
-        before_scaling: {heads.size: 64, inputs: {query: {mean: 40}, key: {mean: 40}}}
+        # No bound can judge logits above 65504, but the output must be finite. The first step is judged in full.
+        wide_head_large:
+          heads.size: 512
+          attributes.scale: 1
+          steps: [{new: [6]}, {new: [2], inputs: {query: {mean: 12}, key: {mean: 12}}}]
+        before_scaling: {heads.size: 64, attributes.scale: 0.0009765625, inputs: {query: {mean: 40}, key: {mean: 40, std: 3}}}
 
   - id: packed-rotary-padding
     why: Entries shorter than the padded prompt got garbage.

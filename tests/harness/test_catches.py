@@ -73,5 +73,6 @@ def test_a_failure_says_where_and_how_to_repeat_it(harness):
     ):
         assert part in first.text
     command = first.results[case]["command"]
-    assert command == f"gqa-harness run --case '{case}' --provider backend:faulty_backend --seed 7"
+    options = "--provider backend:faulty_backend --seed 7 --report-dir reports/repeat"
+    assert command == f"gqa-harness run --case '{case}' {options}"
     assert f"repeat: {command}" in first.text

@@ -8,7 +8,6 @@ import pytest
 from gqa_harness.faults import FAULTS
 from gqa_harness.faults.fault import Fault
 from gqa_harness.loading import catalogue
-from gqa_harness.running import known
 from gqa_harness.running.audit import Seeded
 from gqa_harness.running.runner import Trial
 from gqa_references import codes
@@ -214,22 +213,3 @@ def test_a_last_bit_that_differs_from_the_plain_model_is_wrong(write, name):
     result = Trial(strict).run(nudged)
     assert (result.verdict, result.step) == ("wrong", 1)
     assert f"differs from the case's own (due)\n{name}: 1 of" in result.message
-
-
-@pytest.mark.parametrize(
-    ("change", "remark", "excused"),
-    [
-        (put("output", (0, 0, 0), 9), "the backend split the keys 2 ways", True),
-        (put("output", (0, 0, 0), 9), "", False),
-        (one_ulp("present_key", (0, 0, 0, 0)), "the backend split the keys 2 ways", False),
-    ],
-)
-def test_a_known_failure_needs_all_of_its_texts(bundled, change, remark, excused):
-    class Flash(Tampered):
-        def run(self, job, features, first):
-            return replace(super().run(job, features, first), backend="FLASH_ATTENTION", remark=remark)
-
-    entry = case(bundled, "split-keys-sink")
-    result = Trial(entry, diagnose=False).run(Flash(change))
-    known.mark(result, entry, known.shipped("ort-cuda"))
-    assert (result.verdict, result.known) == ("wrong", excused)

@@ -34,9 +34,12 @@ def test_the_examples_run(name, harness, write, tmp_path):
 
 
 def test_every_key_and_trait_is_documented():
-    models = [schema.Case, schema.Step, schema.CacheSettings, schema.Input, schema.Graph, KnownFailure]
+    models = [schema.Case, schema.Step, schema.CacheSettings, schema.Input, schema.Graph]
     assert [
         key for model in models for key in model.model_fields if f"`{key}`" not in page("docs/cases.md")
+    ] == []
+    assert [
+        key for key in KnownFailure.model_fields if f"`{key}`" not in page("docs/known-failures.md")
     ] == []
     assert [trait for trait in TRAITS if f"`{trait}`" not in page("docs/contract.md")] == []
 

@@ -106,8 +106,10 @@ def rotated_keys(entry, ids, **keywords):
 
 
 def test_a_first_prompt_uses_only_the_first_position_id_unless_declared_otherwise():
-    entry = shipped("regressions/findings.yaml", "prompt-position-ids[float32]")
     ids, counted = [[5, 1, 9], [2, 7, 3]], [[5, 6, 7], [5, 6, 7]]
+    entry = entry_of(
+        f"steps: [{{new: [3, 3]}}], attributes: {{do_rotary: 1}}, inputs: {{position_ids: {{values: {ids}}}}}"
+    )
     by_schema = rotated_keys(entry, counted, conventions=Conventions(prompt_base_position=False))
     assert np.array_equal(rotated_keys(entry, ids), by_schema)
     follower = lambda job, outputs: Ran(outputs | {"present_key": by_schema})  # noqa: E731

@@ -35,6 +35,7 @@ class Lined(dict[str, Any]):
     def __init__(self, line: int) -> None:
         self.line = line
         self.lines: dict[str, int] = {}
+        self.numbers: dict[str, str] = {}  # each number as it was typed
 
     def put(self, key: str, value: Any, line: int) -> None:
         self[key], self.lines[key] = value, line
@@ -42,7 +43,7 @@ class Lined(dict[str, Any]):
     def without(self, *keys: str) -> "Lined":
         rest = Lined(self.line)
         rest.update((key, value) for key, value in self.items() if key not in keys)
-        rest.lines = self.lines.copy()
+        rest.lines, rest.numbers = self.lines.copy(), self.numbers
         return rest
 
 
@@ -66,6 +67,8 @@ class _Loader(yaml.CSafeLoader):
                     key.start_mark.line + 1, f"{key.value} names nothing; give a value, {{}} or null"
                 )
             mapping.put(key.value, self.construct_object(value, deep=True), key.start_mark.line + 1)
+            if value.tag.endswith((":int", ":float")):
+                mapping.numbers[key.value] = value.value
         return mapping
 
     def integer(self, node: yaml.ScalarNode) -> int | str:

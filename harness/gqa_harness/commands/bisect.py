@@ -59,16 +59,19 @@ def report(histories: list[History]) -> str:
     """Cases with the same verdicts share one table."""
     groups = defaultdict(list)
     for history in histories:
-        groups[tuple(result.verdict for result in history.values())].append(history)
+        groups[tuple(result.shown_verdict for result in history.values())].append(history)
     lines = []
     for group in groups.values():
         history = group[0]
         lines += ["", *(next(iter(each.values())).case for each in group)]
-        spans = [list(span) for _, span in itertools.groupby(history, lambda name: history[name].verdict)]  # noqa: B023
+        verdicts = {release: result.shown_verdict for release, result in history.items()}
+        spans = [list(span) for _, span in itertools.groupby(history, verdicts.get)]
         for span in spans:
             result, label = history[span[0]], span[0] if len(span) == 1 else f"{span[0]} to {span[-1]}"
             message = "" if result.verdict == "pass" else result.message.rpartition("Status Message: ")[2]
-            lines.append(f"  {label:<20} {result.verdict:<12} {textwrap.shorten(message, 140)}".rstrip())
+            lines.append(
+                f"  {label:<20} {result.shown_verdict:<12} {textwrap.shorten(message, 140)}".rstrip()
+            )
         changes = ", ".join(span[0] for span in spans[1:])
         lines.append(f"  The verdict changes at {changes}." if changes else "  The verdict never changes.")
     return "\n".join(lines)

@@ -30,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--strict",
         action="store_true",
-        help="also exit with 1 if a case that passed in the baseline is now unsupported or was not run",
+        help="also exit with 1 if a case that passed in the baseline is now unsupported or was not run, "
+        "or if the run was cut short",
     )
 
 
@@ -55,4 +56,5 @@ def main(args: argparse.Namespace) -> int:
                 print(f"  {KINDS[kind]}: {len(changes):,}")
     print(f"Report: {args.output / files.PAGE}")
     fatal = ("regressed", "lost", "expanded", "missing") if args.strict else ("regressed",)
-    return int(comparison is not None and any(comparison.changes[kind] for kind in fatal))
+    unproven = not run.results or (args.strict and not run.complete)
+    return int(comparison is not None and (unproven or any(comparison.changes[kind] for kind in fatal)))

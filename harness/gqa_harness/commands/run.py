@@ -1,10 +1,13 @@
 """pytest with the plugin loaded, from any folder. PYTEST_DONT_REWRITE"""
 
+import argparse
 import os
 
 import pytest
 
 from ..loading.catalogue import BUNDLED
+from ..plugin.options import REPORT_DIR, report_dir
+from ..report import files
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -18,4 +21,11 @@ def pytest_configure(config: pytest.Config) -> None:
 def main(words: list[str]) -> int:
     # The folder may be another project, whose pytest settings and conftest.py are not meant for us.
     alone = [f"--config-file={os.devnull}", "--noconftest", "--rootdir=."]
-    return pytest.main(["-p", "gqa_harness.plugin", "-p", __name__, *alone, *words])
+    words = [f"--report-dir={REPORT_DIR}", *words]  # the option also tells the plugin that cases are meant
+    status = pytest.main(["-p", "gqa_harness.plugin", "-p", __name__, *alone, *words])
+    if status == pytest.ExitCode.USAGE_ERROR and {"--co", "--collect-only"}.isdisjoint(words):
+        # An option that pytest cannot read ends the run before the plugin starts.
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument("--report-dir", nargs="?")
+        files.set_aside(report_dir(parser.parse_known_args(words)[0]))
+    return status

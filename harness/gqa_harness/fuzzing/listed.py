@@ -27,7 +27,9 @@ class Listed:
         if result.verdict == "wrong" and not finding.causes:  # too little to tell two faults apart
             return False
         for failure in (listing.failure for listing in self.bench.listings):
-            if not failure.cases or not failure.describes(result):
+            if not failure.cases or not failure.describes(
+                result.verdict, f"{result.message}\n{result.diagnosis}"
+            ):
                 continue
             fitting = (
                 entry

@@ -2,7 +2,7 @@
 
 import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..cases.schema import Case
 from ..errors import UserError
@@ -65,12 +65,8 @@ class Bench:
     def attempt(self, entry: Entry, seed: int = DEFAULT_SEED, diagnose: bool = False) -> Attempt:
         """Raises UserError if the case itself is at fault."""
         trial = _Watched(entry, seed, self.reference, self.memory_limit, diagnose=diagnose)
-        result = trial.run(self.provider)
-        if result.verdict in FAILING:
-            known.mark(result, entry, self.listings)
-            by_words = any(each.failure.message and each.failure.covers(entry) for each in self.listings)
-            if by_words and result.worst and not (result.known or diagnose):
-                return self.attempt(entry, seed, diagnose=True)  # the words may be those of a diagnosis
+        # A search is for new faults, so here the shipped entries hold beyond the catalogue.
+        result = trial.run(self.provider, [replace(listing, shipped=False) for listing in self.listings])
         return Attempt(entry, seed, result, trial.rule)
 
 

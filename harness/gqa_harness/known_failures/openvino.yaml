@@ -1,18 +1,26 @@
 # Older releases, of which only these cases were traced.
-- cases:
-    - window-one-key-too-many
-    - attribute-ignored[smooth_softmax]
-    - attribute-ignored[softcap]
-    - attribute-ignored[bias]
+- &old
+  cases: [window-one-key-too-many]
   verdict: wrong
   releases: "==2026.3.1"
+  fault: the window ignored
   reason: The window, smooth softmax and softcap are ignored, and a bias replaces the causal mask.
   link: https://github.com/openvinotoolkit/openvino/pull/37207
-- cases: ["attribute-ignored[causal]", "attribute-ignored[partial_rotary]"]
+- {<<: *old, cases: ["attribute-ignored[smooth_softmax]"], fault: smooth_softmax ignored}
+- {<<: *old, cases: ["attribute-ignored[softcap]"], fault: softcap ignored}
+- {<<: *old, cases: ["attribute-ignored[bias]"], fault: the causal mask left out}
+- cases: ["attribute-ignored[causal]"]
+  verdict: wrong
+  releases: &before ">=2026.3.1,<=2026.4.0"
+  fault: causal=0 ignored
+  reason: causal=0 is ignored.
+  link: &mended https://github.com/openvinotoolkit/openvino/pull/37653
+- cases: ["attribute-ignored[partial_rotary]"]
   verdict: [wrong, refused]
-  releases: ">=2026.3.1,<=2026.4.0"
-  reason: causal=0 is ignored, and a partly rotated head is split at the wrong place.
-  link: https://github.com/openvinotoolkit/openvino/pull/37653
+  symptoms: ["output: ", "present_key: "]
+  releases: *before
+  reason: A partly rotated head is split at the wrong place.
+  link: *mended
 
 # Measured on 2026.5.1.
 - features: [static_cache]
@@ -20,22 +28,13 @@
   but: ["ragged-decode[*empty_kv*"]
   providers: [openvino]
   verdict: wrong
-  message: present_key is
+  symptoms: [present_key is, present_value is]
   reason: &mode The kind of cache is taken from the declared shapes, and is fixed only if all of them are. See spare-cache-row.
 - features: [growing_cache, literal_dims]
   without: [rejection]
   verdict: refused
   message: ScatterUpdate
   reason: *mode
-- features: [float8_cache, query_seqlens, batch]
-  verdict: refused
-  message: "unsupported src_prc: f8e4m3"
-  reason: &select The node is lowered to a Select on float8, which has no kernel. See float8-with-query-seqlens.
-- cases: ["chunk[float8-query_seqlens-*"]
-  providers: ["openvino:static"]
-  verdict: refused
-  message: "unsupported src_prc: f8e4m3"
-  reason: *select
 - cases: [as-many-tokens-as-heads]
   verdict: wrong
   message: "output: "
@@ -52,45 +51,32 @@
   verdict: wrong
   message: "output: "
   reason: *square
-- cases: [float8-just-above-a-tie]
-  verdict: wrong
-  message: (codes)
-  reason: &twice A float8 code is rounded to float16 first, so a value just beside a tie gets the wrong code.
 - features: [float8_cache]
   verdict: wrong
-  message: (codes)
-  intermittent: true  # it needs a value beside a tie, which depends on the seed
-  reason: *twice
-- features: [float8_cache, omitted_outputs]
-  without: [empty_kv]
+  fault: float8 codes rounded to float16 first
+  intermittent: true  # in bfloat16 the next fault takes its place
+  reason: A float8 code is rounded to float16 first, so a value just beside a tie gets the wrong code. See float8-just-above-a-tie.
+- &codes
+  features: [bfloat16, int8_cache]
   verdict: wrong
-  message: "output: "
-  intermittent: true
-  reason: *twice
-- cases: [epsilon-of-the-key, "norm-epsilon[*-key]", "norm-epsilon[*-query]"]
+  symptoms: (codes)
+  intermittent: true  # it needs a CPU with bfloat16, and a value beside a tie
+  reason: With bfloat16 activations, the codes are worked out in bfloat16. See codes-in-bfloat16.
+- {<<: *codes, features: [bfloat16, int4_cache]}
+- {<<: *codes, features: [bfloat16, float8_cache]}
+- {<<: *codes, symptoms: "output: ", max_ratio: 30}
+- {<<: *codes, symptoms: "output: ", max_ratio: 30, features: [bfloat16, int4_cache]}
+- {<<: *codes, symptoms: "output: ", max_ratio: 30, features: [bfloat16, float8_cache]}
+- features: [gqa, qk_norm]
   verdict: wrong
-  reason: q_norm_epsilon and k_norm_epsilon are ignored.
-- cases: ["legacy-seqlens-shape[1xBx1-*"]
-  verdict: refused
-  message: Rank of `seqlens_k`
-  reason: seqlens_k may have two dimensions at most.
+  fault: q_norm_epsilon and k_norm_epsilon ignored
+  reason: q_norm_epsilon and k_norm_epsilon are ignored. See epsilon-of-the-key.
 - cases:
-    - bad-heads[odd_size]
-    - bad-heads[odd_size_for_rotary]
-    - bad-rotary[odd_width]
-    - bad-rotary[unused_tables_short]
     - bad-step[batched_chunk]
-    - bad-step[no_tokens]
-    - bad-past[one_present]
-    - bad-windowed[int4_rows]
-    - bad-windowed[int8_rows]
-    - bad-windowed[no_present]
     - bad-query-seqlens[no_new_keys]
-    - bad-query-seqlens[no_present]
     - computed-total-batched-chunk
-    - empty-batch
   verdict: accepted
-  reason: The node is lowered to general operators, which lack these limits of ONNX Runtime's kernels.
+  reason: The node is lowered to general operators, which lack these restrictions of the schema.
 - cases:
     - bad-total[below_new_keys]
     - bad-total[beyond_past_and_new]
@@ -102,7 +88,6 @@
   verdict: accepted
   reason: total_sequence_length is not checked.
 - cases:
-    - bad-qkv[key_length]
     - bad-qkv[key_rank]
     - bad-qkv[value_rank]
     - bad-past[lengths_differ]
@@ -111,7 +96,6 @@
     - bad-rotary[tables_short]
     - bad-bias[columns]
     - bad-bias[rows]
-    - bad-quantisation[width_alone]
     - bad-seqlens-shape[2x2]
   verdict: accepted
   reason: Inputs are reshaped, sliced or broadcast to fit, with no check against the contract.

@@ -2,16 +2,17 @@
   without: &exempt [empty_kv, rejection]
   verdict: wrong
   releases: ">=1.27"
-  message: "output: "
+  symptoms: &outputs ["output: ", "output_qk: "]  # no seeded fault can reproduce leftover memory
   reason: &lost Without present outputs the past is lost, and leftover memory is read. See past-without-present.
 - features: [gqa, omitted_outputs, chunk]
   without: *exempt
   verdict: wrong
   releases: ">=1.27"
-  message: "output: "
+  symptoms: *outputs
   reason: *lost
 - cases: [empty-batch]
   verdict: crash
+  message: SIGFPE
   reason: A batch of 0 divides by zero.
 - cases: [length-beyond-total]
   verdict: accepted
@@ -19,39 +20,46 @@
   reason: A length above the total is not checked, and the bias is read past its end.
 
 # Faults that later releases mended. Wrong values come first, then valid input refused, then missing checks.
-- cases: [later-chunk]
+- features: [gqa, chunk]
+  without: [rejection]
   verdict: wrong
   releases: "<1.20"
-  reason: Several tokens on a past are taken for a first prompt.
+  symptoms: ["output: ", "present_key: ", "present_value: ", had to stay]
+  reason: Several tokens on a past are taken for a first prompt. See later-chunk.
   link: https://github.com/microsoft/onnxruntime/pull/21523
 - features: [gqa, window]
   without: [rejection]
   verdict: wrong
   releases: "<1.24"
-  message: "output: "
+  fault: a window one key too wide
   reason: A window of W shows W + 1 keys. See window-one-key-too-many.
   link: https://github.com/microsoft/onnxruntime/pull/25927
 - features: [int8_cache, packed_qkv, batch]
   verdict: wrong
   releases: "==1.27.0"
+  symptoms: "output: "
   reason: Later entries of packed QKV are read with the wrong stride. See int8-packed-batch.
   link: https://github.com/microsoft/onnxruntime/pull/28963
 - features: [output_qk, batch]
   verdict: wrong
   releases: ">=1.23,<1.32"
-  message: "output_qk: "
+  symptoms: ["output_qk: ", output_qk unwritten]
   intermittent: true
   reason: The columns past a shorter entry's length hold leftover memory, where later releases write 0. See scores.
 - features: [empty_kv, omitted_outputs, growing_cache]
   without: [rejection]
   verdict: crash
   releases: ">=1.27,<1.31"
+  message: SIGSEGV
   reason: Zero-length K and V without present outputs are a segmentation fault. See empty-kv-no-present.
-- cases: [inner-growing-cache]
+- &inner
+  cases: [inner-growing-cache]
   verdict: refused
   releases: ">=1.25,<1.32"
+  message: Shape mismatch attempting to re-use buffer
   reason: Shape inference gives a growing cache's present the past's length.
   link: https://github.com/microsoft/onnxruntime/pull/32717
+- {<<: *inner, cases: ["inner-growing-cache[literal-float16]"], message: Got invalid dimensions for output}
 - cases: [packed-symbolic-width]
   verdict: refused
   releases: "<1.31"
@@ -67,6 +75,7 @@
 - cases: ["bad-seqlens-shape[scalar]"]
   verdict: crash
   releases: "<1.26"
+  message: SIGABRT
   reason: The first dimension of a scalar seqlens_k is read.
 - cases: ["bad-seqlens-shape[too_*"]
   verdict: accepted
@@ -75,11 +84,13 @@
 - cases: [packed-no-heads]
   verdict: crash
   releases: "<1.31"
+  message: SIGFPE
   reason: Shape inference divides by a head count of 0.
   link: https://github.com/microsoft/onnxruntime/pull/32658
 - cases: [empty-constant-total]
   verdict: crash
   releases: ">=1.22,<1.31"
+  message: SIGABRT
   reason: Shape inference reads the first element of an empty initializer.
   link: https://github.com/microsoft/onnxruntime/pull/32651
 - cases: [seqlens-out-of-range, "bad-length-values[chunk_longer_than_sequence]", "bad-total[zero]", "bad-total[negative]"]
@@ -98,6 +109,7 @@
 - cases: ["bad-rotary[no_tables]"]
   verdict: crash
   releases: "<1.25"
+  message: SIGSEGV
   reason: With do_rotary, tables that are absent are read.
 - cases: ["bad-past[one_present]"]
   verdict: [accepted, crash]

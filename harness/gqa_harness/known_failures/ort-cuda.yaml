@@ -1,36 +1,50 @@
-# docs/findings.md describes each fault.
+# Measured on 1.32.0. docs/findings.md describes each fault.
 - cases: [unmapped-visible, bad-block-read, bad-block-write]
   kernels: [EFFICIENT_ATTENTION]
   verdict: wrong
-  message: "output: "
-  reason: The memory-efficient backend reads an unmapped page as zeros, which take softmax weight.
+  fault: unmapped blocks read as zeros
+  reason: The memory-efficient backend reads an unmapped page as zeros, where the other backends mask it.
 
 - features: [gqa, sink]
   without: [rejection]
   kernels: [EFFICIENT_ATTENTION]
   verdict: wrong
-  message: the sink   # the diagnosis names it
+  fault: a logit of 0 in place of the sink
   reason: The memory-efficient backend takes 0 for every sink. See wide-head-sink.
 
-- &splits
-  cases: [split-keys-sink]
+- cases: [split-keys-sink]
+  kernels: [FLASH_ATTENTION]
+  verdict: wrong
+  fault: the sink counted twice
+  reason: &splits When Flash splits the keys, each part counts the sink. See split-keys-sink.
+# Elsewhere the number of parts that hold a key differs from row to row, and from one GPU to the next.
+- &parts
+  features: [gqa, sink]
+  but: [split-keys-sink]
   kernels: [FLASH_ATTENTION]
   verdict: wrong
   message: ["output: ", split the keys]
-  reason: When Flash splits the keys, each part counts the sink. See split-keys-sink.
-# Whether the keys are split, and into more than one part that holds any, depends on the GPU.
-- {<<: *splits, cases: [], features: [gqa, sink], intermittent: true}
-- {<<: *splits, cases: [], features: [smooth_softmax], intermittent: true}
+  intermittent: true
+  reason: *splits
+- {<<: *parts, features: [smooth_softmax]}
 
 - features: [gqa, mixed_scales]
-  kernels: [FLASH_ATTENTION, XQA]
+  kernels: &quantising [FLASH_ATTENTION, XQA]
   verdict: wrong
-  reason: With two kinds of scale, V is read and written with K's kind. See mixed-scales-read.
+  fault: V written with K's kind of scale
+  reason: &mixed With two kinds of scale, V is written with K's kind. See mixed-scales-read.
+# If that kind is per channel, V's one scale is read past its end.
+- cases: ["*k_per_channel*", mixed-scales]
+  features: [gqa, mixed_scales]
+  kernels: *quantising
+  verdict: wrong
+  symptoms: ["present_value: ", "output: "]
+  reason: *mixed
 
 - &empty
   features: [empty_kv, int8_cache]
   verdict: wrong
-  message: "output: "
+  symptoms: ["output: ", had to stay]
   reason: The last keys of a quantised cache are read from the empty K and V. See quantised-empty-kv.
 - {<<: *empty, features: [empty_kv, int4_cache]}
 - {<<: *empty, features: [empty_kv, float8_cache]}
@@ -39,13 +53,14 @@
   features: [gqa, bidirectional, padding, int8_cache]
   without: [rejection]
   verdict: wrong
-  message: "output: "
+  fault: a prompt's padding read as keys and values of 0
   reason: A bidirectional prompt on a quantised cache attends to its padding. See quantised-bidirectional-padding.
 - {<<: *padding, features: [gqa, bidirectional, padding, int4_cache]}
 - {<<: *padding, features: [gqa, bidirectional, padding, float8_cache]}
 
 - cases: [unused-tables, tables-without-rotary]
   verdict: crash
+  message: illegal memory access
   reason: With rotary tables and no do_rotary, the kernel makes an illegal memory access.
 
 - cases: ["bad-quantisation[unknown_type]", "bad-quantisation[scale_count]"]
@@ -58,11 +73,19 @@
   message: seen nan
   reason: Flash masks and takes the maximum before it scales, so a negative scale gives NaN.
 
-- cases: [split-keys-head-of-136, "head-size-split[size_136-*]", "head-size-split[size_160-*]"]
+- &narrow
+  cases: [split-keys-head-of-136]
   kernels: [FLASH_ATTENTION]
   verdict: wrong
   message: ["output: ", split the keys]
   reason: With heads of 136 to 160 channels and split keys, the rows overlap. See split-keys-head-of-136.
+  link: https://github.com/microsoft/onnxruntime/pull/26924
+# The rows also run past the end of the workspace, and so can reach a cache that is staged behind it.
+- <<: *narrow
+  cases: ["*size_136*", "*size_160*"]
+  features: [gqa]
+  symptoms: ["output: ", "present_key: ", "present_value: ", had to stay]
+  intermittent: true  # whether the keys are split depends on the GPU
 
 - cases: [paged-packed-symbolic-width]
   verdict: refused

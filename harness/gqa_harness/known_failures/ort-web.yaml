@@ -4,19 +4,23 @@
   verdict: refused
   message: Can't merge shape info
   reason: &inferred Shape inference gives a growing cache's present the length of its past. See literal-growing-cache.
-- cases: ["inner-growing-cache[auto-*"]
+- &inner
+  cases: ["inner-growing-cache[auto-*"]
+  providers: &wasm ["ort-web:wasm"]
   verdict: refused
+  message: Shape mismatch attempting to re-use buffer
   reason: The present is planned into a freed buffer of the past's size.
   link: https://github.com/microsoft/onnxruntime/pull/32717
+- {<<: *inner, providers: &jsep ["ort-web:jsep"], message: "Failed to generate kernel's output[1]"}
 - features: [gqa, omitted_outputs, decode]
   without: &exempt [empty_kv, rejection]
   verdict: wrong
-  message: "output: "
+  symptoms: &outputs ["output: ", "output_qk: "]
   reason: &lost Without present outputs the past is lost. See past-without-present.
 - features: [gqa, omitted_outputs, chunk]
   without: *exempt
   verdict: wrong
-  message: "output: "
+  symptoms: *outputs
   reason: *lost
 - cases: [paged-packed-symbolic-width]
   providers: ["ort-web:wasm"]
@@ -25,9 +29,10 @@
   reason: Shape inference takes a symbolic width of packed QKV for 0, before it is found that there is no kernel.
 
 - features: [output_qk, batch]
-  providers: &wasm ["ort-web:wasm"]
+  providers: *wasm
   verdict: wrong
   message: "due 0, bound 0"
+  symptoms: "output_qk: "
   intermittent: true
   reason: Columns of output_qk beyond an entry's length are left unwritten. See scores-of-a-short-entry.
 - cases: [empty-batch]
@@ -42,9 +47,9 @@
 
 - features: [static_cache]
   without: [omitted_outputs, rejection]
-  providers: &jsep ["ort-web:jsep"]
+  providers: *jsep
   verdict: wrong
-  message: present_key is
+  symptoms: [present_key is, present_value is]
   reason: The present is always the past plus the new rows. See spare-cache-row.
 - features: [no_cache]
   without: [omitted_outputs, rejection]
@@ -56,50 +61,54 @@
   without: [rejection]
   providers: *jsep
   verdict: wrong
-  message: "output: "
+  fault: the window ignored
   reason: local_window_size is ignored. See two-keys[window].
 - features: [sink]
   without: [rejection]
   providers: *jsep
   verdict: wrong
-  message: "output: "
+  fault: the sink ignored
   reason: head_sink is ignored. See two-keys[sink].
 - features: [bias]
   without: [rejection]
   providers: *jsep
   verdict: wrong
-  message: "output: "
+  fault: the bias ignored
   reason: attention_bias is ignored. See two-keys[bias].
 - features: [rotary, position_ids]
   without: [rejection]
   providers: *jsep
   verdict: wrong
-  message: "present_key: "
+  fault: position_ids ignored
   reason: position_ids is ignored. See position-ids-ignored.
 - features: [partial_rotary]
   without: [rejection]
   providers: *jsep
   verdict: wrong
-  message: "output: "
+  symptoms: ["output: ", "present_key: "]
   reason: The width of the rotary tables is taken for the head size. See half-a-head-rotated.
-- cases:
-    - rotary-of-the-second-entry
-    - packed-rotary-padding
-    - many-decodes[growing-*
-    - ragged-decode[float32-rotary-*-growing-*
+- features: [rotary, batch]
   providers: *jsep
   verdict: wrong
-  message: "present_key: "
-  reason: Every entry of a batch is rotated by the positions of the first. See rotary-of-the-second-entry.
+  fault: the first sequence's rotary position for all
+  reason: &first Every entry of a batch is rotated by the positions of the first. See rotary-of-the-second-entry.
+- features: [rotary, batch, padding]
+  providers: *jsep
+  verdict: wrong
+  symptoms: ["output: ", "present_key: "]
+  intermittent: true  # it needs a first entry that is shorter than another
+  reason: *first
 - features: [int8_cache, growing_cache, prompt]
   without: [rejection]
   providers: *jsep
   verdict: wrong
+  symptoms: &all ["output: ", (codes)]
   reason: &unquantised On an empty past, quantisation is ignored. See int8-on-an-empty-past.
 - features: [int4_cache, growing_cache, prompt]
   without: [rejection]
   providers: *jsep
   verdict: wrong
+  symptoms: *all
   reason: *unquantised
 - cases: [tables-without-rotary]
   providers: *jsep

@@ -1,8 +1,10 @@
 """Finding case files, and loading their cases."""
 
+import contextlib
 import functools
 import re
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import yaml
@@ -12,6 +14,7 @@ from ..cases.document import At, Lined, Mistake
 from ..cases.schema import Case
 from ..errors import UserError
 from .entry import Entry
+from .warnings import Written, warnings_of
 
 SUFFIXES = (".yaml", ".yml")
 MAX_LENGTHS = 2_000_000  # steps times batch size, over the cases of one file
@@ -20,13 +23,31 @@ _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "catalogue" if (_PACKAGE / "catalogue").is_dir() else _PACKAGE.parents[1] / "cases"
 
 
-def load(path: Path, patterns: Sequence[str] = ()) -> list[Entry]:
+@functools.cache
+def is_bundled(path: Path) -> bool:
+    return path.resolve().is_relative_to(BUNDLED.resolve())
+
+
+def load(path: Path, patterns: Sequence[str] = (), warn: Callable[[str], None] | None = None) -> list[Entry]:
     """The cases of a file. With patterns, only those that one names, which saves expanding the rest."""
+    cases = _load(path, patterns)
+    warnings = warnings_of(cases) if warn else []
+    if warnings and patterns:  # a case that was not expanded may use the setting
+        with contextlib.suppress(UserError):
+            of_all = warnings_of(_load(path, ()))
+            warnings = [warning for warning in warnings if warning in of_all]
+    for warning in warnings:
+        assert warn
+        warn(warning)
+    return [entry for entry, _ in cases]
+
+
+def _load(path: Path, patterns: Sequence[str]) -> list[Written]:
     try:
         # The limits of the whole file are checked before any case is planned.
         cases = list(_cases(document.read(path), patterns or ["*"]))
         return [
-            _entry(case, data, path)
+            (_entry(case, data, path), data)
             for case, data in cases
             if not patterns or any(matches(pattern, case.id) for pattern in patterns)
         ]
@@ -68,7 +89,7 @@ def _cases(top: object, patterns: Sequence[str]) -> Iterator[tuple[Case, Lined]]
         if not any(start.startswith(name) or name.startswith(start) for start, name in starts):
             continue
         merged = expansion.merge(top.without("cases"), own)
-        merged.line = own.line
+        merged.line, merged.numbers = own.line, own.numbers
         for data in expansion.expand(merged):
             case = document.validate(Case, data)
             if case.id in expanded:
@@ -99,8 +120,14 @@ def load_all(paths: Sequence[Path] = ()) -> list[Entry]:
         )
         if not files:
             raise UserError(f"{path} holds no case file")
-        entries += [entry for file in files for entry in load(file)]
+        entries += [
+            entry for file in files for entry in load(file, warn=None if is_bundled(file) else _to_stderr)
+        ]
     return entries
+
+
+def _to_stderr(warning: str) -> None:
+    print(warning, file=sys.stderr)
 
 
 def select(what: str) -> list[Entry]:

@@ -1,12 +1,14 @@
-"""The pytest plugin. It has no entry point: load it with `-p gqa_harness.plugin`, or from a conftest.py."""
+"""The pytest plugin. It has no entry point: load it with `-p gqa_harness.plugin`, or from a conftest.py.
 
-from pathlib import Path
+PYTEST_DONT_REWRITE
+"""
 
 import pytest
 
+from ..report import files
 from .collection import Collection
-from .context import Context
-from .options import add_options
+from .context import Context, runs_cases, usage_errors
+from .options import add_options, report_dir
 from .recorder import Recorder
 
 
@@ -15,10 +17,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    controls = not hasattr(config, "workerinput")
+    if controls and runs_cases(config):  # first of all, since anything after it can end the run
+        with usage_errors():
+            files.set_aside(report_dir(config.option))
     context = Context(config)
     config.add_cleanup(context.close)
     config.pluginmanager.register(Collection(context), "gqa-harness-collection")
-    if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(
-            Recorder(context, Path(config.option.report_dir)), "gqa-harness-recorder"
-        )
+    if controls:
+        config.pluginmanager.register(Recorder(context, report_dir(config.option)), "gqa-harness-recorder")

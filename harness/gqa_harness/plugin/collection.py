@@ -13,13 +13,16 @@ from ..loading import catalogue
 from ..loading.entry import Entry
 from ..running import known
 from ..running.results import FAILING, CaseInfo, CaseResult
-from .context import Context, usage_errors
+from ..worker import messages
+from . import selection
+from .context import Context, runs_cases, usage_errors
 
 
 class CaseItem(pytest.Item):
     def __init__(self, *, entry: Entry, provider: str, context: Context, **rest: Any) -> None:
         super().__init__(**rest)
         self.entry, self.provider, self.context = entry, provider, context
+        self.case_id = entry.case.id
         self.originalname = entry.case.id.partition("[")[0]
         self.result: CaseResult | None = None
         for tag in (entry.operator.marker, *entry.case.tags):
@@ -91,7 +94,7 @@ class CaseFile(pytest.File):
             for provider in context.names:
                 name = f"{case_id[:-1]}-{provider}]" if case_id.endswith("]") else f"{case_id}[{provider}]"
                 # Left to itself, pytest 9.2 makes an id that differs from the one that --lf reads back.
-                nodeid = f"{self.nodeid}::{name}"
+                nodeid = messages.encodable(f"{self.nodeid}::{name}")
                 yield CaseItem.from_parent(
                     self, name=name, nodeid=nodeid, entry=entry, provider=provider, context=context
                 )
@@ -103,9 +106,11 @@ class Collection:
         self.entries: dict[str, Entry] = {}
         self.files: set[Path] = set()
         self.tags: set[str] = set()
+        self.collected: list[pytest.Item] | None = None  # before any is deselected
 
     def load(self, path: Path) -> list[Entry]:
-        entries = catalogue.load(path, self.context.options.case)
+        warn = None if catalogue.is_bundled(path) else self.context.notes.append
+        entries = catalogue.load(path, self.context.options.case, warn)
         self.files.add(path)
         for entry in entries:
             first = self.entries.setdefault(entry.case.id, entry)
@@ -125,6 +130,7 @@ class Collection:
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         """The long tier runs only when it is asked for: by its marker, or by a case's id."""
+        self.collected = list(items)
         with usage_errors():
             # --lf leaves whole files unread.
             for pattern in config.option.case if self.files and not config.getoption("lf", False) else ():
@@ -145,16 +151,23 @@ class Collection:
         items[:] = [item for item in items if not held_back(item)]
         gc.freeze()  # the cases live to the end, and sweeping them again and again costs seconds
 
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        context, config = self.context, session.config
+        whole = not session.testsfailed and not config.getoption("lf", False)
+        if whole and self.collected is not None and runs_cases(config):
+            context.notes += selection.left_out(config, self.collected, session.items)
+            if self.files and not context.options.case:
+                with usage_errors():
+                    context.notes += known.unmatched(context.own_known, list(self.entries.values()))
+        if hasattr(config, "workeroutput"):  # xdist takes it to the controller
+            config.workeroutput["gqa_harness_notes"] = list(map(messages.encodable, context.notes))
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if isinstance(item, CaseItem) and call.when == "call":
-            record: dict[str, Any] = dict(item.record()) if item.result else {}
-            if self.files and not self.context.options.case:  # once for each process
-                record["notes"] = known.unmatched(self.context.own_known, list(self.entries.values()))
-                self.files = set()
-            report.gqa_harness = record  # type: ignore[attr-defined]
+            report.gqa_harness = item.record() if item.result else {}  # type: ignore[attr-defined]
             item.result = None
         return report

@@ -14,13 +14,14 @@ from gqa_references import EngineUnavailable, engines
 
 from .. import operators, providers
 from ..errors import UserError
-from ..loading.catalogue import BUNDLED
+from ..loading.catalogue import BUNDLED, SUFFIXES, is_bundled
 from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..providers import Provider, Settings
-from ..running import known
+from ..running import known, requiring
 from ..running.results import CaseResult, ProviderInfo
 from ..running.runner import Trial
-from .options import settings_of
+from ..worker import messages
+from .options import REPEAT_DIR, settings_of
 
 
 @contextmanager
@@ -29,6 +30,24 @@ def usage_errors() -> Iterator[None]:
         yield
     except (UserError, EngineUnavailable) as error:
         raise pytest.UsageError(str(error)) from None
+
+
+def runs_cases(config: pytest.Config) -> bool:
+    """Whether this is to be a run of cases, as far as that shows before collection."""
+    options = config.option
+    if any(
+        getattr(options, name, False)
+        for name in ("collectonly", "help", "version", "markers", "showfixtures")
+    ):
+        return False
+    if options.report_dir or options.provider or options.case or options.require:
+        return True
+    paths = [Path(arg.partition("::")[0]) for arg in config.args]
+    return any(
+        path.suffix.lower() in SUFFIXES
+        or any(file.suffix.lower() in SUFFIXES for file in path.rglob("*.[yY]*"))
+        for path in paths
+    )
 
 
 @dataclass(frozen=True)
@@ -45,11 +64,13 @@ class Context:
         worker = getattr(config, "workerinput", {}).get("workerid", "gw0")
         with usage_errors():
             operators.add_modules(self.options.operator)
+            self.required = requiring.parse(self.options.require)
             settings = settings_of(self.options, gpu=int("".join(filter(str.isdigit, worker)) or 0))
             self._providers = {name: providers.create(name, settings) for name in self.names}
         engines.use_gpu(settings.gpu)
         self._started: dict[str, Started] = {}
         self._trial: Trial | None = None
+        self.notes: list[str] = []  # from collection
 
     @functools.cached_property
     def own_known(self) -> list[known.Listing]:
@@ -78,12 +99,13 @@ class Context:
 
     def run(self, entry: Entry, name: str) -> CaseResult:
         options, started = self.options, self.start(name)
+        own = not is_bundled(entry.path)  # a test holds that no case of the catalogue is weak
         if not self._trial or self._trial.entry is not entry:
-            self._trial = Trial(
-                entry, options.seed, options.reference, options.memory_limit, len(self.names) > 1
-            )
-        result = self._trial.run(started.provider)
-        known.mark(result, entry, started.known)
+            shared = own or len(self.names) > 1
+            self._trial = Trial(entry, options.seed, options.reference, options.memory_limit, shared)
+        result = self._trial.run(started.provider, started.known)
+        if own and result.verdict == "pass" and (dull := self._trial.weakness):
+            result.warning = f"{dull} would pass too, as the bound is too wide for these inputs"
         result.command = self._command(entry, name)
         return result
 
@@ -91,7 +113,7 @@ class Context:
         words = [
             "gqa-harness",
             "run",
-            *([] if entry.path.is_relative_to(BUNDLED) else [self.shown(entry.path)]),
+            *([] if is_bundled(entry.path) else [self.shown(entry.path)]),
         ]
         words += [f"--case={entry.case.id}"] if entry.case.id.startswith("-") else ["--case", entry.case.id]
         words += ["--provider", name]
@@ -104,14 +126,16 @@ class Context:
             ("--memory-limit", self.options.memory_limit, MEMORY_LIMIT_GIB),
         ):
             words += [flag, str(value)] if value != default else []
-        return shlex.join(words)
+        words += [f"--known-failures={file}" for file in self.options.known_failures]
+        words += ["--no-known-failures"] if self.options.no_known_failures else []
+        return messages.encodable(shlex.join([*words, "--report-dir", REPEAT_DIR]))
 
     def shown(self, path: Path) -> str:
         """A path as the user would type it."""
         if path.is_relative_to(BUNDLED):
             return f"cases/{path.relative_to(BUNDLED).as_posix()}"
         here = self.config.invocation_params.dir
-        return os.fspath(path.relative_to(here) if path.is_relative_to(here) else path)
+        return messages.encodable(os.fspath(path.relative_to(here) if path.is_relative_to(here) else path))
 
     def close(self) -> None:
         for provider in self._providers.values():

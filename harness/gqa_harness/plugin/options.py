@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -11,6 +12,9 @@ from ..errors import UserError
 from ..loading.entry import MEMORY_LIMIT_GIB
 from ..oracle import REFERENCES
 from ..providers import Settings
+
+REPORT_DIR = "reports/latest"
+REPEAT_DIR = "reports/repeat"  # for the printed command, so that one case does not replace a whole report
 
 
 def positive(text: str) -> float:
@@ -59,7 +63,14 @@ def add_options(group: pytest.OptionGroup) -> None:
         metavar="ID",
         help="only this case; * stands for any text; repeats",
     )
-    add("--report-dir", default="reports/latest", metavar="DIR", help="default: reports/latest")
+    add("--report-dir", metavar="DIR", help=f"default: {REPORT_DIR}")
+    add(
+        "--require",
+        action="append",
+        default=[],
+        metavar="FEATURES",
+        help="fail unless each provider judged a case with each of these, as in paged,bfloat16; or `any`",
+    )
     add(
         "--known-failures",
         action="append",
@@ -70,6 +81,10 @@ def add_options(group: pytest.OptionGroup) -> None:
     add("--no-known-failures", action="store_true", help="ignore all known failures")
     operators.add_option(add)
     add_trial_options(add)
+
+
+def report_dir(options: argparse.Namespace) -> Path:
+    return Path(options.report_dir or REPORT_DIR)
 
 
 def settings_of(options: argparse.Namespace, gpu: int = 0) -> Settings:

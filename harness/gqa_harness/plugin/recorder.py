@@ -1,17 +1,21 @@
 """Gathering results from pytest's reports, wherever they ran, and writing the report."""
 
 import os
-from collections import Counter
+import signal
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
-from ..loading.catalogue import SUFFIXES
 from ..report import files
+from ..running import known, requiring
 from ..running.results import FAILING, CaseInfo, CaseResult, ProviderInfo, Run
+from ..worker import messages
 from .collection import CaseItem
-from .context import Context, usage_errors
+from .context import Context, runs_cases, usage_errors
 
 
 def _label(result: CaseResult) -> str:
@@ -28,8 +32,26 @@ class Recorder:
         started = datetime.now(UTC).isoformat(timespec="seconds")
         self.run = Run(started=started, seed=context.options.seed, providers=[], results=[])
         self.providers: dict[str, ProviderInfo] = {}
-        self.active = self.written = False
+        self.active = self.written = self.ending = self.catches_sigterm = False
         self.finished = 0
+        self.unmet: list[str] = []
+
+    def _catch_sigterm(self) -> None:
+        """CI cancels a job with SIGTERM. It ends the run as Ctrl-C does, with a report of what finished."""
+
+        def interrupt(*_: object) -> None:
+            if not self.ending:  # a second signal must not cut the report off
+                self.ending = True
+                raise KeyboardInterrupt
+
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        if on_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, interrupt)
+            self.catches_sigterm = True
+
+    def pytest_unconfigure(self) -> None:
+        if self.catches_sigterm:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def _begin(self, local: bool) -> None:
         """Find what would spoil the run before it starts."""
@@ -41,6 +63,7 @@ class Recorder:
         if local:
             self.providers = {started.info.name: started.info for started in self.context.start_all()}
         self.active = True
+        self._catch_sigterm()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if not session.testsfailed and any(isinstance(item, CaseItem) for item in session.items):
@@ -51,8 +74,7 @@ class Recorder:
         # Each worker has a core to itself, and more threads would only fight over it.
         for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
             os.environ.setdefault(variable, "1")
-        paths = [Path(arg.partition("::")[0]) for arg in self.context.config.args]
-        if any(file.suffix.lower() in SUFFIXES for path in paths for file in (path, *path.rglob("*.y*ml"))):
+        if runs_cases(self.context.config):
             # Workers on another host or interpreter have providers that this process may lack.
             self._begin(
                 local=all(
@@ -68,7 +90,6 @@ class Recorder:
         if record is None and not died:
             return
         record = record or {}
-        self.run.notes += [note for note in record.get("notes", ()) if note not in self.run.notes]
         if "result" not in record:
             self.run.complete = False
             self.run.notes.append(f"{report.nodeid} was not judged: {report.longreprtext.strip()[-400:]}")
@@ -85,26 +106,50 @@ class Recorder:
             self.run.complete = False
             self.run.notes.append(report.longreprtext.strip()[-400:])
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: object) -> None:
+        self.context.notes += getattr(node, "workeroutput", {}).get("gqa_harness_notes", ())
+
+    def _closing_notes(self) -> Iterator[str]:
+        run = self.run
+        yield from self.context.notes
+        if self.active:
+            backends = {part for result in run.results for part in (result.kernel or "").split("+")}
+            yield from known.inert(self.context.own_known, self.context.names, backends)
+        weak = defaultdict[tuple[str, int, str], dict[str, None]](dict)  # the variants of one written case
+        for result in (result for result in run.results if result.warning):
+            weak[run.cases[result.case].file, run.cases[result.case].line, result.warning][result.case] = None
+        for (file, line, warning), ids in weak.items():
+            more = f" and {len(ids) - 1} more" if len(ids) > 1 else ""
+            yield f"{file}:{line}: warning: {next(iter(ids))}{more}: {warning}"
+
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not self.run.results:
-            return
+        self.ending = True
         run, order = self.run, self.context.names
-        run.complete = run.complete and self.finished >= session.testscollected
+        interrupted = session.exitstatus == pytest.ExitCode.INTERRUPTED
+        run.complete = run.complete and self.finished >= session.testscollected and not interrupted
         run.providers = [self.providers[name] for name in order if name in self.providers]
         run.results.sort(
             key=lambda r: (run.cases[r.case].file, run.cases[r.case].line, r.case, order.index(r.provider))
         )
         run.cases = {result.case: run.cases[result.case] for result in run.results}
-        with usage_errors():
-            files.write(run, self.folder)
-        self.written = True
+        if runs_cases(session.config) and session.exitstatus != pytest.ExitCode.USAGE_ERROR:
+            self.unmet = requiring.unmet(run, order, self.context.required)
+        if self.unmet and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        notes = [*self.unmet, *run.notes, *self._closing_notes()]
+        run.notes = list(dict.fromkeys(map(messages.encodable, notes)))
+        if run.results or (self.active and interrupted):
+            with usage_errors():
+                files.write(run, self.folder)
+            self.written = True
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if not self.written:
+        if not (self.written or self.context.notes or self.unmet):
             return
         terminalreporter.section("gqa-harness")
-        for info in self.run.providers:
+        for info in self.run.providers if self.written else ():
             results = [result for result in self.run.results if result.provider == info.name]
             counts = Counter(map(_label, results))
             versions = ", ".join(f"{name} {version}" for name, version in info.versions.items())
@@ -115,6 +160,7 @@ class Recorder:
             if set(counts) == {"unsupported"}:
                 terminalreporter.line(f"  nothing was judged: {results[0].message}", yellow=True)
         for note in self.run.notes:
-            terminalreporter.line(note, yellow=True)
-        state = "" if self.run.complete else " (incomplete)"
-        terminalreporter.line(f"report{state}: {self.folder / 'index.html'}")
+            terminalreporter.line(note, red=note in self.unmet, yellow=note not in self.unmet)
+        if self.written:
+            state = "" if self.run.complete else " (incomplete)"
+            terminalreporter.line(f"report{state}: {self.folder / 'index.html'}")

@@ -15,6 +15,7 @@ from . import page
 from .baseline import BaselineDiff
 
 RESULTS, PAGE, SUMMARY = "results.json", "index.html", "summary.md"
+EARLIER = ".earlier"  # the suffix of the last report's files, until a complete one replaces them
 # Every result has these. Its other fields are left out at their defaults, which halves the file.
 ALWAYS = ("case", "provider", "verdict", "known", "error_ratio", "kernel", "reference", "message")
 
@@ -32,9 +33,21 @@ def check_writable(folder: Path) -> None:
             raise _unwritable(folder, f"{name} is a folder")
 
 
+def set_aside(folder: Path) -> None:
+    """Renames an earlier report, so that it cannot be taken for that of a run which wrote none."""
+    for name in (RESULTS, PAGE) if (folder / RESULTS).is_file() else ():
+        try:
+            if (folder / name).is_file():
+                (folder / name).replace(folder / f"{name}{EARLIER}")
+        except OSError as error:
+            raise _unwritable(folder, error.strerror) from error
+
+
 def write(run: Run, folder: Path, comparison: BaselineDiff | None = None) -> None:
     replace(folder / RESULTS, _as_json(run))
     replace(folder / PAGE, page.render(run, comparison))
+    for name in (RESULTS, PAGE) if run.complete else ():
+        (folder / f"{name}{EARLIER}").unlink(missing_ok=True)
 
 
 def replace(path: Path, text: str) -> None:
@@ -60,6 +73,8 @@ def read(path: Path) -> Run:
     try:
         content = path.read_bytes()
     except OSError as error:
+        if Path(f"{path}{EARLIER}").is_file():
+            remedy = "The last run into that folder ended before it could write a report."
         raise UserError(f"Cannot read {path}: {error.strerror}. {remedy}") from error
     try:
         data = json.loads(content)

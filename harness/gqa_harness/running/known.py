@@ -1,6 +1,9 @@
 """Known failures: strict expectations that never change a verdict."""
 
-from dataclasses import dataclass
+import math
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -8,15 +11,20 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import Field, field_validator, model_validator
 
 from ..cases import document
-from ..cases.document import Closed, Lined, Mistake, word
+from ..cases.document import Closed, Lined, Mistake, nearest, word
 from ..cases.features import FEATURES
 from ..cases.schema import Listed, one_of
-from ..judge.outcome import Failing
+from ..faults import FAULTS
+from ..faults.fault import Fault
+from ..judge.outcome import FUNCTION_BODY, KERNEL, Failing
 from ..loading.catalogue import matches
 from ..loading.entry import Entry
-from .results import CaseResult
+from ..providers import NAMES
+from ..worker.messages import BACKENDS
+from .symptoms import Symptom
 
 SHIPPED = Path(__file__).parents[1] / "known_failures"
+NAMES_HARM = re.compile("outside|changed|its input|had to stay|unwritten")
 
 Texts = Annotated[tuple[str, ...], Listed]
 Features = Annotated[tuple[Annotated[str, word(*FEATURES)], ...], Listed]
@@ -34,13 +42,19 @@ class KnownFailure(Closed):
     providers: Texts = ("*",)
     """Providers as typed, without their release."""
     kernels: Texts = ()
-    """Only where one of these backends served the case."""
+    """Only where one of these backends served the step that fails."""
     releases: str = ""
     """A range such as '>=1.27,<1.33'."""
     verdict: Annotated[tuple[Annotated[Failing, one_of(Failing)], ...], Listed, Field(min_length=1)]
     """The verdict, or several if the fault is undefined behaviour."""
     message: Texts = ()
-    """Texts that the message or diagnosis must all contain, so that no other fault hides behind this one."""
+    """Texts that the message or diagnosis must all contain."""
+    fault: str = ""
+    """A seeded fault, in the words of a diagnosis. The wrong outputs must match the reference with it."""
+    symptoms: Texts = ()
+    """Only symptoms that contain one of these texts are excused. By default, the texts of `message`."""
+    max_ratio: Annotated[float, Field(gt=1)] = math.inf
+    """The largest error over bound that is excused, for a fault of rounding."""
     intermittent: bool = False
     """The fault depends on leftover memory or on timing, so a pass does not show that it is gone."""
     reason: Annotated[str, Field(min_length=1)]
@@ -67,6 +81,14 @@ class KnownFailure(Closed):
             raise ValueError("leave out the @, and put the release under `releases`")
         return names
 
+    @field_validator("fault")
+    @classmethod
+    def _seeded(cls, says: str) -> str:
+        valid = [fault.says for fault in FAULTS]
+        if says not in valid:
+            raise ValueError(f"no seeded fault is {says!r}; {nearest(says, valid)[:300]}")
+        return says
+
     @model_validator(mode="after")
     def _names_cases(self) -> Self:
         if not self.cases and not self.features:
@@ -79,14 +101,36 @@ class KnownFailure(Closed):
             not self.releases or SpecifierSet(self.releases).contains(release, prereleases=True)
         )
 
-    def describes(self, result: CaseResult) -> bool:
-        said = f"{result.message}\n{result.diagnosis}"
-        return result.verdict in self.verdict and all(text in said for text in self.message)
+    @property
+    def seeded(self) -> Fault | None:
+        return next((fault for fault in FAULTS if fault.says == self.fault), None)
+
+    def holds_on(self, *backends: str | None) -> bool:
+        served = {part for backend in backends for part in (backend or "").split("+")}
+        return not self.kernels or not served.isdisjoint(self.kernels)
+
+    def describes(self, verdict: str, said: str) -> bool:
+        return verdict in self.verdict and all(text in said for text in self.message)
+
+    def names(self, symptom: Symptom, ratio: float, among: list[Symptom]) -> bool:
+        """Whether the entry's texts excuse one of a step's symptoms."""
+        texts = self.symptoms or [text for text in self.message if any(text in each.text for each in among)]
+        found = [text for text in texts if text in symptom.text]
+        if symptom.harm:
+            return any(map(NAMES_HARM.search, found))
+        return not self.fault and bool(found or not texts) and ratio <= self.max_ratio
+
+    def fits_features(self, entry: Entry) -> bool:
+        return entry.features.issuperset(self.features) and entry.features.isdisjoint(self.without)
+
+    def may_resemble(self, entry: Entry) -> bool:
+        """For a case outside the catalogue, whose id says nothing. Wrong values alone resemble anything."""
+        telling = self.fault or (self.message and "wrong" not in self.verdict)
+        return self.fits_features(entry) and bool(not self.cases or telling or self.covers(entry))
 
     def covers(self, entry: Entry) -> bool:
         return (
-            entry.features.issuperset(self.features)
-            and entry.features.isdisjoint(self.without)
+            self.fits_features(entry)
             and any(matches(pattern, entry.case.id) for pattern in self.cases or ("*",))
             and not any(matches(pattern, entry.case.id) for pattern in self.but)
         )
@@ -97,6 +141,11 @@ class Listing:
     failure: KnownFailure
     path: Path
     line: int
+    shipped: bool = False  # it then excuses only cases of the catalogue
+
+    @property
+    def place(self) -> str:
+        return f"{self.path.relative_to(SHIPPED).as_posix() if self.shipped else self.path}:{self.line}"
 
 
 def load(path: Path) -> list[Listing]:
@@ -117,7 +166,7 @@ def load(path: Path) -> list[Listing]:
 def shipped(family: str) -> list[Listing]:
     """A folder of SHIPPED may hold more entries for the family, such as those of one operator."""
     files = sorted(file for file in SHIPPED.rglob("*.yaml") if file.stem == family)
-    return [listing for file in files for listing in load(file)]
+    return [replace(listing, shipped=True) for file in files for listing in load(file)]
 
 
 def applying(listings: list[Listing], provider: str, versions: dict[str, str]) -> list[Listing]:
@@ -135,23 +184,25 @@ def unmatched(listings: list[Listing], entries: list[Entry]) -> list[str]:
         ]:
             if not any(part.covers(entry) for entry in entries):
                 names = ", ".join(part.cases or part.features)
-                notes.append(
-                    f"{listing.path}:{listing.line}: the known failure {names!r} matches no case here"
-                )
+                notes.append(f"{listing.place}: the known failure {names!r} matches no case here")
     return notes
 
 
-def mark(result: CaseResult, entry: Entry, listings: list[Listing]) -> None:
-    """Flag a result that a known failure covers, or one that passes although it is covered."""
+def inert(listings: list[Listing], providers: Collection[str], backends: Collection[str]) -> list[str]:
+    """A note for each name that no provider or backend can have. The arguments are those of this run."""
+    plain = {name.partition("@")[0] for name in providers} | NAMES.keys()
+    # Such as "backend:", which the user's own text follows
+    open_ended = tuple(f"{name.partition(':')[0]}:" for name in NAMES if name.partition(":")[2].isupper())
+    kernels = [*BACKENDS, FUNCTION_BODY, KERNEL, *backends]
+    notes = []
     for listing in listings:
-        failure = listing.failure
-        served = not failure.kernels or set(failure.kernels) & set((result.kernel or "").split("+"))
-        if not served or not failure.covers(entry):
-            continue
-        as_listed = failure.describes(result)
-        if as_listed or (result.verdict == "pass" and not failure.intermittent):
-            result.known, result.stale_known = as_listed, not as_listed
-            result.known_reason, result.known_link = failure.reason, failure.link
-            if not as_listed:
-                result.message = f"passes, but {listing.path.name}:{listing.line} lists it as a known failure"
-            return
+        for pattern in listing.failure.providers:
+            start, star, _ = pattern.partition("*")
+            could = any(start.startswith(kind) or (star and kind.startswith(start)) for kind in open_ended)
+            if not could and not any(matches(pattern, name) for name in plain):
+                notes.append(f"{listing.place}: no provider is called {pattern!r}; {nearest(pattern, NAMES)}")
+        for name in listing.failure.kernels:
+            if name not in kernels:
+                hint = nearest(name, [each for each in kernels if name.lower() in each.lower()] or kernels)
+                notes.append(f"{listing.place}: no kernel is called {name!r}; {hint}")
+    return notes

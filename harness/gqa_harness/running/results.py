@@ -54,6 +54,7 @@ class CaseResult(Record):
     advisory: bool = False  # reported, but never fails a run
     known_reason: str = ""
     known_link: str = ""
+    warning: str = ""  # why a pass proves little
     stale_known: bool = False  # a known failure covers it, but the verdict is another
     step: int | None = None  # the first bad one, from 1
     diagnosis: str = ""

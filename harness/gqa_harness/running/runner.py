@@ -3,10 +3,12 @@
 import functools
 import hashlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from .. import oracle
 from ..cases.traits import TRAITS, WAIVED, lacking
@@ -16,13 +18,20 @@ from ..jobs.job import Job
 from ..judge.outcome import Ran, Stopped
 from ..judge.verdict import Demand, Judge, Judgement, Unjudgeable
 from ..loading.entry import MEMORY_LIMIT_GIB, Entry
-from ..operators.base import Call
+from ..operators.base import exact_outputs
 from ..providers.base import Provider
 from ..tensors.base import Caches, StepInputs
-from .results import CaseResult
+from .excusing import Excuses
+from .known import Listing
+from .results import FAILING, CaseResult
 from .stage import Stage
+from .symptoms import Failure
+from .weakness import weakness
 
 MAX_DIAGNOSED_WORK = 1e9  # in each step; some fifty references of a larger one would take minutes
+MAX_DIAGNOSED_KNOWN_WORK = 1e6  # a failure that is known is not worth a wait
+# Providers share the first few steps of any case, and as many more as fit into so many bytes.
+SHARED_STEPS, SHARED_BYTES = 4, 2**24
 
 
 def declined(entry: Entry, provider: Provider) -> str | None:
@@ -58,9 +67,13 @@ class Trial:
     def engine(self) -> str:
         return oracle.choose(self.reference, self.entry.work)
 
+    @functools.cached_property
+    def _footprint(self) -> int:
+        return self.entry.footprint + 1
+
     def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
         """One step, from the caches that the provider really has. None stands for the case's first ones."""
-        if not self.shared:
+        if not self.shared or index >= max(SHARED_STEPS, SHARED_BYTES // self._footprint):
             return self._new_stage(index, caches, traits)
         digests = (hashlib.sha1(cache.tobytes()).digest() for cache in (caches or {}).values())
         key = (index, *digests, traits & self.entry.operator.traits_that_matter(self.entry.features))
@@ -88,14 +101,97 @@ class Trial:
         except MemoryError:
             raise self.entry.mistake("this machine has too little memory for the case") from None
 
-    def run(self, provider: Provider) -> CaseResult:
-        """Raises UserError if the case itself is at fault."""
-        began, case = time.perf_counter(), self.entry.case
-        self.entry.check_size(self.memory_limit)
+    def true_stages(self, traits: frozenset[str] = frozenset()) -> Iterator[Stage]:
+        """The valid steps, each from the caches that the reference leaves."""
+        caches = None
+        for index in range(len(self.entry.plan.steps)):
+            stage = self.stage(index, caches, traits)
+            if stage.invalid:
+                return
+            yield stage
+            caches = None if stage.is_last else stage.carry(exact_outputs(stage.expected))
+
+    @functools.cached_property
+    def weakness(self) -> str:
+        """The dull output that would pass the case, if there is one."""
         with self._blaming_the_case():
-            reason = declined(self.entry, provider)
-            judgement, diagnosis = (Judgement("unsupported", reason), "") if reason else self._judge(provider)
-        explanations = judgement.explanations
+            return "" if self.entry.case.expect else weakness(self.true_stages())
+
+    def run(self, provider: Provider, listings: Sequence[Listing] = ()) -> CaseResult:
+        """`listings` are the provider's known failures. Raises UserError if the case itself is at fault."""
+        began = time.perf_counter()
+        self.entry.check_size(self.memory_limit)
+        # An output that was not written holds signalling NaNs, of which NumPy would warn at every turn.
+        with self._blaming_the_case(), np.errstate(invalid="ignore"):
+            if reason := declined(self.entry, provider):
+                result = self._result(provider, Judgement("unsupported", reason))
+            else:
+                result = self._judge(provider, Excuses(self.entry, listings))
+        result.seconds = round(time.perf_counter() - began, 4)
+        return result
+
+    def _judge(self, provider: Provider, excuses: Excuses) -> CaseResult:
+        """The first failure that is not known, or else the first that is."""
+        first_known = None
+        for ending in self._endings(provider):
+            if isinstance(ending, Judgement):
+                result = self._result(provider, ending)
+                if result.verdict == "pass":
+                    excuses.mark_stale(result, self.true_stages(provider.traits))
+                return first_known or result
+            result = self._result(provider, replace(ending.judgement, message=ending.message))
+            excuse = excuses.of(ending)
+            if excuse.whole and excuse.fault:
+                result.diagnosis = f"matches the reference with {excuse.fault}"
+            elif not excuse.whole and (self.diagnose or excuses.by_words):
+                result.diagnosis = self._diagnosis(ending)
+                excuse = excuses.of(ending, result.diagnosis)
+            elif self.diagnose and not first_known and self.entry.work <= MAX_DIAGNOSED_KNOWN_WORK:
+                result.diagnosis = self._diagnosis(ending)
+            excuses.mark(result, ending, excuse)
+            if not result.known:
+                return result
+            first_known = first_known or result
+        assert first_known
+        return first_known
+
+    def _endings(self, provider: Provider) -> Iterator[Failure | Judgement]:
+        """Each failed step for as long as it is asked and can go on, or a judgement that is no failure."""
+        own_wording, backends = "own_wording" in provider.traits, list[str | None]()
+        judge, caches, before, to_repeat = Judge(own_wording, provider.pinned_backend), None, None, []
+
+        def ending(stage: Stage, outcome: Ran | Stopped) -> Failure | Judgement:
+            judgement = judge.conclude()
+            judgement.backends[:0] = backends
+            return Failure(judgement, stage, before, outcome) if judgement.verdict in FAILING else judgement
+
+        for index in range(len(self.entry.plan.steps)):
+            stage = self.stage(index, caches, provider.traits)
+            outcome = self._attempt(provider, self._with_early_reference(stage), index)
+            right = judge.add(self.demand(stage, provider.traits), outcome)
+            if not right:
+                yield (failure := ending(stage, outcome))
+                if not isinstance(failure, Failure) or isinstance(outcome, Stopped) or stage.invalid:
+                    return
+                # A later step may hold another fault. It starts from the caches that were due.
+                judge, backends = Judge(own_wording, provider.pinned_backend), failure.judgement.backends
+            assert isinstance(outcome, Ran)
+            if not stage.is_last:
+                caches = stage.carry(outcome.outputs if right else exact_outputs(stage.expected))
+            before = stage.call
+            to_repeat += [stage] if self.entry.case.graph.same_as_plain else []
+        if backends:  # a step has failed
+            return
+        # The plain model comes last, since a run between two replays would end the capture.
+        for stage in to_repeat:
+            job, demand = stage.plain_repeat()
+            if not judge.add(demand, outcome := self._attempt(provider, job, stage.index)):
+                yield ending(stage, outcome)
+                return
+        yield judge.conclude()
+
+    def _result(self, provider: Provider, judgement: Judgement) -> CaseResult:
+        case, explanations = self.entry.case, judgement.explanations
         return CaseResult.model_validate(
             {
                 "case": case.id,
@@ -107,32 +203,10 @@ class Trial:
                 "message": judgement.message,
                 "advisory": case.level == "advisory",
                 "step": judgement.step,
-                "diagnosis": diagnosis,
                 "worst": explanations[0].worst() if explanations else [],
                 "heat_maps": [explanation.heat_map() for explanation in explanations[:3]],
-                "seconds": round(time.perf_counter() - began, 4),
             }
         )
-
-    def _judge(self, provider: Provider) -> tuple[Judgement, str]:
-        """The judgement, and the diagnosis of a wrong step."""
-        judge = Judge("own_wording" in provider.traits, provider.pinned_backend)
-        caches, before, to_repeat = None, None, []
-        for index in range(len(self.entry.plan.steps)):
-            stage = self.stage(index, caches, provider.traits)
-            outcome = self._attempt(provider, self._with_early_reference(stage), index)
-            if not judge.add(self.demand(stage, provider.traits), outcome):
-                judgement = judge.conclude()
-                return judgement, self._diagnosis(stage, before, outcome) if judgement.explanations else ""
-            assert isinstance(outcome, Ran)
-            before, caches = stage.call, None if stage.is_last else stage.carry(outcome.outputs)
-            to_repeat += [stage] if self.entry.case.graph.same_as_plain else []
-        # The plain model comes last, since a run between two replays would end the capture.
-        for stage in to_repeat:
-            job, demand = stage.plain_repeat()
-            if not judge.add(demand, self._attempt(provider, job, stage.index)):
-                break
-        return judge.conclude(), ""
 
     def _attempt(self, provider: Provider, job: Job, index: int) -> Ran | Stopped:
         try:
@@ -146,13 +220,13 @@ class Trial:
             return stage.job
         return replace(stage.job, meanwhile=lambda: stage.expected)
 
-    def _diagnosis(self, stage: Stage, before: Call | None, outcome: Ran | Stopped) -> str:
+    def _diagnosis(self, failure: Failure) -> str:
         affordable = self.entry.work <= MAX_DIAGNOSED_WORK * len(self.entry.plan.steps)
-        if not (self.diagnose and affordable and isinstance(outcome, Ran)):
+        if not (affordable and failure.judgement.explanations and isinstance(failure.outcome, Ran)):
             return ""
         return diagnose(
             self.entry.features,
-            lambda fault: fault.attempt(stage.call, before),
-            stage.expected,
-            outcome.outputs,
+            lambda fault: fault.attempt(failure.stage.call, failure.before),
+            failure.stage.expected,
+            failure.outcome.outputs,
         )

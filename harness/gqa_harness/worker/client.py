@@ -1,5 +1,6 @@
 """A worker that is started when it is needed, and started again after anything that may have spoilt it."""
 
+import json
 import os
 import re
 import sys
@@ -43,10 +44,13 @@ class Client:
             raise Stopped("crash", str(error)) from None
         opening = {"runtime": self.runtime, "path": self.path, "config": config}
         self._description, _, _ = self._process.request(opening, {}, max(self.timeout, START_SECONDS))
+        # It goes into the report, and may name a device or a version in another encoding.
+        described = json.dumps(self._description, ensure_ascii=False)
+        self._description = json.loads(described.encode(errors="replace"))
         if "verdict" in self._description:
             self.close()
             raise Stopped("crash", messages.tidy(self._description["message"]))
-        return self._description
+        return dict(self._description)
 
     def run(
         self, request: Request, gaps: Sequence[str] = (), meanwhile: Callable[[], object] | None = None

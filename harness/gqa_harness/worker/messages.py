@@ -3,6 +3,11 @@
 import re
 
 LONGEST = 2000
+# The names that ONNX Runtime's debug line can give
+BACKENDS = (
+    "XQA", "CUDNN_FLASH_ATTENTION", "FLASH_ATTENTION", "EFFICIENT_ATTENTION", "MATH", "DECODER_ATTENTION",
+    "LATENT_ATTENTION",
+)  # fmt: skip
 
 DEVICE_FAULT = re.compile(
     r"\b(CUDA|cuDNN|cuDNN_FE|cuBLAS)( runtime| driver| kernel| launch)? (failure|error)\b"
@@ -13,8 +18,12 @@ DEVICE_FAULT = re.compile(
 NO_MEMORY = re.compile(
     r"Failed to allocate memory for requested buffer|(CUDA|GPU|device)[^\n]{0,30}out of memory"
     r"|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|_STATUS_ALLOC_FAILED"
+    r"|OutOfMemoryError|RESOURCE_EXHAUSTED|can't allocate memory|std::bad_alloc"
 )
 HOST_MEMORY = re.compile(r"\w*MemoryError:")
+_ASKED = re.compile(
+    r"(?:buffer of size|allocate|allocating) (\d+\.?\d*(?:e\+?\d+)?) ?([KMGTPE](?=i?B))?", re.IGNORECASE
+)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _HOST = re.compile(r" ; hostname=\S+")
 _FOLDERS = re.compile(
@@ -44,15 +53,22 @@ def is_out_of_memory(message: str) -> bool:
 
 def is_absurd_request(message: str, input_bytes: int) -> bool:
     """Gigabytes asked for a small step come from a misread length, not from the size of the case."""
-    asked = re.search(r"requested buffer of size (\d+)", message)
-    return input_bytes < 2**20 and (
-        int(asked[1]) > 2**32 if asked else HOST_MEMORY.match(message) is not None
-    )
+    asked = _ASKED.search(message)
+    if not asked:
+        return input_bytes < 2**20
+    unit = 1024 ** (" KMGTPE".index((asked[2] or " ").upper()))
+    # The most that an honest kernel holds is the scores, which grow with the square of the inputs.
+    return bool(float(asked[1]) * unit > max(2**32, input_bytes**2 / 256))
+
+
+def encodable(text: str) -> str:
+    """Bytes that are no UTF-8 reach Python as lone surrogates, which no file or terminal takes."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def tidy(message: str) -> str:
     """Without colour codes and build paths, and of bounded length."""
-    message = _HOST.sub("", message)  # reports get shared
+    message = _HOST.sub("", encodable(message))  # reports get shared
     message = _COLOUR.sub("", shorten(message, 10 * LONGEST))
     return shorten(_SIGNATURE.sub(r"\1", _FOLDERS.sub("", message)).strip(), LONGEST)
 

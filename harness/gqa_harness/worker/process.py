@@ -138,6 +138,7 @@ class Process:
     def _cause_of_death(self) -> str:
         code = self._child.returncode
         names = {-member.value: member.name for member in signal.Signals}
+        names |= {0xC0000005: "SIGSEGV", 0xC0000094: "SIGFPE"}  # Windows' codes for the same faults
         return (
             f"the worker died of {names[code]}" if code in names else f"the worker exited with status {code}"
         )

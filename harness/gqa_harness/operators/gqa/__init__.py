@@ -10,6 +10,7 @@ from onnx import NodeProto, TensorProto
 from gqa_references import Conventions, gqa
 from gqa_references.problem import Array, Lowering
 
+from ...cases.document import At
 from ...cases.features import QUANTISED
 from ...cases.plan import Plan
 from ...cases.schema import Case
@@ -17,7 +18,7 @@ from ...judge.expected import Expectations
 from ...models.graph import GraphBuilder
 from ...models.scope import Scope
 from ..base import Call, Hints, Output
-from ..contrib import ATTRIBUTES, Contrib
+from ..contrib import ATTRIBUTES, Contrib, idle
 from . import unfused
 from .draft import GqaDraft
 from .layer import GqaLayer
@@ -111,6 +112,22 @@ class GroupQueryAttention(Contrib):
         }
         return tuple(trait for trait, is_needed in needed.items() if is_needed)
 
+    def idle_settings(self, case: Case) -> list[At]:
+        paging = ("cache.block_size", "cache.blocks", "cache.columns")
+        found = [*idle.common(case), *idle.given(case, "it is for `op: PagedAttention`", *paging)]
+        if case.names("head_sink") or case.attributes.get("smooth_softmax") != 1:
+            cause = "head_sink replaces it" if case.names("head_sink") else "only 1 turns it on"
+            found += idle.given(case, cause, "attributes.smooth_softmax", feature="smooth_softmax")
+        if case.cache.mode == "none":
+            found += idle.given(case, "there is no cache", "data.unused")
+        if (
+            not case.attributes.get("qk_output")
+            and "output_qk" in case.graph.omit
+            and len(case.graph.omit) == 1
+        ):
+            found += idle.given(case, "without qk_output there is no output_qk", "graph.omit")
+        return found
+
     def implied_attributes(self, case: Case) -> dict[str, Any]:
         implied = super().implied_attributes(case)
         if case.cache.mode == "windowed":
@@ -174,7 +191,7 @@ class GroupQueryAttention(Contrib):
 
 
 def _seqlens_shapes(case: Case) -> list[tuple[int | None, ...]]:
-    overrides = (each.inputs.get("seqlens_k") for each in (case, *case.steps))
+    overrides = [case.inputs.get("seqlens_k"), *(step.inputs.get("seqlens_k") for step in case.steps)]
     return [given.shape or np.shape(given.values) for given in overrides if given]
 
 

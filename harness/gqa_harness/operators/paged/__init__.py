@@ -16,7 +16,7 @@ from ...cases.schema import Case
 from ...judge.expected import Expectations
 from ...models.scope import Scope
 from ..base import Call, Hints, Output
-from ..contrib import ATTRIBUTES, Contrib, window_of
+from ..contrib import ATTRIBUTES, Contrib, idle, window_of
 from . import indices
 from .draft import PagedDraft
 from .layer import PagedLayer
@@ -95,6 +95,19 @@ class PagedAttention(Contrib):
         if indices.out_of_range(case, plan):
             return ("sanitises",)
         return ("masks_unmapped",) if indices.sees_unmapped(case, plan) else ()
+
+    def idle_settings(self, case: Case) -> list[At]:
+        dense = ("cache.mode", "cache.capacity", "cache.shared")
+        found = [*idle.common(case), *idle.given(case, "it is for `op: GroupQueryAttention`", *dense)]
+        if "evicted" in case.cache.unmapped and not window_of(case):
+            found += [At("`evicted` needs the attribute local_window_size", "cache", "unmapped")]
+        if case.batch == 1 and case.cache.prefix:
+            found += idle.given(
+                case, "one sequence shares no blocks", "cache.prefix", feature="shared_blocks"
+            )
+        if is_latent(case):
+            found += idle.given(case, "under LATENT the keys are the values", "data.values")
+        return found
 
     def implied_attributes(self, case: Case) -> dict[str, Any]:
         implied = super().implied_attributes(case)

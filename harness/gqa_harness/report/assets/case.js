@@ -63,6 +63,7 @@ function resultView(cell, result) {
   return [
     element("dl", {}, facts.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value)))),
     known && element("p", { class: "banner" }, element("b", {}, known), result.known_reason, " ", webLink(result.known_link ?? "")),
+    result.warning && element("p", { class: "banner" }, element("b", {}, "Weak case: "), result.warning),
     result.diagnosis && element("p", { class: "banner diagnosis" }, element("b", {}, "Diagnosis: "), result.diagnosis),
     result.message && element("pre", {}, result.message),
     result.worst && [element("h3", {}, "Worst elements"), worstElements(result.worst)],

@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 from ..wire import Tensor
 
 GUARD = 4096  # bytes; keeps the alignment that kernels count on
-FILL = 0xFF  # NaN in every floating-point type, so a stray read or a missing write shows
+FILL = 0xFF  # NaN in every floating-point type, so a stray read shows
+# What an output holds before the run. These are signalling NaNs, which any arithmetic changes, so a cell that
+# was never written can be told from one that was computed from such a cell. Other types get FILL.
+UNWRITTEN: dict[str, np.unsignedinteger[Any]] = {
+    "float32": np.uint32(0xFFA5A5A5),
+    "float16": np.uint16(0xFDA5),
+    "bfloat16": np.uint16(0xFFA5),
+}
 # ONNX's numbers and the sizes of the types that NumPy lacks.
 EXTRA_TYPES = {"bfloat16": (16, 2), "float8_e4m3fn": (17, 1)}
 
@@ -38,7 +45,8 @@ class Buffer:
 
     def write(self, tensor: Tensor | None) -> None:
         self.image[:GUARD] = self.image[-GUARD:] = FILL
-        self.image[GUARD:-GUARD] = FILL if tensor is None else tensor.data
+        data = UNWRITTEN.get(self.dtype, np.uint8(FILL)) if tensor is None else tensor.data
+        self.image[GUARD:-GUARD].view(data.dtype)[:] = data
         self.upload()
 
     def read(self) -> tuple[Tensor, bool]:

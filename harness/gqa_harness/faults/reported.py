@@ -1,0 +1,112 @@
+"""Faults that released providers have, so that their known failures can demand an exact match."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gqa_references import Solution, codes
+from gqa_references.engines.numpy_engine import NumpyEngine
+from gqa_references.problem import Array, Bounded, Pool, Problem
+from gqa_references.tile import Tile, Weighed
+
+from ..judge.expected import Expectations
+from ..operators.base import Call
+from .fault import Fault
+
+
+class UnmappedAsZeros(NumpyEngine):
+    def locate(self, problem: Problem, sequence: int) -> tuple[Array, Array]:
+        mapped, their_slots = super().locate(problem, sequence)
+        span = problem.key_span(sequence)
+        slots = np.full(span.stop - span.start, -1)
+        slots[mapped - span.start] = their_slots
+        return np.arange(span.start, span.stop), slots
+
+    def read(self, pool: Pool, slots: Array, head: int) -> Array:
+        return np.where(slots[:, None] < 0, 0, super().read(pool, slots, head))
+
+
+@dataclass
+class StaleWeights(NumpyEngine):
+    """An online softmax whose logits start from the weights of the tile before, and not from 0."""
+
+    width: int  # keys in a tile
+    height: int = 64  # queries that walk the tiles together, from the first tile that one of them sees
+
+    def attend(self, problem: Problem, tile: Tile) -> Weighed:
+        right, sink = super().attend(problem, tile), self.sink(problem, tile)
+        logits = np.where(tile.visible, right.logits, -np.inf)
+        leading = tile.query_positions - (tile.tokens - problem.query_starts[tile.sequence]) % self.height
+        origins = np.maximum(leading - problem.reach[0], 0) // self.width * self.width
+        for origin in np.unique(origins):
+            rows = origins == origin
+            logits[rows] = self._spoil(logits[rows], sink, tile.key_positions - origin)
+        weights = self.softmax(logits, sink)
+        return Weighed(right.product, right.logits, weights, self.mix(weights, tile.values))
+
+    def _spoil(self, logits: Array, sink: Array, keys: Array) -> Array:
+        total = np.broadcast_to(sink, logits.shape[:2])[..., None]  # the logarithm of the sum so far
+        stale = np.zeros((*logits.shape[:2], self.width))
+        number, lane = np.divmod(keys, self.width)
+        for columns in np.split(np.arange(len(keys)), np.flatnonzero(np.diff(number)) + 1):
+            # Tiles in which a token sees nothing yet leave even weights behind.
+            skipped = self.width * number[columns[:1]]
+            even = np.where(skipped > 0, 1 / np.maximum(skipped, 1), 0)
+            logits[..., columns] += np.where(np.isneginf(total), even, stale[..., lane[columns]])
+            total = np.logaddexp(total, np.logaddexp.reduce(logits[..., columns], axis=-1, keepdims=True))
+            stale[...] = 0
+            stale[..., lane[columns]] = np.nan_to_num(np.exp(logits[..., columns] - total))
+        return logits
+
+
+class RoundedTwice(NumpyEngine):
+    def quantise(self, x: Array, pool: Pool) -> Array:
+        assert pool.scale is not None
+        scaled = (x.astype(np.float32) * (np.float32(1) / pool.scale)).astype(np.float16)
+        return codes.quantise(scaled, np.ones(1, np.float32), pool.cells.dtype)
+
+
+class ValuesWithFirstScale(NumpyEngine):
+    """V's scales are taken for one number when it is written, if K has only one."""
+
+    def store(self, new: Bounded, pool: Pool, slots: Array) -> Bounded:
+        one = self.keys.scale is not None and np.ptp(self.keys.scale) == 0
+        if one and pool.scale is not None:
+            pool = replace(pool, scale=np.full_like(pool.scale, pool.scale[0, 0]))
+        return super().store(new, pool, slots)
+
+    def run(self, problem: Problem) -> Solution:
+        self.keys = problem.key_pool
+        return super().run(problem)
+
+
+def _padding_attended(call: Call, _: Call | None) -> Expectations:
+    right, rows = call.expected(), call.inputs["query"].shape[1]
+    inputs = {**call.inputs, "seqlens_k": np.maximum(call.inputs["seqlens_k"], rows - 1)}
+    padding = np.arange(rows) > call.inputs["seqlens_k"].reshape(-1, 1)
+    for name in inputs.keys() & {"query", "key", "value"}:
+        inputs[name] = inputs[name].copy()
+        inputs[name][padding] = 0
+    full = replace(call, inputs=inputs).expected()["output"]
+    real = right["output"].address[0] * rows + right["output"].address[1]
+    return right | {"output": replace(right["output"], values=full.values[real], bound=full.bound[real])}
+
+
+def _one_epsilon(call: Call, _: Call | None) -> Expectations:
+    own = ("q_norm_epsilon", "k_norm_epsilon")
+    return replace(
+        call, attributes={name: x for name, x in call.attributes.items() if name not in own}
+    ).expected()
+
+
+FAULTS = [
+    Fault("V written with K's kind of scale", ValuesWithFirstScale(), "mixed_scales -empty_kv"),
+    Fault("a prompt's padding read as keys and values of 0", _padding_attended, "gqa bidirectional padding"),
+    Fault("float8 codes rounded to float16 first", RoundedTwice(), "float8_cache -empty_kv"),
+    Fault("q_norm_epsilon and k_norm_epsilon ignored", _one_epsilon, "gqa qk_norm"),
+    Fault("unmapped blocks read as zeros", UnmappedAsZeros(), "unmapped_blocks|sanitising"),
+    *(
+        Fault(f"the weights of each {n} keys added to the next {n} logits", StaleWeights(n), "prompt|chunk")
+        for n in (4, 8)
+    ),
+]

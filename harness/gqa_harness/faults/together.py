@@ -1,0 +1,52 @@
+"""Several seeded faults at once, for a provider that is known to have each of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from gqa_references import Problem, Solution
+from gqa_references.engines.numpy_engine import NumpyEngine
+from gqa_references.problem import Engine
+
+from ..judge.expected import Expectations
+from ..operators.base import Call
+from .fault import Changed, Fault
+
+
+class _Chain(NumpyEngine):
+    """Changes the problem as each of some faults does, and gives it to an engine."""
+
+    def __init__(self, changers: Sequence[Changed], engine: NumpyEngine) -> None:
+        self.changers, self.engine = changers, engine
+
+    def run(self, problem: Problem) -> Solution:
+        for changer in self.changers:
+            problem = replace(problem, **{name: change(problem) for name, change in changer.changes.items()})
+        return self.engine.run(problem)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OnEngine(Call):
+    """A call that is always solved by one engine, whatever a fault then does to its inputs."""
+
+    engine: Engine
+
+    def expected(self, engine: str | Engine = "numpy") -> Expectations:
+        return super().expected(self.engine)
+
+
+def together(faults: Sequence[Fault]) -> Fault | None:
+    """None if two of them each replace the engine, or each replace the call."""
+    changers = [fault.how for fault in faults if type(fault.how) is Changed]
+    engines = [each.how for each in faults if isinstance(each.how, NumpyEngine) and each.how not in changers]
+    on_call = [fault.how for fault in faults if not isinstance(fault.how, NumpyEngine)]
+    if len(engines) > 1 or len(on_call) > 1:
+        return None
+    says = " and ".join(fault.says for fault in faults)
+    chain = _Chain(changers, engines[0] if engines else NumpyEngine())
+    if not on_call:
+        return Fault(says, chain)
+
+    def run(call: Call, before: Call | None) -> Expectations:
+        return on_call[0](_OnEngine(**vars(call), engine=chain), before)
+
+    return Fault(says, run)

@@ -1,0 +1,38 @@
+"""Notes on what the user named and the run left out."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pytest
+
+from ..loading import catalogue
+
+
+def left_out(
+    config: pytest.Config, collected: Sequence[pytest.Item], kept: Sequence[pytest.Item]
+) -> Iterator[str]:
+    """A case's item has its expanded id as `case_id`."""
+
+    def why(items: list[pytest.Item]) -> str:
+        if all(item.get_closest_marker("long") for item in items) and "long" not in config.option.markexpr:
+            return "the long tier needs -m long, or the case's exact id"
+        return "-m, -k or --deselect left it out"
+
+    running = set(kept)
+    for pattern in config.option.case:
+        items = [item for item in collected if catalogue.matches(pattern, getattr(item, "case_id", ""))]
+        if items and running.isdisjoint(items):
+            yield f"warning: --case {pattern} was not run: {why(items)}"
+    for argument in config.option.file_or_dir or ():
+        file, _, name = argument.partition("::")
+        path = Path(config.invocation_params.dir, file).resolve()
+        files = {each for each in {item.path for item in collected} if each.resolve().is_relative_to(path)}
+        items = [item for item in collected if item.path in files]
+        items = [item for item in items if not name or name in (item.name, getattr(item, "originalname", ""))]
+        if not files and path.exists():
+            cause = "--case names none of its cases" if config.option.case else "it holds no case file"
+            if path.is_file() and path.suffix.lower() not in catalogue.SUFFIXES:
+                cause = "the name of a case file ends in .yaml or .yml"
+            yield f"warning: nothing was collected from {argument}: {cause}"
+        elif any(hasattr(item, "case_id") for item in items) and running.isdisjoint(items):
+            yield f"warning: {argument} was not run: {why(items)}"

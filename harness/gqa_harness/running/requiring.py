@@ -1,0 +1,48 @@
+"""`--require`: a run must have judged something, and not only have found nothing wrong."""
+
+from collections.abc import Iterable, Sequence
+
+from ..cases.document import nearest
+from ..cases.features import FEATURES
+from ..errors import UserError
+from ..operators import OPERATORS
+from .results import CaseResult, Run
+
+ANY = "any"
+
+
+def parse(options: Iterable[str]) -> list[str]:
+    valid = [ANY, *FEATURES, *(operator.marker for operator in OPERATORS.values())]
+    names = [name.strip().lower() for option in options for name in option.split(",")]
+    for name in names:
+        if name not in valid:
+            raise UserError(f"--require: no feature is called {name!r}; {nearest(name, valid)}")
+    return list(dict.fromkeys(names))
+
+
+def unmet(run: Run, providers: Sequence[str], required: Sequence[str]) -> list[str]:
+    """A note for each provider and required feature that no judged case has."""
+    notes = []
+    for provider in providers:
+        results = [result for result in run.results if result.provider == provider]
+        for name in required:
+            having = [result for result in results if name in (ANY, *run.cases[result.case].features)]
+            doubts = [_doubt(result, name, run.cases[result.case].features) for result in having]
+            if all(doubts):
+                why = f"for example, {having[0].case} {doubts[0]}" if having else "no such case was run"
+                what = "no case" if name == ANY else f"no case with {name}"
+                notes.append(f"--require: {provider} judged {what}; {why}")
+    return notes
+
+
+def _doubt(result: CaseResult, name: str, features: list[str]) -> str:
+    """Why the result is no proof that the feature was tested."""
+    if result.verdict == "unsupported":
+        return f"is unsupported: {result.message.partition(chr(10))[0]}"
+    if result.by_body:
+        return "ran the function body, and no kernel"
+    if result.advisory:
+        return "is advisory, so it cannot fail"
+    if "rejection" in features and name not in (ANY, "rejection"):
+        return "only has to be refused"
+    return ""
