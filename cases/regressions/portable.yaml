@@ -85,7 +85,7 @@ cases:
     inputs: {value: {fill: 0.5}, v_scale: {fill: 0.0099}}
 
   - id: float8-with-query-seqlens
-    why: For a batch with these two, OpenVINO makes a Select on float8, which it cannot run.
+    why: For a batch with these two, OpenVINO makes a Select on float8 and refuses, as the schema lets it.
     past: [1, 1]
     steps: [{new: [1, 1]}]
     cache: {dtype: float8}
