@@ -99,6 +99,12 @@ def test_an_output_that_was_never_written_fails(value, text):
     assert text in failure(torch.full_like(OUT, value), Q, K, V)
 
 
+def test_numpys_error_settings_do_not_matter():
+    signalling = np.full(OUT.shape, 0x7F800001, np.uint32).view(np.float32)
+    with np.errstate(all="raise"):
+        assert "all NaN" in failure(signalling, Q, K, V, scale=1000)
+
+
 def test_a_wrong_lse_fails_beside_a_right_output():
     out, lse = eager(Q, K, V)
     assert "lse: 1 of 40 values" in failure(out, Q, K, V, lse=spoilt(lse, 0, 1, 2))

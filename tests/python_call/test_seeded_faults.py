@@ -1,5 +1,6 @@
 """The Python call catches and names each seeded fault that its arguments can express."""
 
+import contextlib
 import inspect
 
 import ml_dtypes
@@ -67,6 +68,9 @@ CALLS = [
     call({"keys": 5000, "queries": 1, "batch": 1, "head_size": 64}),
     call({"keys": 5000, "queries": 1, "batch": 1, "values": "positive"}, scale=0.01),
     call({"dtype": "float32"}),
+    call({"dtype": "float64"}),
+    call({"value_size": 8}),
+    call({"queries": 1}, query_offsets=3),
     call(gain=8),
     paged(),
     paged(holes=True),
@@ -76,17 +80,16 @@ CALLS = [
 
 
 def problem_of(arguments):
-    out = np.zeros_like(arguments["q"])
+    out = np.zeros((*arguments["q"].shape[:2], arguments["v"].shape[3]), arguments["q"].dtype)
     lse = np.zeros(out.shape[:2]) if "lse" in arguments else None
     return Lowered(Arguments(**DEFAULTS | arguments | {"out": out, "lse": lse})).problem
 
 
 PROBLEMS = [problem_of(arguments) for arguments in CALLS]
-EXPRESSIBLE = [
-    fault
-    for fault in FAULTS
-    if isinstance(fault.how, NumpyEngine) and any(fault.applies(features_of(each)) for each in PROBLEMS)
-]
+# The other faults misread an operator's own inputs.
+IN_ATTENTION = [fault for fault in FAULTS if isinstance(fault.how, NumpyEngine)]
+NAMED = [fault for fault in IN_ATTENTION if any(fault.applies(features_of(each)) for each in PROBLEMS)]
+TRUTHS = [NumpyEngine().run(problem).output.expected for problem in PROBLEMS]
 
 
 def complaint(engine, arguments, problem):
@@ -104,7 +107,7 @@ def test_every_call_passes_without_a_fault():
     assert not any(complaint(NumpyEngine(), *each) for each in zip(CALLS, PROBLEMS, strict=True))
 
 
-@pytest.mark.parametrize("fault", EXPRESSIBLE, ids=lambda fault: fault.says)
+@pytest.mark.parametrize("fault", NAMED, ids=lambda fault: fault.says)
 def test_a_fault_is_caught_and_named(fault):
     complaints = []
     for arguments, problem in zip(CALLS, PROBLEMS, strict=True):
@@ -116,9 +119,14 @@ def test_a_fault_is_caught_and_named(fault):
     assert all("seen nan" in text for text in complaints if text), "not named, and NaN is not the reason"
 
 
-def test_the_other_faults_need_what_the_call_lacks():
-    """It has no rotary, norm, write to the cache, int4 or packed input."""
-    lacking = ("rotary", "qk_norm", "-empty_kv", "int4_cache", "packed_qkv", "smooth_softmax")
-    for fault in FAULTS:
-        if isinstance(fault.how, NumpyEngine) and fault not in EXPRESSIBLE:
-            assert any(name in f"{fault.needs} {fault.ignores}" for name in lacking), fault.says
+@pytest.mark.parametrize("fault", [f for f in IN_ATTENTION if f not in NAMED], ids=lambda fault: fault.says)
+def test_another_fault_is_caught_unless_it_changes_nothing(fault):
+    """These are worded for one operator, or need what the call lacks: rotary, a norm, a write or int4."""
+    changes_something = False
+    for arguments, problem, truth in zip(CALLS, PROBLEMS, TRUTHS, strict=True):
+        with contextlib.suppress(IndexError, ValueError), np.errstate(all="ignore"):
+            if not np.allclose(fault.how.run(problem).output.expected, truth, rtol=0, atol=1e-12):
+                changes_something = True
+                if complaint(fault.how, arguments, problem):
+                    return
+    assert not changes_something

@@ -95,6 +95,7 @@ class Judge:
             return "unsupported", f"refused in its own words, which may or may not mean {texts}: {stop}"
         return "refused", f"refused for another reason than {texts}: {stop}"
 
+    @np.errstate(invalid="ignore")  # unwritten outputs hold signalling NaNs
     def _ran(self, demand: Demand, ran: Ran) -> tuple[Verdict, str] | None:
         if demand.invalid:
             return "accepted", "\n".join([f"ran, although {demand.invalid}", *_damage(ran)])

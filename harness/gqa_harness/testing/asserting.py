@@ -84,12 +84,13 @@ def assert_attention_close(
         query_starts=query_starts, key_starts=key_starts,
         block_table=block_table, k_scale=k_scale, v_scale=v_scale,
     )  # fmt: skip
-    check = _Check(Lowered(given), empty_rows, reference)
-    if check.comparison.ratio > 1:
-        for other, advice in _other_layouts(given):
-            if _passes(other, empty_rows, reference):
-                raise ValueError(advice)
-        raise AssertionError(check.explain())
+    with np.errstate(all="ignore"):  # the tensors may hold anything, and we say so in our own words
+        check = _Check(Lowered(given), empty_rows, reference)
+        if check.comparison.ratio > 1:
+            for other, advice in _other_layouts(given):
+                if _passes(other, empty_rows, reference):
+                    raise ValueError(advice)
+            raise AssertionError(check.explain())
     if zeros_would_pass(check.expectations["out"]):
         warnings.warn(
             "an output of zeros would pass on these tensors, so they test little; "
@@ -136,8 +137,7 @@ def _work(problem: Problem) -> int:
 
 def _solve(problem: Problem, reference: str) -> Solution:
     """Always with the log-sum-exp, whose bound tells the rows that see no key."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        solution = solve(replace(problem, lse=True), engine=oracle.choose(reference, _work(problem)))
+    solution = solve(replace(problem, lse=True), engine=oracle.choose(reference, _work(problem)))
     if not (np.isfinite(solution.output.expected).all() and np.isfinite(solution.output.bound).all()):
         raise ValueError(
             "q, k, v or bias holds NaN or infinity within a query's reach, so no output is right"

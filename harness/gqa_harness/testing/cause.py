@@ -38,8 +38,7 @@ def cause_of(
     def faulty(engine: NumpyEngine, chosen: Array) -> Expectations:
         engine = copy.copy(engine)
         engine.only_tokens = chosen
-        with np.errstate(all="ignore"):
-            return _sample(expectations_of(problem, engine.run(problem), outputs, unjudged), chosen)
+        return _sample(expectations_of(problem, engine.run(problem), outputs, unjudged), chosen)
 
     def attempt(fault: Fault) -> Expectations | None:
         with contextlib.suppress(*NONSENSE):
@@ -69,6 +68,7 @@ def features_of(problem: Problem) -> frozenset[str]:
     new, scales = problem.query_lengths, problem.key_pool.scale
     past = problem.key_lengths - new
     paged = not np.array_equal(problem.block_table, np.arange(len(new))[:, None])
+    unequal_heads = problem.value_size != problem.query.shape[2]
     used = {
         problem.query.dtype.name: True,
         "empty_kv": True,  # nothing is appended
@@ -82,7 +82,8 @@ def features_of(problem: Problem) -> frozenset[str]:
         "int8_cache": problem.key_pool.cells.dtype == np.int8,
         "float8_cache": problem.key_pool.cells.dtype == codes.FLOAT8,
         "per_channel_scales": scales is not None and np.ptp(scales) > 0,
-        "mixed_scales": problem.value_size != problem.query.shape[2],  # so they cannot be swapped
+        "value_size": unequal_heads,
+        "mixed_scales": unequal_heads,  # so they cannot be swapped
         "scale": not np.isclose(problem.scale, problem.query.shape[2] ** -0.5),
         "bidirectional": not problem.causal,
         "window_right": problem.window_right is not None and not problem.causal,
