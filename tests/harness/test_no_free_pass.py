@@ -1,0 +1,70 @@
+"""No case of the catalogue passes by itself."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gqa_harness.judge.compare import compare
+from gqa_harness.loading import catalogue
+from gqa_harness.operators.base import exact_outputs
+from gqa_harness.running.runner import Trial
+from gqa_references.engines.numpy_engine import NumpyEngine
+
+PARTS = 8  # for the workers to share
+
+
+class LastTokens(NumpyEngine):
+    """The other tokens get 0 with a bound of 0, so what fails here fails in full too."""
+
+    def run(self, problem):
+        self.only_tokens = np.arange(len(problem.query))[-2:]
+        return super().run(problem)
+
+
+class MeanOfLastTokens(LastTokens):
+    def run(self, problem):
+        even = replace(problem, query=np.zeros_like(problem.query), bias=None, alibi=None, sink=None)
+        return super().run(even)
+
+
+def plainly_sound(trial):
+    """A look at two tokens settles nearly every case, at a fraction of the cost."""
+    call = trial.stage(0, None, frozenset()).call
+    name, right = next(iter(call.expected(LastTokens()).items()))
+    if not (np.abs(right.values) > right.bound).any():
+        return False
+    return (np.abs(right.values - call.expected(MeanOfLastTokens())[name].values) > right.bound).any()
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+def test_zeros_and_the_mean_of_v_fail_every_valid_case(bundled, part):
+    valid = [entry for entry in bundled if not entry.case.expect and "long" not in entry.case.tags]
+    assert len(valid) > 10_000
+    trials = (Trial(entry, seed=0, reference="numpy") for entry in valid[part::PARTS])
+    weak = {trial.entry.case.id: trial.weakness for trial in trials if not plainly_sound(trial)}
+    assert {case: dull for case, dull in weak.items() if dull} == {}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "low-logits[bfloat16]",
+        "high-logits[bfloat16]",
+        "paged-numerics[bfloat16-low_logits]",
+        "paged-numerics[bfloat16-high_logits]",
+    ],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_extreme_logits_show_an_exp_that_has_no_maximum_taken_off(bundled, case, seed):
+    class RawExp(NumpyEngine):
+        def softmax(self, logits, sink):
+            weights = np.exp(logits.astype(np.float32))
+            weights[weights < np.finfo(np.float32).tiny] = 0  # as a GPU does
+            return np.nan_to_num(weights / weights.sum(axis=-1, keepdims=True)).astype(np.float64)
+
+    (entry,) = catalogue.named(case, bundled)
+    stage = Trial(entry, seed, "numpy").stage(0, None, frozenset())
+    with np.errstate(all="ignore"):
+        outputs = exact_outputs(stage.call.expected(RawExp()))
+    assert compare(stage.expected, outputs).ratio > 1
