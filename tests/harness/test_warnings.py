@@ -33,6 +33,7 @@ def warnings_of(path, *patterns):
         ("attributes: {softcap: -2}", "attributes.softcap"),
         ("attributes: {smooth_softmax: 1}, inputs: {head_sink: {}}", "attributes.smooth_softmax"),
         ("cache: {mode: none}, data: {unused: nan}", "data.unused"),
+        ("cache: {dtype: int8}, data: {unused: nan}", "data.unused"),
         ("graph: {omit: [output_qk]}", "graph.omit"),
         (PAGED + "cache: {mode: static}", "cache.mode"),
         (PAGED + "cache: {capacity: 64}", "cache.capacity"),

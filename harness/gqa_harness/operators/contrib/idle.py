@@ -45,6 +45,8 @@ def common(case: Case) -> Iterator[At]:
             *settings,
             feature="per_channel_scales",
         )
+    elif case.data.unused != "poison":
+        yield At("a quantised cache holds codes, which are poisoned as usual", "data", "unused")
     if not (case.names("q_norm_weight") or case.names("k_norm_weight")):
         epsilons = (f"attributes.{side}_norm_epsilon" for side in ("q", "k", "qk"))
         yield from given(case, "it needs the input q_norm_weight", *epsilons, feature="qk_norm")
