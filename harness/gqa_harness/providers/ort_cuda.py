@@ -20,7 +20,10 @@ TRAITS = frozenset(
         "takes_qk_norm",
     }
 )
+# By default a float32 MatMul rounds its inputs to 10 bits, as the provider documents.
+OPTIONS = {"use_tf32": "0"}
 GAPS = (
+    Gap({"attention", "output_qk"}, "Only kNone and kQK output modes are supported"),
     Gap({"paged", "sink"}, "'head_sink' is only supported by"),
     Gap({"wide_heads"}, "No available .* supports the quantized KV cache"),
     # The node has no CUDA kernel. These are the ways in which that shows before its placement can be read.
@@ -75,7 +78,7 @@ def create(choice: Choice) -> Hosted:
         runtime="ort_cuda",
         remedy="It needs an NVIDIA GPU with its driver, and: "
         'pip uninstall onnxruntime && pip install "onnxruntime-gpu[cuda,cudnn]"',
-        config={"options": ({"sdpa_kernel": str(bit)} if bit else {}) | choice.settings.options},
+        config={"options": OPTIONS | ({"sdpa_kernel": str(bit)} if bit else {}) | choice.settings.options},
         traits=TRAITS,
         gaps=GAPS + (PINNED_GAPS if pinned else ()),
         environment=environment,

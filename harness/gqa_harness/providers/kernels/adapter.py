@@ -23,6 +23,8 @@ class Adapter:
     def run(self, problem: Problem) -> Solution:
         if lacking := undeclared(problem, self.declared):
             raise Stopped("unsupported", f"the kernel does not declare {lacking}")
+        if (problem.query_lengths > problem.key_lengths).any():
+            raise Stopped("unsupported", "a kernel is promised that the new tokens are among the keys")
         caching = Caching()
         new_key, new_value = caching.append(problem)
         query = caching.prepared_query(problem)

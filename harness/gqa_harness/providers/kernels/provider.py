@@ -27,9 +27,15 @@ SHIPPED = {"torch-sdpa": f"{__package__}.sdpa:sdpa", "torch-flex": f"{__package_
 BEYOND_A_KERNEL = {
     "rejection": "the operator's input checks are no part of a kernel",
     "output_qk": "a kernel returns no logits or weights",
+    "empty_rows": "a kernel is promised that each query sees a key",
+    "negative_offset": "a kernel is promised that each query sees a key",
+    "value_type": "a kernel's q, k and v have one type",
+    "softmax_precision": "a kernel is not told a type for its softmax",
 }
+# No declaration offers these, and the harness cannot supply them.
+UNDECLARABLE = {"float64", "mask", "window_right", "query_offsets", "value_size"}
 # What every kernel is tested on, and what it is tested on if it declares a feature of another name.
-ALWAYS = {"gqa", "prompt", "chunk", "decode", "no_cache", "scale"}
+ALWAYS = {"gqa", "attention", "is_causal", "prompt", "chunk", "decode", "no_cache", "scale"}
 IMPLIED = {"smooth_softmax": "sink", "shared_blocks": "paged"}
 
 
@@ -40,7 +46,7 @@ class KernelProvider(Hosted):
         # The harness reads the operator's inputs, so a kernel has no such ground for a refusal.
         self.traits = frozenset(WAIVED) | ({"masks_unmapped"} if "unmapped_blocks" in declared else set())
         tested = ALWAYS | declared | {name for name, needs in IMPLIED.items() if needs in declared}
-        declined = {*BEYOND_A_KERNEL, "graph_capture", "smooth_softmax"}
+        declined = {*BEYOND_A_KERNEL, *UNDECLARABLE, "graph_capture", "smooth_softmax"}
         declined |= ARGUMENTS.keys() - {"batch", "paged", "unmapped_blocks"}
         details = {
             "declared": ", ".join(name for name in FEATURES if name in declared),

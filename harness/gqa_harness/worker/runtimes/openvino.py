@@ -62,9 +62,9 @@ class OpenVino:
                 compiled = self.core.compile_model(self.core.read_model(request.model), self.device)
                 self.loaded[request.model] = compiled.create_infer_request()
             inference = self.loaded[request.model]
-            for port in inference.model_inputs:
-                (name,) = port.names & feeds.keys()
-                inference.set_tensor(port, feeds[name])
+            # By position, since an input that is also an output loses its name.
+            for index, feed in enumerate(feeds.values()):
+                inference.set_input_tensor(index, feed)
             inference.infer(share_outputs=True)
         except Exception as error:
             raise Stop("refused", str(error)) from None
