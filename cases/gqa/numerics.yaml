@@ -10,7 +10,8 @@ cases:
     inputs: {query: {std: 0.1}}
     heads: {query: 4, kv: 1}
     past: [8190]
-    steps: [{new: [1]}, {new: [2]}]
+    # The first steps have even weights. In the last, one large value's weight tells attention from a mean.
+    steps: [{new: [1]}, {new: [2]}, {new: [1], inputs: {query: {std: 10}, value: {std: 4000}}}]
   - id: peaked
     why: The running maximum moves often, and the earlier tiles must be rescaled.
     inputs: {query: {std: 4}}
@@ -54,7 +55,7 @@ cases:
   - id: large-values
     why: The weighted sum passes 65504 before it is divided.
     data: {values: positive}
-    inputs: {value: {std: 8000}, query: {std: 0.1}}
+    inputs: {value: {std: 8000}, query: {std: 0.7}}
     past: [70]
   - id: negative-scale
     why: A negative scale is used as given.

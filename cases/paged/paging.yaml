@@ -74,7 +74,8 @@ cases:
     data: {values: positive}
     inputs: {query: {std: 0.1}}
     past: [8190]
-    steps: [{new: [1]}]
+    # The first step has even weights. In the second, one large value's weight tells attention from a mean.
+    steps: [{new: [1]}, {new: [1], inputs: {query: {std: 10}, value: {std: 4000}}}]
 
   - id: few-tokens
     why: No more tokens than sequences does not mean one token each.
