@@ -1,5 +1,6 @@
 """Several seeded faults at once, for a provider that is known to have each of them."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -34,15 +35,25 @@ class _OnEngine(Call):
         return super().expected(self.engine)
 
 
+def _mixed(engines: Sequence[NumpyEngine]) -> NumpyEngine:
+    """One engine with the overrides and settings of each."""
+    kinds = tuple(map(type, engines)) or (NumpyEngine,)
+    mixed: NumpyEngine = object.__new__(type("Mixed", kinds, {}))
+    for engine in engines:
+        vars(mixed).update(vars(engine))
+    return mixed
+
+
 def together(faults: Sequence[Fault]) -> Fault | None:
-    """None if two of them each replace the engine, or each replace the call."""
+    """None if two of them are engines of one kind, or each replace the call."""
     changers = [fault.how for fault in faults if type(fault.how) is Changed]
     engines = [each.how for each in faults if isinstance(each.how, NumpyEngine) and each.how not in changers]
     on_call = [fault.how for fault in faults if not isinstance(fault.how, NumpyEngine)]
-    if len(engines) > 1 or len(on_call) > 1:
+    alike = any(isinstance(one, type(other)) for one, other in itertools.permutations(engines, 2))
+    if alike or len(on_call) > 1:
         return None
     says = " and ".join(fault.says for fault in faults)
-    chain = _Chain(changers, engines[0] if engines else NumpyEngine())
+    chain = _Chain(changers, _mixed(engines))
     if not on_call:
         return Fault(says, chain)
 

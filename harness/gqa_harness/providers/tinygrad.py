@@ -4,7 +4,10 @@ from .choice import Choice
 from .gaps import Gap
 from .hosted import Hosted
 
-GAPS: tuple[Gap, ...] = ()
+GAPS = (
+    Gap({"opset_25"}, "unexpected keyword argument '(left|right)_window_size'"),
+    Gap({"static_cache"}, r"TensorScatter\(\) got an unexpected keyword argument 'axis'"),
+)
 
 
 def create(choice: Choice) -> Hosted:

@@ -9,7 +9,7 @@ import numpy as np
 from gqa_references.problem import Array
 
 from ..faults.fault import Fault
-from ..judge.compare import Rows, compare
+from ..judge.compare import Comparison, Rows, compare
 from ..judge.explain import Explanation
 from ..judge.outcome import Ran, Stopped
 from ..judge.verdict import Judgement
@@ -70,7 +70,16 @@ class Failure:
         for name in {symptom.tensor for symptom in self.symptoms if symptom.tensor}:
             # A fault that leaves more cells unspecified than the truth does would match too easily.
             if faulty[name].row_count >= self.stage.expected[name].row_count:
-                yield name, compare({name: faulty[name]}, self.outcome.outputs).ratio
+                yield name, _ratio_with_nan(compare({name: faulty[name]}, self.outcome.outputs))
+
+
+def _ratio_with_nan(comparison: Comparison) -> float:
+    """NaN is no error where the fault gives NaN too."""
+    ratios = (
+        np.where(np.isnan(rows.actual) & np.isnan(rows.expected), 0, rows.ratios()).max()
+        for rows in comparison.wrong
+    )
+    return float(max(ratios, default=comparison.ratio))
 
 
 def _holds_fill(rows: Rows, tensor: Array) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gqa_references import Pool, Problem, codes
-from gqa_references.problem import Array
+from gqa_references.problem import UNLIMITED, Array
 
 from ...kernel import ARGUMENTS
 
@@ -26,7 +26,8 @@ def undeclared(problem: Problem, declared: frozenset[str]) -> str | None:
         "mask": problem.mask is not None,
         "alibi": problem.alibi is not None,
         "window_right": problem.window_right is not None and not problem.causal,
-        "query_offsets": (problem.first_positions != problem.key_lengths - problem.query_lengths).any(),
+        "query_offsets": problem.reach != (UNLIMITED, UNLIMITED)
+        and (problem.first_positions != problem.key_lengths - problem.query_lengths).any(),
         "value_size": problem.value_pool and problem.value_size != problem.query.shape[2],
     }
     if not {"paged", "unmapped_blocks"} <= declared:

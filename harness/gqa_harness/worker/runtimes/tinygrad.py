@@ -36,6 +36,8 @@ def compile_for(dtype: str) -> None:
 
 class Tinygrad:
     def __init__(self) -> None:
+        # Its pool of compiling processes costs more than it saves on kernels this small.
+        tinygrad.helpers.PARALLEL.value = tinygrad.helpers.getenv("PARALLEL", 0)
         compile_for("float32")  # a missing compiler shows no sooner
         try:
             compile_for("bfloat16")
