@@ -27,6 +27,12 @@ cases:
     heads: {size: 32, rotary: 16}
     attributes: {do_rotary: 1}
 
+  - id: half-a-head-rotated-by-a-node
+    why: OpenVINO does the same in the contrib RotaryEmbedding, although that is given rotary_embedding_dim.
+    heads: {size: 32, rotary: 16}
+    attributes: {do_rotary: 1}
+    graph: {rotary: true}
+
   - id: even-weights-over-32-keys
     why: From 32 tokens on, WebGPU adds the weights of one tile of keys to the logits of the next.
     past: [0]

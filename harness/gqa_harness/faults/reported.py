@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gqa_references import Solution, codes
+from gqa_references.bound import Precision
 from gqa_references.engines.numpy_engine import NumpyEngine
-from gqa_references.problem import Array, Bounded, Pool, Problem
+from gqa_references.problem import Array, Bounded, Pool, Problem, Rotary
 from gqa_references.tile import Tile, Weighed
 
 from ..judge.expected import Expectations
@@ -59,6 +60,16 @@ class StaleWeights(NumpyEngine):
         return logits
 
 
+class RotatedThroughout(NumpyEngine):
+    """The rotary tables' width is taken for the head size, so the other channels are more heads."""
+
+    def rotate(self, x: Bounded, rotary: Rotary, precision: Precision) -> Bounded:
+        width = 2 * rotary.cos.shape[1]
+        for offset in range(0, x.expected.shape[-1] - width + 1, width):
+            x = super().rotate(x, replace(rotary, offset=offset), precision)
+        return x
+
+
 class RoundedTwice(NumpyEngine):
     def quantise(self, x: Array, pool: Pool) -> Array:
         assert pool.scale is not None
@@ -100,6 +111,7 @@ def _one_epsilon(call: Call, _: Call | None) -> Expectations:
 
 
 FAULTS = [
+    Fault("partial rotary repeated over the whole head", RotatedThroughout(), "partial_rotary"),
     Fault("V written with K's kind of scale", ValuesWithFirstScale(), "mixed_scales -empty_kv"),
     Fault("a prompt's padding read as keys and values of 0", _padding_attended, "gqa bidirectional padding"),
     Fault("float8 codes rounded to float16 first", RoundedTwice(), "float8_cache -empty_kv"),

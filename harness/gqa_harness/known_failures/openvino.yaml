@@ -23,14 +23,15 @@
   link: *mended
 
 # Measured on 2026.5.1.
-- features: [static_cache]
-  without: [literal_dims, query_seqlens, omitted_outputs, rejection]
-  but: ["ragged-decode[*empty_kv*"]
+- &static
+  features: [gqa, static_cache]
+  without: [empty_kv, literal_dims, query_seqlens, omitted_outputs, rejection]
   providers: [openvino]
   verdict: wrong
   symptoms: [present_key is, present_value is]
   reason: &mode The kind of cache is taken from the declared shapes, and is fixed only if all of them are. See spare-cache-row.
-- features: [growing_cache, literal_dims]
+- {<<: *static, features: [static_cache, empty_kv], without: [literal_dims, rejection], intermittent: true}
+- features: [gqa, growing_cache, literal_dims]
   without: [rejection]
   verdict: refused
   message: ScatterUpdate
@@ -67,6 +68,10 @@
 - {<<: *codes, symptoms: "output: ", max_ratio: 30}
 - {<<: *codes, symptoms: "output: ", max_ratio: 30, features: [bfloat16, int4_cache]}
 - {<<: *codes, symptoms: "output: ", max_ratio: 30, features: [bfloat16, float8_cache]}
+- cases: [half-a-head-rotated-by-a-node, "fusable[*-contrib-partial]"]
+  verdict: wrong
+  fault: partial rotary repeated over the whole head
+  reason: The contrib RotaryEmbedding rotates the whole head with narrower tables. See half-a-head-rotated-by-a-node.
 - features: [gqa, qk_norm]
   verdict: wrong
   fault: q_norm_epsilon and k_norm_epsilon ignored

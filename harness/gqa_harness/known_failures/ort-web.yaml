@@ -85,7 +85,7 @@
   without: [rejection]
   providers: *jsep
   verdict: wrong
-  symptoms: ["output: ", "present_key: "]
+  fault: partial rotary repeated over the whole head
   reason: The width of the rotary tables is taken for the head size. See half-a-head-rotated.
 - features: [rotary, batch]
   providers: *jsep
