@@ -118,9 +118,10 @@ cases:
   - id: attention-least-float64
     why: With one key the output is its value, to every digit.
     dtype: float64
+    attributes: {scale: 1}
     inputs: {V: {fill: 1.000000001}}
     steps: [{new: [1]}]
-    idle: [bidirectional]
+    idle: [bidirectional, scale]
 
   - id: attention-even-weights-in-bfloat16
     why: 512 even weights on values of 1 give 1. A sum that is kept in bfloat16 stops growing at 256.
