@@ -23,6 +23,14 @@ cases:
       graph.rank: [4, 3]
     deal: {dtype: [float32, float16]}
 
+  - id: attention-rotary-far
+    why: Positions in the thousands.
+    graph: {rotary: true}
+    heads: {query: 2, kv: 1}
+    past: [5000]
+    steps: [{new: [4]}]
+    matrix: {dtype: [float32, float16, bfloat16]}
+
   - id: attention-scatter
     why: Each entry's new rows go to its own index, and all other rows stay.
     cache: {mode: static, scatter: linear}
@@ -82,6 +90,7 @@ cases:
           attributes.is_causal: 0
           inputs: {nonpad_kv_seqlen: null, attn_mask: {dtype: bool, shape: [null, 1, null, null]}}
           data.mask.pattern: causal
+          idle: [bidirectional]
       layout: {rank_4: {}, rank_3: {graph: {rank: 3, consumer: true}}}
     deal:
       dtype: [float32, float16]
@@ -96,7 +105,7 @@ cases:
         growing: {}
         linear: {cache: {mode: static, scatter: linear}, past: [0, 7]}
         circular: {cache: {mode: static, scatter: circular, capacity: 10, shared: true}}
-      rotary: {halves: {}, interleaved: {attributes.interleaved: 1, heads.rotary: 16}}
+      rotary: {halves: {}, interleaved: {attributes.interleaved: 1}, partial: {heads.rotary: 16}}
 
   - id: attention-replay
     why: A replayed CUDA graph must read each step's lengths, indices and positions from the device.

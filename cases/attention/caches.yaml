@@ -64,6 +64,7 @@ cases:
       lengths:
         more_keys: {cache.mode: none, steps: [{new: [6], rows: 2}]}
         fewer_keys: {cache.mode: none, steps: [{new: [2], rows: 6}]}
+        one_query: {past: [5], steps: [{new: [4], rows: 1}]}
         past_more_keys: {past: [5, 5], steps: [{new: [4, 4], rows: 2}]}
         past_fewer_keys: {past: [5, 5], steps: [{new: [2, 2], rows: 4}]}
         ragged: {cache.mode: static, past: [9, 0, 30], steps: [{new: [4, 2, 4]}]}

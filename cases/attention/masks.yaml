@@ -48,6 +48,12 @@ cases:
       causal: *causal
       dtype: [float32, float16, bfloat16, float64]
 
+  - id: attention-mask-per-head
+    why: A mask of rank 3 has one matrix for each head, also when the batch is as large.
+    steps: [{new: [5, 5, 5, 5]}]
+    inputs: {attn_mask: {shape: [null, null, null]}}
+    matrix: {kind: *kinds, dtype: [bfloat16, float64]}
+
   - id: attention-mask-decode
     why: With one query, the masks that have one row need no broadcast over queries.
     past: [40, 40, 40]

@@ -18,6 +18,14 @@ cases:
     data: {values: dense}
     past: [300]
     matrix: &all_types {dtype: [float32, float16, bfloat16, float64]}
+  - id: attention-every-key
+    why: Among thousands of keys, each has a channel that few others share, so that one lost key shows.
+    data: {values: thin}
+    heads: {query: 4, kv: 4, size: 128}
+    cache: {mode: static}
+    past: [4200]
+    steps: [{new: [2]}]
+    matrix: *all_types
   - id: attention-high-logits
     why: Logits near 100 overflow exp, unless the maximum is taken off.
     inputs: {Q: {mean: 3.5}, K: {mean: 3.5, std: 0.3}}
@@ -51,7 +59,7 @@ cases:
   - id: attention-zero-scale
     why: The default is what a missing attribute means. A scale of 0 weighs all keys alike.
     attributes: {scale: 0}
-    matrix: {dtype: [float32, float16]}
+    matrix: *all_types
   - id: attention-negative-scale
     why: The prose multiplies by the scale, and the function body takes its root, which is NaN.
     level: advisory

@@ -46,7 +46,7 @@ cases:
         more_keys: {cache.mode: none, steps: [{new: [33, 33], rows: 15}]}
         fewer_keys: {cache.mode: none, steps: [{new: [15], rows: 20}]}
         past_more_keys: {past: [17], steps: [{new: [16], rows: 5}]}
-        past_fewer_keys: {past: [14, 14], steps: [{new: [3, 3], rows: 8}]}
+        past_fewer_keys: {past: [14, 14], steps: [{new: [4, 4], rows: 8}]}
     exclude: {Q and K are rotated alike: [rotary]}
 
   - id: attention-chunk

@@ -31,7 +31,7 @@ cases:
 
   - id: attention-scores-types
     why: The modes in the other versions and types.
-    attributes: {softcap: 2}
+    attributes: {softcap: 2, is_causal: 1}
     inputs: {attn_mask: {}}
     matrix:
       mode: *modes

@@ -18,6 +18,7 @@ cases:
     attributes: {softcap: 0, qk_matmul_output_mode: 0}
     graph: {omit: [qk_matmul_output]}
     steps: [{new: [21, 21]}, {new: [5, 5]}]
+    idle: [bidirectional]   # where the mask is the causal one
     matrix:
       form:
         causal: {}
@@ -52,6 +53,14 @@ cases:
     deal:
       graph.rank: [4, 3]
       cache: {growing: {}, static: {cache.mode: static}, none: {cache.mode: none}}
+
+  - id: attention-uneven-sizes
+    why: A large group, a head that fills no tile and more new rows than one, in every type.
+    heads: {query: 18, kv: 2, size: 136}
+    cache: {mode: static, scatter: linear}
+    past: [0, 9]
+    steps: [{new: [40, 40]}]
+    matrix: {dtype: [float32, float16, bfloat16, float64]}
 
   - id: attention-value-size
     why: V has a head size of its own. Y takes it, and the default scale does not.

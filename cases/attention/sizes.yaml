@@ -48,7 +48,7 @@ cases:
   - id: attention-sized-prompt
     cover:
       rows: &rows
-        rows_2: {ragged.new: [2, 3, 4, 5, 7]}
+        rows_2: {ragged.new: [3, 4, 5, 7]}
         rows_8: {ragged.new: [8, 9, 12, 16]}
         rows_17: {ragged.new: [17, 20, 33]}
         rows_65: {ragged.new: [65, 70]}

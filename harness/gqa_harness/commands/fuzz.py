@@ -94,9 +94,11 @@ def _search(bench: Bench, args: argparse.Namespace) -> int:
         counts = ", ".join(
             f"{search.counts[kind]:,} {kind}" for kind in ("passed", "unsupported", "known", "failed")
         )
+        by_body = search.counts["by body"]
         return (
             f"{time.monotonic() - began:.0f} of {args.seconds:g} s: {counts} ({found} distinct); "
-            f"the nearest pass used {search.nearest:.2f} of its bound"
+            + (f"{by_body:,} of the passes ran a function body, not a kernel; " if by_body else "")
+            + f"the nearest pass used {search.nearest:.2f} of its bound"
         )
 
     print(f"searching on {args.provider} with seed {args.seed}", file=sys.stderr)

@@ -89,7 +89,7 @@ def _bad_ids_to_block_0(call: Call) -> Array:
 
 
 FAULTS = [
-    Fault("position_ids ignored", ignoring("position_ids"), ignores="position_ids"),
+    Fault("position_ids ignored", ignoring("position_ids"), "-attention", ignores="position_ids"),
     Fault("slot_mapping ignored", ignoring("slot_mapping"), ignores="slot_mapping"),
     Fault("query_seqlens ignored", reading("query_seqlens", _all_rows_real), "query_seqlens padding"),
     Fault("the longest length for every entry", reading("seqlens_k", _longest_length), "gqa batch"),
@@ -105,8 +105,8 @@ FAULTS = [
     Fault("the past not copied to the present", spoiling(_lose_old_rows), "-paged chunk|decode"),
     Fault("the old rows not moved up on eviction", spoiling(_skip_eviction), "windowed_cache"),
     Fault("one more slot written after the last token", spoiling(_spill), "paged"),
-    Fault("the lengths of the step before", stale("seqlens_k", "past_seqlens"), "decode"),
-    Fault("the query of the step before", stale("query"), "decode"),
+    Fault("the lengths of the step before", stale("seqlens_k", "past_seqlens"), "decode -attention"),
+    Fault("the query of the step before", stale("query", "Q"), "decode"),
     Fault("the block table of the step before", stale("block_table"), "unmapped_blocks"),
     Fault("the position_ids of the step before", stale("position_ids"), "position_ids rotary"),
 ]

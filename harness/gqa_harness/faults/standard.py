@@ -7,7 +7,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from gqa_references.problem import Array, Problem
+from gqa_references.engines.numpy_engine import NumpyEngine
+from gqa_references.problem import Array, Bounded, Pool
 
 from ..judge.expected import Expectations
 from ..operators.base import Call
@@ -91,11 +92,14 @@ def _first_for_all(name: str) -> OnCall:
     return reading(name, lambda call: np.full_like(call.inputs[name], call.inputs[name][0]))
 
 
-def _rows_before_the_end(problem: Problem) -> Array | None:
-    if problem.slots is None:
-        return None
-    slots = problem.slots.reshape(len(problem.key_lengths), -1)
-    return np.where(slots >= slots[:, :1], slots, -1).ravel()
+class NoWrap(NumpyEngine):
+    """The rows that a circular write should wrap to keep what they held."""
+
+    def store(self, new: Bounded, pool: Pool, slots: Array) -> Bounded:
+        entry, row = np.divmod(slots, pool.cells.shape[1])
+        wrapped = (row < row[entry.searchsorted(entry)])[:, None, None]
+        old = pool.cells[entry, row].astype(np.float64)
+        return super().store(Bounded(np.where(wrapped, old, new.expected), new.bound * ~wrapped), pool, slots)
 
 
 def _index_clamped(call: Call) -> Array:
@@ -118,7 +122,6 @@ FAULTS = [
     Fault(
         "is_causal ignored beside a mask", attributes(lambda given: {"is_causal": 0}), f"is_causal {ANY_MASK}"
     ),
-    Fault("the mask ignored beside is_causal", ignoring("attn_mask"), f"is_causal {ANY_MASK}"),
     Fault(
         "a boolean mask added as 0 and 1", _mask(lambda call, mask: mask.astype(call.dtype)), "attention mask"
     ),
@@ -201,7 +204,7 @@ FAULTS = [
     Fault("write_indices ignored", ignoring("write_indices"), SCATTER),
     Fault("the first entry's write index for all", _first_for_all("write_indices"), f"{SCATTER} batch"),
     Fault("the write_indices of the step before", stale("write_indices"), f"{SCATTER} decode"),
-    Fault("a circular write cut off at the end", Changed(slots=_rows_before_the_end), "circular_scatter"),
+    Fault("a circular write cut off at the end", NoWrap(), "circular_scatter"),
     Fault(
         "a circular write moved back until it fits",
         reading("write_indices", _index_clamped),

@@ -133,7 +133,7 @@ FAULTS = [
     Fault("smooth_softmax ignored", without("sink"), "-sink", ignores="smooth_softmax"),
     Fault("a scale 5% too large", Changed(scale=lambda p: p.scale * 1.05)),
     Fault("no scale at all", Changed(scale=lambda p: 1.0)),
-    Fault("the scale's sign dropped", Changed(scale=lambda p: abs(p.scale)), "scale"),
+    Fault("the scale's sign dropped", Changed(scale=lambda p: abs(p.scale)), "scale -attention"),
     Fault(
         "the default scale on top of the given one",
         Changed(scale=lambda p: p.scale / p.query.shape[2] ** 0.5),

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from ..loading import catalogue
 from ..loading.entry import Entry
-from ..operators import OPERATORS
 from .shrink import DEFAULT_SEED, Attempt, Bench
 
 # Every case has some of these, so they say little about a fault.
-PLAIN = frozenset({"float16", "prompt", "chunk", "decode", "growing_cache"}) | {
-    each.marker for each in OPERATORS.values()
-}
+PLAIN = frozenset({"float16", "prompt", "chunk", "decode", "growing_cache"})
+
+
+def telling_features(entry: Entry) -> frozenset[str]:
+    return entry.features - PLAIN - entry.operator.plain_features - {entry.operator.marker}
 
 
 @dataclass
@@ -29,7 +30,7 @@ class Finding:
         """Names the case by its content, so that the same fault gets the same id in every search."""
         bare = shrunk.entry.case.model_copy(update={"id": "fuzz", "why": "", "links": (), "tags": ()})
         digest = hashlib.sha256(catalogue.dump(bare).encode()).hexdigest()[:6]
-        words = ["fuzz", *sorted(shrunk.entry.features - PLAIN)[:4], digest]
+        words = ["fuzz", *sorted(telling_features(shrunk.entry))[:4], digest]
         case = bare.model_copy(update={"id": "-".join(words).replace("_", "-")})
         again = bench.attempt(Entry.of(case), shrunk.seed, diagnose=True)
         if repeats := again.symptom == shrunk.symptom:
@@ -39,7 +40,7 @@ class Finding:
     @property
     def causes(self) -> frozenset[str]:
         """The features that shrinking could not take away."""
-        return self.attempt.entry.features - PLAIN
+        return telling_features(self.attempt.entry)
 
     def resembles(self, failure: Attempt) -> bool:
         return failure.symptom == self.attempt.symptom and self.causes <= failure.entry.features

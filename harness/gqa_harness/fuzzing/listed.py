@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..loading import catalogue
 from ..loading.entry import Entry
-from .findings import PLAIN, Finding
+from .findings import Finding, telling_features
 from .generate import MAX_WORK
 from .shrink import Bench, shrink
 
@@ -47,4 +47,4 @@ class Listed:
         if not listed.result.known or listed.symptom != finding.attempt.symptom:
             return False
         shrunk, _ = shrink(replace(self.bench, listings=[]), listed, time.monotonic() + self.shrink_seconds)
-        return shrunk.entry.features - PLAIN == finding.causes
+        return telling_features(shrunk.entry) == finding.causes

@@ -19,7 +19,7 @@ class Search:
     def __init__(self, bench: Bench, seed: int, shrink_seconds: float) -> None:
         self.bench, self.shrink_seconds = bench, shrink_seconds
         self.rng, self.steering = random.Random(seed), Steering()
-        self.counts: Counter[str] = Counter()  # passed, unsupported, known, failed and invalid
+        self.counts: Counter[str] = Counter()  # passed (some by body), unsupported, known, failed, invalid
         self.listed = Listed(bench, shrink_seconds)
         self.findings: list[Finding] = []
         self.nearest = 0.0  # the worst error over its bound in a case that passed
@@ -46,6 +46,7 @@ class Search:
             self.counts["known" if finding.known else "failed"] += 1
             return finding if new and not finding.known else None
         self.counts["known" if result.known else "passed" if result.verdict == "pass" else "unsupported"] += 1
+        self.counts["by body"] += result.verdict == "pass" and result.by_body
         if result.verdict == "pass":
             self.nearest = max(self.nearest, result.error_ratio or 0)
         return None

@@ -150,6 +150,8 @@ class Operator(ABC):
 
     # Settings that shrinking can only take away together, as dotted keys
     setting_groups: ClassVar[tuple[str, ...]] = ()
+    # Features of a case that sets nothing, which say little about a fault
+    plain_features: ClassVar[frozenset[str]] = frozenset()
     # Attributes that are sizes, and what each is a multiple of
     size_attributes: ClassVar[dict[str, int]] = {}
 

@@ -29,7 +29,7 @@ class Layer:
             *zip(operator.inputs, node.input, strict=False),
             *zip(operator.outputs, node.output, strict=False),
         ]
-        self.names = {role: name for role, name in roles if name}
+        self.names: dict[str, str] = {role: name for role, name in roles if name}
         self.attributes = attributes_of(node)
 
     def __getitem__(self, role: str) -> Known:

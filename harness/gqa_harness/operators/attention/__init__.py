@@ -41,6 +41,7 @@ class Attention(Operator):
         "graph.opset attributes.left_window_size attributes.right_window_size",
         "attributes.qk_matmul_output_mode graph.omit",
     )
+    plain_features = frozenset({"opset_23", "bidirectional"})
     size_attributes: ClassVar[dict[str, int]] = dict.fromkeys(names.WINDOW, 1)
     sized_features = (
         "float32", "float16", "rank_3", "is_causal", "bidirectional", "window", "growing_cache",

@@ -91,11 +91,13 @@ class AttentionDraft(Draft):
 
     def mask(self) -> None:
         shape = [self.pick(None, 1), self.pick(None, 1), self.pick(None, None, None, None, 1), None]
-        given: dict[str, Any] = {"shape": shape[self.pick(0, 0, 0, 0, 0, 1, 1, 2, 2, 3) :]}
+        if self.graph["opset"] == 23 and self.maybe(0.2):
+            shape[3] = 1
+        given: dict[str, Any] = {"shape": shape[self.pick(0, 0, 0, 0, 0, 0, 1, 1, 2, 2, 3, 4) :]}
         design = self.mask_design
         design["pattern"] = self.pick("random", "random", "causal", "padding", "finite")
         design["empty_rows"] = self.maybe(0.2)
-        design["short"] = self.graph["opset"] > 23 and self.maybe(0.1)
+        design["short"] = self.graph["opset"] > 23 and self.maybe(0.15)
         if design["pattern"] != "finite" and self.rng.random() < 0.5:
             given["dtype"] = "bool"
         elif design["pattern"] != "finite":

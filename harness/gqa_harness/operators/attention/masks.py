@@ -52,6 +52,8 @@ def generate(
         return rng.integers(0 if dtype.kind == "u" else -2, 4, shape).astype(dtype)
     held = np.minimum(at.after, at.total)  # the keys that are no padding, whether or not the node is told
     visible = _pattern(design.pattern, (*[1] * (4 - len(shape)), *shape), held, rng)
+    if design.pattern == "random":
+        _make_it_count(visible, reach)
     if not design.empty_rows:
         _show_one_key(visible, reach, at.total)
     elif design.pattern != "padding":  # whose leading rows see nothing under a causal mask as it is
@@ -77,6 +79,17 @@ def _pattern(pattern: str, shape: tuple[int, ...], held: Array, rng: np.random.G
     elif pattern == "padding":  # enough of it to hide a kernel's first tiles whole
         visible &= keys >= np.ceil((lengths - 1) * rng.uniform(0.2, 0.7, (entries, 1, 1, 1)))
     return visible
+
+
+def _make_it_count(visible: Array, reach: Reach) -> None:
+    """Chance may leave a small mask with no effect, or hide all that another feature acts on."""
+    entry = int((reach.end - reach.first)[:, -1].argmax())
+    first, end = reach.first[entry], np.minimum(reach.end[entry], visible.shape[3])
+    rows = visible[entry % len(visible), 0]
+    if end[0] > first[0]:
+        rows[0, end[0] - 1] = True
+    if end[-1] - first[-1] >= 3:
+        rows[-1, [first[-1], first[-1] + 1, end[-1] - 1]] = True, False, True
 
 
 def blind(visible: Array, reach: Reach, total: int) -> Array:

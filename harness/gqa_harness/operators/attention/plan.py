@@ -69,7 +69,7 @@ class Reach:
         end = np.clip(positions + 1 + (UNLIMITED if right is None else right), 0, lengths[:, None])
         columns = at.total
         if case.data.mask.short:
-            columns = int(lengths.max()) if has_lengths(case) else at.total - (at.total + 2) // 4
+            columns = int(lengths.max()) if has_lengths(case) else max(1, at.total - 1 - at.total // 32)
         return cls(lengths, offsets, first, np.minimum(end, columns), columns)
 
 
@@ -115,6 +115,8 @@ def _check_steps(case: Case, plan: Plan) -> None:
     cache, graph = case.cache, case.graph
     whole_cache = cache.mode == "static" and not cache.scatter
     for at in plan.steps:
+        if not at.rows:
+            raise At("a step needs a query", "steps", at.index)
         if at.step.total is not None:
             raise At("Attention takes its total from the shapes", "steps", at.index, "total")
         if cache.mode != "static" and not has_lengths(case) and len({*at.before}) * len({*at.after}) > 1:

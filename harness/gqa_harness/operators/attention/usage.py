@@ -72,7 +72,8 @@ def _of_mask(case: Case, at: PlannedStep, reach: Reach) -> dict[str, object]:
     spelled = given.fill if given.values is None else given.values
     if spelled is not None and masks.broadcasts(shape, case, at):
         numbers = np.resize(np.asarray(spelled, float), (entries, heads, rows, columns))
-        hides_rows = masks.blind(numbers != (0 if dtype == "bool" else -np.inf), reach, at.total).any()
+        visible = numbers != (0 if dtype == "bool" else -np.inf)
+        hides_rows = bool(masks.blind(visible, reach, at.total).any())
     used: dict[str, object] = {
         "mask" if dtype == "bool" else "bias": True,
         "integer_mask": "int" in dtype,
