@@ -133,8 +133,8 @@ def test_a_case_has_the_feature_empty_rows_just_if_a_row_is_empty(attention_case
 
 
 PAIRED = (
-    "bfloat16", "rank_3", "bidirectional", "mask", "bias", "short_mask", "empty_rows", "window", "window_right",
-    "scale", "softcap", "value_size", "output_qk", "softmax_precision", "rotary",
+    "bfloat16", "rank_3", "bidirectional", "mask", "bias", "short_mask", "empty_rows", "window",
+    "window_right", "scale", "softcap", "value_size", "output_qk", "softmax_precision", "rotary",
 )  # fmt: skip
 
 

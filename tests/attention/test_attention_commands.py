@@ -28,7 +28,7 @@ from gqa_harness.running.runner import Trial
 BLOCK = """dtype: float32, attributes: {is_causal: 1}, graph: {rotary: true}, past: [0, 7],
     cache: {mode: static, scatter: linear, shared: true}, inputs: {attn_mask: {dtype: bool}},
     steps: [{new: [4, 4]}, {new: [1, 1]}]"""
-# What torch.onnx.export makes of a transformers layer: the cache and the repeat of K and V lie outside the node.
+# What torch.onnx.export makes of a transformers layer. The cache and the repeat of K and V lie outside.
 TORCH_EXPORT = """
 <ir_version: 10, opset_import: ["" : 23]>
 layer (float[b, 9, s, 64] q, float[b, 9, t, 64] k, float[b, 9, t, 64] v, bool[b, 1, s, t] hidden) => (float[b, 9, s, 64] y) {
@@ -64,10 +64,12 @@ def test_import_reads_an_export_of_torch(tmp_path, cpu):
         "dtype: float64, cache: {mode: none}, graph: {outputs: [present_key, present_value]}",
         "dtype: bfloat16, attributes: {left_window_size: 50, qk_matmul_output_mode: 3}",
         "cache: {mode: static, capacity: 64}, inputs: {attn_mask: {shape: [null, null]}}",
-        "graph: {rotary: true}, heads: {rotary: 16}, attributes: {interleaved: 1}, inputs: {position_ids: null}",
+        "graph: {rotary: true}, heads: {rotary: 16}, attributes: {interleaved: 1}, "
+        "inputs: {position_ids: null}",
         "graph: {rotary: true, rank: 3}, cache: {mode: static, scatter: linear, capacity: 40}",
         "graph: {rotary: true}, cache: {mode: static, scatter: circular, capacity: 8}, attributes: {axis: 1}",
-        "cache: {mode: static, scatter: linear, capacity: 9}, inputs: {write_indices: null, nonpad_kv_seqlen: null}",
+        "cache: {mode: static, scatter: linear, capacity: 9}, "
+        "inputs: {write_indices: null, nonpad_kv_seqlen: null}",
         "graph: {dims: literal}, past: [4, 4], inputs: {V: {dtype: float32}}",
     ],
 )

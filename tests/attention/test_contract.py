@@ -14,6 +14,7 @@ from gqa_harness.operators.base import exact_outputs
 from gqa_harness.running.runner import Trial
 
 FLAT = "dtype: float32, heads: {query: 1, kv: 1, size: 1}"
+ONE_COLUMN = "attributes: {}, inputs: {attn_mask: {values: [[true], [false]]}}, steps: [{new: 2}]"
 INF = math.inf
 
 
@@ -33,32 +34,45 @@ def visible_keys(load, keys):
     [
         ("attributes: {is_causal: 1}, cache: {mode: none}, steps: [{new: 4, rows: 2}]", "x... xx.."),
         ("attributes: {is_causal: 1}, past: 1, steps: [{new: 3, rows: 2}]", "xx.. xxx."),
-        ("attributes: {is_causal: 1}, cache: {mode: static, capacity: 5}, past: 2, steps: [{new: 2}]", "xxx.. xxxx."),
-        ("attributes: {is_causal: 1}, cache: {mode: static, capacity: 3}, steps: [{new: 2, rows: 3}]", "... x.. xx."),
+        (
+            "attributes: {is_causal: 1}, cache: {mode: static, capacity: 5}, past: 2, steps: [{new: 2}]",
+            "xxx.. xxxx.",
+        ),
+        (
+            "attributes: {is_causal: 1}, cache: {mode: static, capacity: 3}, steps: [{new: 2, rows: 3}]",
+            "... x.. xx.",
+        ),
         ("attributes: {left_window_size: 1, right_window_size: 1}, steps: [{new: 4}]", "xx.. xxx. .xxx ..xx"),
         ("attributes: {is_causal: 1, right_window_size: 2}, steps: [{new: 2}]", "x. xx"),
         ("attributes: {right_window_size: 0}, steps: [{new: 2}]", "x. xx"),
-        ("attributes: {}, graph: {opset: 23}, inputs: {attn_mask: {values: [[true], [false]]}}, steps: [{new: 2}]", "xx .."),
-        ("attributes: {}, graph: {opset: 24}, inputs: {attn_mask: {values: [[true], [false]]}}, steps: [{new: 2}]", "x. .."),
+        (f"{ONE_COLUMN}, graph: {{opset: 23}}", "xx .."),
+        (f"{ONE_COLUMN}, graph: {{opset: 24}}", "x. .."),
     ],
-)  # fmt: skip
+)
 def test_which_keys_a_query_sees(load, keys, rows):
     assert visible_keys(load, keys) == rows
 
 
 @pytest.mark.parametrize(
     ("mode", "scores"),
-    [(0, [3, 6, 9]), (1, [2 * math.tanh(x) for x in (1.5, 3, 4.5)]), (2, [2 * math.tanh(1.5) + 1, -INF, -INF]), (3, [1, 0, 0])],
-)  # fmt: skip
+    [
+        (0, [3, 6, 9]),
+        (1, [2 * math.tanh(x) for x in (1.5, 3, 4.5)]),
+        (2, [2 * math.tanh(1.5) + 1, -INF, -INF]),
+        (3, [1, 0, 0]),
+    ],
+)
 def test_score_modes(load, mode, scores):
     entry = load(f"""{FLAT}, cache: {{mode: none}}, steps: [{{new: 3, rows: 1}}],
         attributes: {{is_causal: 1, scale: 1.5, softcap: 2, qk_matmul_output_mode: {mode}}},
-        inputs: {{Q: {{fill: 2}}, K: {{values: [[[[1], [2], [3]]]]}}, attn_mask: {{values: [1, 0, -.inf]}}}}""")
+        inputs: {{Q: {{fill: 2}}, K: {{values: [[[[1], [2], [3]]]]}},
+                 attn_mask: {{values: [1, 0, -.inf]}}}}""")
     np.testing.assert_allclose(first_stage(entry).expected["qk_matmul_output"].values.ravel(), scores)
 
 
 def test_a_ring_wraps_its_rows(load):
-    entry = load(f"""{FLAT}, cache: {{mode: static, scatter: circular, capacity: 3}}, past: 5, steps: [{{new: 2}}],
+    entry = load(f"""{FLAT}, cache: {{mode: static, scatter: circular, capacity: 3}}, past: 5,
+        steps: [{{new: 2}}],
         inputs: {{K: {{values: [[[[7], [8]]]]}}, key_cache: {{values: [[[[1], [2], [3]]]]}}}}""")
     assert exact_outputs(first_stage(entry).expected)["updated_key_cache"].ravel().tolist() == [8, 2, 7]
 

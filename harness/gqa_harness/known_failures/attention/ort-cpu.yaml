@@ -29,6 +29,7 @@
   reason: &narrow A mask with fewer columns than keys is neither padded nor broadcast. See attention-least-mask.
 - {features: [attention, mask_over_keys], kernels: [kernel], verdict: refused, message: *columns, reason: *narrow}
 - cases: [attention-zero-scale, attention-least-zero-scale]
+  without: [float64] # which the function body serves
   verdict: refused
   message: scale must be greater than 0
   reason: A scale of 0 is refused.

@@ -85,7 +85,7 @@ class AttentionLayer(Layer):
         if not any(scatter.input[2:]):
             settings["inputs"]["write_indices"] = None
         transpose = self.producer(scatter.input[1], "Transpose") if swapped else None
-        return transpose.input[0] if transpose else scatter.input[1]
+        return str(transpose.input[0] if transpose else scatter.input[1])
 
     def outputs(self) -> None:
         implied = {*PRESENT} if "past_key" in self.names else set()
