@@ -6,7 +6,7 @@ from gqa_references import EngineUnavailable, engines
 
 REFERENCES = ("auto", "numpy", "torch", "cuda")
 LARGE = 2e9  # multiplications in Q times K, from which a faster reference repays its start
-SMALL = 1e8  # up to which little is lost if the reference is worked out for a step that does not run
+SMALL = 1e7  # up to which little is lost if the reference is worked out for a step that does not run
 
 
 def choose(reference: str, work: int) -> str:

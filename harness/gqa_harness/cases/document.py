@@ -42,7 +42,9 @@ class Lined(dict[str, Any]):
 
     def without(self, *keys: str) -> "Lined":
         rest = Lined(self.line)
-        rest.update((key, value) for key, value in self.items() if key not in keys)
+        rest.update(self)
+        for key in keys:
+            rest.pop(key, None)
         rest.lines, rest.numbers = self.lines.copy(), self.numbers
         return rest
 
@@ -202,9 +204,10 @@ class Closed(pydantic.BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
+        fields = cls.model_fields
         for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                raise At(f"unknown key; {nearest(key, cls.model_fields)}", key)
+            if key not in fields:
+                raise At(f"unknown key; {nearest(key, fields)}", key)
         return data
 
 

@@ -75,7 +75,7 @@ def expand(entry: Lined) -> Iterator[Lined]:
 
 def _allowed(variants: list[Variant], rules: list[Rule]) -> bool:
     labels = {label for label, _ in variants}
-    return not any(all(labels & choices for choices in rule) for rule in rules)
+    return all(any(map(labels.isdisjoint, rule)) for rule in rules)
 
 
 def _name(entry: Lined, variants: list[Variant]) -> str:

@@ -31,7 +31,7 @@ class Rows:
         """Error over bound. NaN, and any error where none is allowed, count as infinite."""
         with np.errstate(all="ignore"):
             ratios: Array = np.abs(self.actual - self.expected)
-            ratios /= self.bound
+            ratios /= self.bound + (ratios == 0)  # an exact copy is 0, and not 0 / 0
         odd = ~np.isfinite(ratios)
         if odd.any():
             ratios[odd] = np.where(self.actual[odd] == self.expected[odd], 0, np.inf)

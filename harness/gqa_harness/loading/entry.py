@@ -55,7 +55,7 @@ class Entry:
         )
         return sum(pairs) * heads.query * heads.size
 
-    @property
+    @functools.cached_property
     def footprint(self) -> int:
         """Bytes of the largest step's inputs and float64 results, worked out before anything is allocated."""
         case, plan, heads = self.case, self.plan, self.case.heads

@@ -17,6 +17,15 @@ from ..worker import messages
 from .collection import CaseItem
 from .context import Context, runs_cases, usage_errors
 
+WORKER_ENVIRONMENT = {
+    # Each xdist worker has a core to itself, and more threads would only fight over it.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    # glibc would give each large array back to the system, and fault its pages in again: a tenth of a run.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+}
+
 
 def _label(result: CaseResult) -> str:
     if result.known:
@@ -71,9 +80,8 @@ class Recorder:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: list[object]) -> None:
-        # Each worker has a core to itself, and more threads would only fight over it.
-        for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
-            os.environ.setdefault(variable, "1")
+        for variable, value in WORKER_ENVIRONMENT.items():
+            os.environ.setdefault(variable, value)
         if runs_cases(self.context.config):
             # Workers on another host or interpreter have providers that this process may lack.
             self._begin(

@@ -14,7 +14,7 @@ class Gap:
     releases: str = ""  # such as "<1.27"; empty for all
 
     def applies(self, features: frozenset[str], release: str | None) -> bool:
-        in_range = not self.releases or (
-            release is not None and SpecifierSet(self.releases).contains(release, prereleases=True)
+        return self.features <= features and (
+            not self.releases
+            or (release is not None and SpecifierSet(self.releases).contains(release, prereleases=True))
         )
-        return in_range and self.features <= features

@@ -67,13 +67,9 @@ class Trial:
     def engine(self) -> str:
         return oracle.choose(self.reference, self.entry.work)
 
-    @functools.cached_property
-    def _footprint(self) -> int:
-        return self.entry.footprint + 1
-
     def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
         """One step, from the caches that the provider really has. None stands for the case's first ones."""
-        if not self.shared or index >= max(SHARED_STEPS, SHARED_BYTES // self._footprint):
+        if not self.shared or index >= max(SHARED_STEPS, SHARED_BYTES // (self.entry.footprint + 1)):
             return self._new_stage(index, caches, traits)
         digests = (hashlib.sha1(cache.tobytes()).digest() for cache in (caches or {}).values())
         key = (index, *digests, traits & self.entry.operator.traits_that_matter(self.entry.features))

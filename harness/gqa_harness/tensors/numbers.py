@@ -25,7 +25,7 @@ SPARE_POSITIONS = 8  # of the rotary tables, for position_ids to move into
 POISON = 256  # far above any real value, and far enough below float16's limit to be summed
 # Copying is faster than drawing, so a large tensor repeats its numbers. The period is a prime: two rows
 # are alike only if they lie a whole period of rows apart.
-PERIOD = 262_147
+PERIOD = 32_771
 
 
 def stream(seed: int, name: str, *place: int) -> np.random.Generator:

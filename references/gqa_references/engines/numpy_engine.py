@@ -13,7 +13,7 @@ from ..tile import Tile
 from .attention import Attending, select
 from .cache import Caching
 
-TILE_LOGITS = 1 << 17  # about how many a tile holds
+TILE_LOGITS = 1 << 16  # about how many a tile holds
 
 
 class NumpyEngine(Attending, Caching):
