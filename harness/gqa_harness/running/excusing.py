@@ -71,7 +71,8 @@ class Excuses:
             if not each.failure.intermittent and each.failure.holds_on(result.kernel)
         ]
         if due and all(each.failure.seeded for each in due):
-            due = _showing(due, stages)
+            # A case that may be refused also passes without any values.
+            due = [] if result.error_ratio is None else _showing(due, stages)
         for listing in sorted(due, key=lambda each: bool(each.failure.seeded))[:1]:
             result.stale_known = True
             result.known_reason, result.known_link = listing.failure.reason, listing.failure.link
