@@ -1,5 +1,5 @@
 # Measured on 1.31.1.
-- features: [growing_cache, literal_dims]
+- features: [gqa, growing_cache, literal_dims]
   without: [rejection]
   verdict: refused
   message: Can't merge shape info
@@ -28,7 +28,7 @@
   message: Invalid hidden size
   reason: Shape inference takes a symbolic width of packed QKV for 0, before it is found that there is no kernel.
 
-- features: [output_qk, batch]
+- features: [gqa, output_qk, batch]
   providers: *wasm
   verdict: wrong
   message: "due 0, bound 0"
@@ -45,54 +45,54 @@
   verdict: accepted
   reason: A length above the total is not checked, and the bias is read past its end.
 
-- features: [static_cache]
+- features: [gqa, static_cache]
   without: [omitted_outputs, rejection]
   providers: *jsep
   verdict: wrong
   symptoms: [present_key is, present_value is]
   reason: The present is always the past plus the new rows. See spare-cache-row.
-- features: [no_cache]
+- features: [gqa, no_cache]
   without: [omitted_outputs, rejection]
   providers: *jsep
   verdict: refused
   message: Unsupported OrtValue type
   reason: Without a past, no present is made. See first-token-without-past.
-- features: [window]
+- features: [gqa, window]
   without: [rejection]
   providers: *jsep
   verdict: wrong
   fault: the window ignored
   reason: local_window_size is ignored. See two-keys[window].
-- features: [sink]
+- features: [gqa, sink]
   without: [rejection]
   providers: *jsep
   verdict: wrong
   fault: the sink ignored
   reason: head_sink is ignored. See two-keys[sink].
-- features: [bias]
+- features: [gqa, bias]
   without: [rejection]
   providers: *jsep
   verdict: wrong
   fault: the bias ignored
   reason: attention_bias is ignored. See two-keys[bias].
-- features: [rotary, position_ids]
+- features: [gqa, rotary, position_ids]
   without: [rejection]
   providers: *jsep
   verdict: wrong
   fault: position_ids ignored
   reason: position_ids is ignored. See position-ids-ignored.
-- features: [partial_rotary]
+- features: [gqa, partial_rotary]
   without: [rejection]
   providers: *jsep
   verdict: wrong
   fault: partial rotary repeated over the whole head
   reason: The width of the rotary tables is taken for the head size. See half-a-head-rotated.
-- features: [rotary, batch]
+- features: [gqa, rotary, batch]
   providers: *jsep
   verdict: wrong
   fault: the first sequence's rotary position for all
   reason: &first Every entry of a batch is rotated by the positions of the first. See rotary-of-the-second-entry.
-- features: [rotary, batch, padding]
+- features: [gqa, rotary, batch, padding]
   providers: *jsep
   verdict: wrong
   symptoms: ["output: ", "present_key: "]
