@@ -130,6 +130,15 @@ cases:
     steps: [{new: [512], rows: 1}]
     idle: [bidirectional]
 
+  - id: attention-softmax-in-steps
+    why: The bound allows a softmax one rounding. Here its four steps, each rounded to float16, all err the same way.
+    dtype: float16
+    heads: {size: 1}
+    attributes: {qk_matmul_output_mode: 3}
+    inputs: {Q: {fill: 1}, K: {values: [[[[0.17], [-0.01]]]]}, attn_mask: {values: [[0, -4]]}}
+    steps: [{new: [2], rows: 1}]
+    idle: [bidirectional]
+
   - id: attention-least-symbolic
     why: No dimension has to be known when the model is loaded.
     graph: {dims: symbolic}

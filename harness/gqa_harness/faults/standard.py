@@ -88,6 +88,16 @@ def _lowest_scores(call: Call, _: Call | None) -> Expectations:
     return expectations | {"qk_matmul_output": replace(scores, values=values, bound=bound)}
 
 
+def _in_float32(call: Call, _: Call | None) -> Expectations:
+    inputs = {name: x.astype(np.float32) if x.dtype == np.float64 else x for name, x in call.inputs.items()}
+    expectations = replace(call, inputs=inputs).expected()
+    for name, right in call.expected().items():
+        narrow = expectations[name]
+        stored = None if narrow.stored is None else narrow.stored.astype(right.dtype)
+        expectations[name] = replace(narrow, dtype=right.dtype, stored=stored)
+    return expectations
+
+
 def _first_for_all(name: str) -> OnCall:
     return reading(name, lambda call: np.full_like(call.inputs[name], call.inputs[name][0]))
 
@@ -200,6 +210,7 @@ FAULTS = [
     ),
     Fault("Q of rank 3 reshaped and not transposed", reading("Q", _not_transposed), "rank_3"),
     Fault("the logits rounded to float32", Narrow("logits", np.float32), "float64"),
+    Fault("float64 computed in float32", _in_float32, "attention float64"),
     # TensorScatter
     Fault("write_indices ignored", ignoring("write_indices"), SCATTER),
     Fault("the first entry's write index for all", _first_for_all("write_indices"), f"{SCATTER} batch"),

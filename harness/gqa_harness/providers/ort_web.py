@@ -16,6 +16,7 @@ TRAITS = {"wasm": ort_cpu.TRAITS, "jsep": frozenset({"own_wording"})}
 COMMON = (
     Gap({"qk_norm"}, "Unrecognized attribute: [qk]_norm_epsilon"),
     Gap({"query_seqlens"}, r"has input size 17 not in range \[min=7, max=16\]"),
+    Gap({"opset_25"}, "Unrecognized attribute: (left|right)_window_size"),
     # With no kernel for the node, the runtime casts its inputs to float32, which the schema forbids.
     Gap({"paged"}, r"InsertedPrecisionFreeCast_\w+\) of operator \(PagedAttention\)"),
 )

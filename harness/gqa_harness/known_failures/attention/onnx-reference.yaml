@@ -1,5 +1,6 @@
 # docs/findings-attention.md describes these.
 - features: [attention, is_causal, mask_over_queries]
+  without: [window] # for which the mask is broadcast first
   verdict: wrong
   fault: the first query's causal row for all
   reason: With a mask of one row, every query gets the causal row of the first. See attention-least-mask.
@@ -8,8 +9,26 @@
   verdict: wrong
   fault: softcap in score mode 0
   reason: Score mode 0 includes the cap. See attention-least-scores.
+- features: [attention, mask_over_keys]
+  releases: ">=1.19"
+  verdict: wrong
+  fault: a mask of one column padded, as from opset 24
+  reason: At opset 23 a mask of one column is padded, and not broadcast. See attention-least-mask.
+- features: [attention, bfloat16]
+  without: [softmax_precision]
+  verdict: wrong
+  fault: the weights summed in 16 bits
+  reason: The softmax sums in bfloat16, one term at a time. See attention-even-weights-in-bfloat16.
+- &rounding
+  features: [attention, bfloat16]
+  verdict: wrong
+  max_ratio: 1.5
+  intermittent: true
+  reason: Each of the softmax's four steps is rounded to the 16-bit type. See attention-softmax-in-steps.
+- {<<: *rounding, features: [attention, float16]}
+
 - features: [attention, is_causal, mask_rank_1]
-  without: [rejection]
+  without: [rejection, window]
   verdict: refused
   message: not enough values to unpack
   reason: &rank With is_causal, a mask of rank 0 or 1 is refused. See attention-least-mask.

@@ -11,3 +11,40 @@
   verdict: wrong
   fault: a scale of 0 taken for the default
   reason: A scale of 0 is taken for the default. See attention-least-zero-scale.
+- features: [attention, float64]
+  verdict: wrong
+  fault: float64 computed in float32
+  reason: float64 is computed in float32. See attention-least-float64.
+- features: [attention, float64, empty_rows, bidirectional]
+  verdict: wrong
+  fault: the mean of V for a row that sees nothing
+  reason: &lowest In float64, minus infinity becomes the lowest float32. See attention-least-empty-row.
+- features: [attention, float64, empty_rows, is_causal] # the mean leaves out the keys that are hidden twice
+  verdict: wrong
+  message: ["Y: ", "due 0,"]
+  reason: *lowest
+- features: [attention, float64, biased_scores]
+  verdict: wrong
+  message: ["qk_matmul_output: ", "seen -3.402823e+38, due -inf"]
+  reason: *lowest
+
+- features: [attention, mask_rank_1, bidirectional]
+  without: [nonpad_kv_seqlen]
+  verdict: refused
+  message: Attention mask input shape not compatible
+  reason: A mask of rank 1 is refused, unless another mask is added to it. See attention-least-mask.
+- cases: ["attention-least-symbolic[groups]", "attention-dims[symbolic-rank_4-*"]
+  verdict: refused
+  message: Incompatible MatMul batch dimension
+  reason: K and V are not repeated if the head counts are symbolic. See attention-least-symbolic.
+- cases: ["attention-bad-qkv[literal-key_batch_of_1]", "attention-bad-qkv[literal-value_batch]",
+          "attention-bad-heads[*counts_on_rank_4]", "attention-bad-lengths[literal-rank_2]",
+          "attention-bad-lengths[literal-too_few]", "attention-bad-lengths[literal-with_present]",
+          "attention-bad-mask[literal-rank_5]", "attention-bad-mask[literal-shorter_than_a_length]",
+          "attention-bad-mask[literal-too_wide_24]", "attention-bad-attributes[*integer_softmax]",
+          "attention-bad-attributes[*window*]", "attention-bad-attributes[*lengths_in_23]",
+          "attention-bad-rotary[literal-float64]", "attention-bad-rotary[literal-id_beyond_the_tables]",
+          "attention-bad-rotary[literal-int32_ids]", "attention-bad-rotary[literal-wide_tables]",
+          "attention-bad-scatter[literal-int32_indices]"]
+  verdict: accepted
+  reason: The rule is not checked.

@@ -16,9 +16,9 @@
   verdict: wrong
   message: ["Y: ", seen nan]
   reason: *nan
-- cases: [attention-least-float64, attention-float64, "attention-scale[float64-scale_1]"]
+- features: [attention, float64]
   verdict: wrong
-  message: "Y: "
+  fault: float64 computed in float32
   reason: float64 is computed in float32. See attention-least-float64.
 
 - features: [attention, mask]
@@ -33,7 +33,7 @@
 - features: [attention, bias, is_causal, float16]
   without: &exempt [rejection, mask_type]
   verdict: refused
-  message: &cast tensor is F32, accessed as F
+  message: &cast [mask_combined, Tensor datum type error]
   reason: &causal The causal mask is float32, and is not cast before the mask is added. See attention-least-mask.
 - {features: [attention, bias, is_causal, float64], without: *exempt, verdict: refused, message: *cast, reason: *causal}
 - features: [attention, mask_over_queries, bidirectional]
