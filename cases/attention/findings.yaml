@@ -73,6 +73,35 @@ cases:
     matrix:
       form: {opset_25: {graph.opset: 25}, float64: {dtype: float64}}
 
+  # What only ONNX Runtime's CUDA provider gets wrong
+  - id: attention-odd-head-on-a-past
+    why: The present is the past and the new token, in every channel.
+    heads: {size: 3}
+    cache: {mode: growing}
+    past: [1]
+    steps: [{new: [1]}]
+    idle: [bidirectional]
+
+  - id: attention-narrow-values
+    why: The width of V has no bearing on the weights.
+    dtype: float16
+    heads: {size: 96, value: 48}
+    steps: [{new: [2], rows: 1}]
+    idle: [bidirectional]
+
+  - id: attention-split-keys-head-of-160
+    why: However the keys are split, the parts must add up to the whole.
+    dtype: float16
+    heads: {size: 160}
+    steps: [{new: [256], rows: 2}]
+    idle: [bidirectional]
+
+  - id: attention-softmax-in-float64
+    why: The schema names float64 among the types of the softmax.
+    attributes: {softmax_precision: 11}
+    steps: [{new: [2], rows: 1}]
+    idle: [bidirectional]
+
   # Masks
   - id: attention-least-mask
     why: The schema allows each of these masks for two queries and three keys.

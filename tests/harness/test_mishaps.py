@@ -73,3 +73,21 @@ def test_every_command_has_help(capsys, command):
 def test_the_repeat_command_keeps_the_limits(harness, write):
     done = harness("run", write(SMALL), "--step-timeout", 7.5, "--memory-limit", 0.5)
     assert done.results["größe"]["command"].endswith("--step-timeout 7.5 --memory-limit 0.5")
+
+
+def test_a_crash_does_not_quote_what_an_earlier_case_printed(write, harness):
+    write(
+        """
+        import itertools, os
+        calls = itertools.count()
+        def prepare(model):
+            if next(calls):
+                os.abort()
+            print("about the first case")
+            raise ValueError("no")
+        """,
+        "mine.py",
+    )
+    path = write("cases: [{id: a, steps: [{new: [2]}]}, {id: b, steps: [{new: [2]}]}]")
+    results = harness("run", path, "--provider", "backend:mine").results
+    assert results["b"]["message"] == "the worker died of SIGABRT"

@@ -39,10 +39,9 @@ class Log:
         with pipe:
             while chunk := os.read(pipe.fileno(), LOG_BYTES):
                 before, seen, after = (pending + chunk).partition(marker)
-                self._text = before[-LOG_BYTES:]
-                pending = after if seen else self._text
+                self._text = pending = after if seen else before[-LOG_BYTES:]
                 if seen:
-                    self._finished = self._text
+                    self._finished = before[-LOG_BYTES:]
                     self._complete.set()
         self._finished = self._text
         self._complete.set()

@@ -1,28 +1,77 @@
-# docs/findings-attention.md describes these. The function body serves opset 25 and float64.
+# Measured on 1.32.0. docs/findings-attention.md describes these.
 - features: [attention, is_causal, growing_cache, query_offsets]
+  without: [prompt]
   kernels: [FLASH_ATTENTION, EFFICIENT_ATTENTION]
   verdict: wrong
   fault: the queries aligned to the last key
   reason: On a past, the last query is lined up with the last key. See attention-new-keys-beyond-the-queries.
-- features: [attention, opset_25, is_causal]
-  without: &loads [bfloat16, rejection]
-  verdict: crash
-  message: SIGSEGV
-  reason: &body A function body with a causal mask or a window kills the process. See attention-least-causal-body.
-- {features: [attention, opset_25, window], without: *loads, verdict: crash, message: SIGSEGV, reason: *body}
-- {features: [attention, opset_25, window_right], without: *loads, verdict: crash, message: SIGSEGV, reason: *body}
-- {features: [attention, float64, is_causal], without: *loads, verdict: crash, message: SIGSEGV, reason: *body}
-- features: [attention, float64, empty_rows]
-  kernels: [function body]
+
+- features: [attention, value_size]
+  kernels: [EFFICIENT_ATTENTION]
   verdict: wrong
-  fault: NaN in a row that sees nothing
-  reason: In float64, the function body gives NaN for a row that sees nothing. See attention-least-empty-row.
+  symptoms: ["Y: "]
+  reason: The weights are wrong if V has at most 64 channels and K has more. See attention-narrow-values.
+
+- &split
+  cases: [attention-split-keys-head-of-160]
+  kernels: [FLASH_ATTENTION]
+  verdict: wrong
+  symptoms: ["Y: "]
+  reason: With heads of 136 to 160 channels and split keys, the rows overlap. See attention-split-keys-head-of-160.
+  link: https://github.com/microsoft/onnxruntime/pull/26924
+- {<<: *split, cases: ["attention-*size_160*"], intermittent: true}  # the GPU decides whether the keys are split
+
+- cases: [attention-odd-head-on-a-past, "attention-head-size[size_63-*-growing]", "attention-value-size[v_odd-*-growing-*"]
+  verdict: wrong
+  symptoms: ["Y: ", "present_key: ", "present_value: ", unwritten]
+  reason: &copy The past is copied 8 bytes at a time, and the rest of a head is lost. See attention-odd-head-on-a-past.
+- cases: ["attention-head-size[size_1-*-growing]"]
+  verdict: crash
+  message: "CUDA failure 1: invalid argument"
+  reason: *copy
+
 - cases: ["fusable[optimised-contrib-no_cache]"]
   verdict: crash
   message: SIGSEGV
   reason: Fusing the rotary nodes into a GroupQueryAttention without a past kills the process.
 
+# The function body serves opset 25, float64, and a mask of another type than Q.
+- &body
+  features: [attention, opset_25]
+  without: [bidirectional, bfloat16, rejection]
+  verdict: crash
+  message: SIGSEGV
+  reason: A function body with a causal mask or a window kills the process. See attention-least-causal-body.
+- {<<: *body, features: [attention, float64]}
+- {<<: *body, features: [attention, mask_type]}
+- {<<: *body, features: [attention, window], without: [bfloat16, rejection]}
+- {<<: *body, features: [attention, window_right], without: [bfloat16, rejection]}
+- features: [attention, empty_rows]
+  without: [float16]
+  kernels: [function body]
+  verdict: wrong
+  fault: NaN in a row that sees nothing
+  reason: In float32 and float64, the function body gives NaN for a row that sees nothing. See attention-least-empty-row.
+
+- cases: [attention-softmax-in-float64, "attention-softmax-precision[in_float64-*"]
+  without: [opset_25, float64]
+  verdict: refused
+  message: softmax_precision must be a valid TensorProto data type
+  reason: A softmax in float64 is refused. See attention-softmax-in-float64.
+- cases: ["attention-bad-scatter[*does_not_fit]"]
+  verdict: accepted
+  reason: &unchecked The rule is not checked.
+
 # The checks that it shares with the CPU kernel
+- cases: [attention-zero-scale, attention-least-zero-scale]
+  without: [float64]
+  verdict: refused
+  message: scale must be greater than 0
+  reason: A scale of 0 is refused. See attention-least-zero-scale.
+- cases: ["attention-bad-lengths[*with_present]", "attention-bad-rotary[*odd_head]",
+          "attention-bad-attributes[*negative_score_mode]"]
+  verdict: accepted
+  reason: *unchecked
 - features: [attention, mask_over_queries]
   without: &kernel [opset_25, float64, rejection]
   verdict: refused
