@@ -1,8 +1,11 @@
 """Which reference a problem gets."""
 
 import functools
+import math
 
-from gqa_references import EngineUnavailable, engines
+import numpy as np
+
+from gqa_references import EngineUnavailable, Problem, engines
 
 REFERENCES = ("auto", "numpy", "torch", "cuda")
 LARGE = 2e9  # multiplications in Q times K, from which a faster reference repays its start
@@ -24,3 +27,9 @@ def _fastest() -> str:
             continue
         return name
     return "numpy"
+
+
+def work_of(problem: Problem) -> int:
+    """The multiplications in Q times K."""
+    keys = np.minimum(problem.key_lengths, sum(problem.reach) + problem.query_lengths)
+    return int((problem.query_lengths * keys).sum()) * math.prod(problem.query.shape[1:])

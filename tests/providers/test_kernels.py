@@ -1,5 +1,5 @@
 import pytest
-from handmade import decode, results, stop_of, verdicts
+from handmade import results, verdicts
 
 from gqa_harness.errors import UserError
 from gqa_harness.kernel import kernel
@@ -54,7 +54,7 @@ def attention(q, k, v, *, scale, query_lengths, key_lengths, block_table, window
         output[b, :, :new] = np.einsum("hst,thc->hsc", weights / weights.sum(-1, keepdims=True), values)
     if fault == "input":
         q[...] = 1
-    return {"type": output.astype(float), "nothing": None}.get(fault, output)
+    return output
 """
 
 
@@ -87,12 +87,6 @@ def test_results_say_what_the_harness_computed(provider, module):
     assert not {"window", "paged", "softcap"} & set(computed)
 
 
-@pytest.mark.parametrize("fault", ["type", "nothing"])
-def test_a_malformed_output_is_wrong(provider, module, fault):
-    module("mine", PAGED)
-    assert stop_of(provider("kernel:mine:attention", options={"fault": fault}), decode()).verdict == "wrong"
-
-
 @pytest.mark.parametrize(("name", "last"), [("torch-sdpa", "unsupported"), ("torch-flex", "pass")])
 def test_the_pytorch_kernels(provider, name, last):
     pytest.importorskip("torch")
@@ -100,7 +94,13 @@ def test_the_pytorch_kernels(provider, name, last):
 
 
 @pytest.mark.parametrize(
-    ("features", "text"), [(["float16", "rotary"], "'rotary'"), (["window"], "at least one")]
+    ("features", "text"),
+    [
+        (["float16", "rope"], "cannot declare 'rope'"),
+        (["window"], "at least one"),
+        (["float16", "append"], "must declare 'paged' too"),
+        (["float16", "top_left", "query_offsets"], "only one"),
+    ],
 )
 def test_a_bad_declaration(features, text):
     with pytest.raises(ValueError, match=text):

@@ -1,4 +1,4 @@
-"""The examples of docs/providers.md."""
+"""The examples of docs/providers.md and docs/kernels.md."""
 
 import re
 from pathlib import Path
@@ -6,10 +6,14 @@ from pathlib import Path
 import pytest
 from handmade import decode, output_of, verdicts
 
+from gqa_harness.kernel import ARGUMENTS
+from gqa_harness.operators import OPERATORS
+from gqa_harness.operators.kernel.problem import LAYOUTS
 from gqa_harness.providers import Settings
 from gqa_harness.providers.choice import Choice
 
-PAGE = (Path(__file__).parents[2] / "docs" / "providers.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = "".join((DOCS / name).read_text(encoding="utf-8") for name in ("providers.md", "kernels.md"))
 EXAMPLES = {name: code for code, name in re.findall(r"```python\n(# \S*?(\w+)\.py.*?)```", PAGE, re.DOTALL)}
 CASES = """
 op: GroupQueryAttention
@@ -46,8 +50,23 @@ def test_the_backend_gets_the_verdicts_of_the_provider_that_it_wraps(provider, m
 def test_the_kernel(provider, module):
     pytest.importorskip("torch")
     module("my_kernels", EXAMPLES["my_kernels"])
+    mine = provider("kernel:my_kernels:attention")
     due = ["pass", "pass", "unsupported", "pass", "pass"]
-    assert verdicts(provider("kernel:my_kernels:attention"), CASES) == due
+    assert verdicts(mine, CASES.replace("float32", "bfloat16")) == due
+    assert verdicts(mine, "cases: [{id: idle, op: Kernel, past: [0, 9, 5], steps: [{new: [0, 3, 0]}]}]") == [
+        "pass"
+    ]
+
+
+def test_the_kernel_case(provider):
+    (case,) = re.findall(r"```yaml\n(# tree.yaml.*?)```", PAGE, re.DOTALL)
+    assert verdicts(provider("kernel:serving:everything"), case) == ["pass"]
+
+
+def test_every_declaration_and_key_of_a_kernel_is_documented():
+    arguments = [name for names in ARGUMENTS.values() for name in names]
+    names = [*ARGUMENTS, *arguments, *LAYOUTS, *OPERATORS["Kernel"].attributes]
+    assert [name for name in names if f"`{name}`" not in PAGE] == []
 
 
 def test_the_provider_module():

@@ -16,6 +16,7 @@ TRAITS = {
     "ort_checks": "where the schema does not ask it, ONNX Runtime's limits and leniencies are kept",
     "takes_query_seqlens": "query_seqlens is taken, which the schema lets all but CPU and CUDA refuse",
     "takes_qk_norm": "the norm weights are taken, which the schema lets all but CUDA and WebGPU refuse",
+    "returns_lse": "the log-sum-exp is returned too, in every case",
     "own_wording": "refusals are not in ONNX Runtime's words, so a case's error text cannot be matched",
 }
 # A case that needs one of these runs without it too, since a crash or a wrong value is a fault anywhere.

@@ -23,6 +23,7 @@ def diagnose(
 ) -> str:
     """Empty unless something explains all outputs. `attempt` gives the reference with a fault."""
     wrong = compare(right, outputs).wrong
+    features |= {"lse"} & right.keys()  # a kernel may return it in any case
     faults = [fault for fault in FAULTS if wrong and fault.applies(features)]
     for rows in (rows for rows in wrong if rows.tensor.role == "output"):
         # Many faults end in zeros, NaN or infinity, so those tell none from another, unless NaN is the fault.

@@ -101,7 +101,7 @@ FAULTS = [
         Misplaced(lambda pasts: pasts[0]),
         "batch chunk|decode",
     ),
-    Fault("one row read past the end", SpareRow(), "static_cache|paged|batch"),
+    Fault("one row read past the end", SpareRow(), "static_cache|paged|kernel|batch"),
     Fault("the right window ignored", without("window_right"), ignores="window_right"),
     Fault("a right window one key too wide", Changed(window_right=lambda p: p.reach[1] + 1), "window_right"),
     Fault("the queries aligned to the last key", without("query_offsets"), ignores="query_offsets"),

@@ -80,7 +80,7 @@ FAULTS = [
     Fault(
         "the first entry's cache read for all",
         Misread(lambda s, head, pool: (s % pool.cells.shape[1], head)),
-        "-paged batch",
+        "-paged -kernel batch",
     ),
     Fault("channels from 128 on left out of the product", Channels(lambda size: 128)),
     Fault(
@@ -95,7 +95,7 @@ FAULTS = [
     Fault(
         "the first entry's Q for all",
         Changed(query=lambda p: first_sequence_for_all(p, p.query)),
-        "-paged batch",
+        "-paged -kernel batch",
     ),
     Fault("the new rows not stored", _slots(lambda p, slots: np.full_like(slots, -1)), "-empty_kv"),
     Fault("the cache read before the new rows are stored", ReadBeforeWrite(), "-empty_kv"),
@@ -107,7 +107,7 @@ FAULTS = [
     Fault(
         "the new rows stored after the longest past",
         _slots(_after_longest),
-        "-paged batch -empty_kv -more_keys",
+        "-paged -kernel batch -empty_kv -more_keys",
     ),
     Fault(
         "only the first 64 new rows stored",
@@ -121,17 +121,17 @@ FAULTS = [
                 (p.block_table[:, :1] + np.arange(p.block_table.shape[1])) % len(p.key_pool.cells)
             )
         ),
-        "paged",
+        "paged|kernel",
     ),
     Fault(
         "the first sequence's block table read for all",
         Changed(block_table=lambda p: np.broadcast_to(p.block_table[:1], p.block_table.shape)),
-        "paged batch",
+        "paged|kernel batch",
     ),
     Fault(
         "block ids cut to 8 bits",
         Changed(block_table=lambda p: np.where(p.block_table < 0, -1, p.block_table % 256)),
-        "paged",
+        "paged|kernel",
     ),
     Fault(
         "evicted columns squeezed out of the table",
@@ -145,6 +145,6 @@ FAULTS = [
     Fault(
         "rows within a block taken modulo 16",
         Misread(lambda s, head, pool: (s - s % pool.cells.shape[1] + s % 16, head)),
-        "paged",
+        "paged|kernel",
     ),
 ]

@@ -96,7 +96,7 @@ FAULTS = [
     Fault(
         "bad block ids mapped to block 0",
         reading("block_table", _bad_ids_to_block_0),
-        "unmapped_blocks|sanitising",
+        "paged unmapped_blocks|sanitising",
     ),
     Fault(
         "the other convention for a quantised first prompt", with_other("fresh_prompt"), f"{ANY} gqa prompt"
@@ -107,6 +107,6 @@ FAULTS = [
     Fault("one more slot written after the last token", spoiling(_spill), "paged"),
     Fault("the lengths of the step before", stale("seqlens_k", "past_seqlens"), "decode -attention"),
     Fault("the query of the step before", stale("query", "Q"), "decode"),
-    Fault("the block table of the step before", stale("block_table"), "unmapped_blocks"),
+    Fault("the block table of the step before", stale("block_table"), "paged unmapped_blocks"),
     Fault("the position_ids of the step before", stale("position_ids"), "position_ids rotary"),
 ]

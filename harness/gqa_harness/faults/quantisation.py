@@ -38,6 +38,10 @@ def _scale_of(pool: Pool | None, other: Pool | None) -> Pool | None:
     return pool and other and replace(pool, scale=other.scale)
 
 
+def _unscaled(pool: Pool | None) -> Pool | None:
+    return pool if pool is None or pool.scale is None else replace(pool, scale=np.ones_like(pool.scale))
+
+
 def _first_head(problem: Problem) -> Pool:
     scale = problem.key_pool.scale
     return replace(problem.key_pool, scale=None if scale is None else np.broadcast_to(scale[:1], scale.shape))
@@ -91,7 +95,13 @@ FAULTS = [
             key_pool=lambda p: _scale_of(p.key_pool, p.value_pool),
             value_pool=lambda p: _scale_of(p.value_pool, p.key_pool),
         ),
-        f"{ANY} -mixed_scales -latent",
+        f"{ANY} -mixed_scales -latent -value_size",
     ),
+    Fault(
+        "K's scale used for V too",
+        Changed(value_pool=lambda p: _scale_of(p.value_pool, p.key_pool)),
+        f"{ANY} -mixed_scales -latent -value_size",
+    ),
+    Fault("V's scale ignored", Changed(value_pool=lambda p: _unscaled(p.value_pool)), f"{ANY} -latent"),
     Fault("the first head's K scales for all", Changed(key_pool=_first_head), "per_channel_scales"),
 ]

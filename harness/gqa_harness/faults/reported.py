@@ -116,7 +116,7 @@ FAULTS = [
     Fault("a prompt's padding read as keys and values of 0", _padding_attended, "gqa bidirectional padding"),
     Fault("float8 codes rounded to float16 first", RoundedTwice(), "float8_cache -empty_kv"),
     Fault("q_norm_epsilon and k_norm_epsilon ignored", _one_epsilon, "gqa qk_norm"),
-    Fault("unmapped blocks read as zeros", UnmappedAsZeros(), "unmapped_blocks|sanitising"),
+    Fault("unmapped blocks read as zeros", UnmappedAsZeros(), "paged unmapped_blocks|sanitising"),
     *(
         Fault(f"the weights of each {n} keys added to the next {n} logits", StaleWeights(n), "prompt|chunk")
         for n in (4, 8)

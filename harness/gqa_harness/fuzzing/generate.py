@@ -4,16 +4,16 @@ import random
 
 from ..cases.schema import Case
 from ..loading.entry import Entry
-from ..operators import OPERATORS
+from ..providers.hosted import operators_for
 
 # Many small cases find more than a few large ones.
 MAX_WORK = 4e8
 MAX_BYTES = 96 << 20
 
 
-def draw(rng: random.Random) -> Entry:
+def draw(rng: random.Random, provider: object = None) -> Entry:
     while True:
-        operator = rng.choice(list(OPERATORS.values()))
+        operator = rng.choice(operators_for(provider))
         if (settings := operator.draw(rng)) is None:
             continue
         try:

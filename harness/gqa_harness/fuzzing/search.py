@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from ..errors import UserError
+from ..errors import DeclarationError, UserError
 from .findings import Finding
 from .generate import draw
 from .listed import Listed
@@ -31,11 +31,13 @@ class Search:
             yield self.step()
 
     def step(self) -> Finding | None:
-        entry = draw(self.rng)
+        entry = draw(self.rng, self.bench.provider)
         if self.rng.random() >= self.steering.chance(entry.features):
             return None
         try:
             attempt = self.bench.attempt(entry)
+        except DeclarationError:
+            raise
         except UserError:  # the reference has the last word on what is valid
             self.counts["invalid"] += 1
             return None

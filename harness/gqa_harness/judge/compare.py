@@ -35,6 +35,8 @@ class Rows:
         odd = ~np.isfinite(ratios)
         if odd.any():
             ratios[odd] = np.where(self.actual[odd] == self.expected[odd], 0, np.inf)
+        if self.tensor.role == "lse":  # of a row that sees no key, it may be anything
+            ratios[np.isinf(self.bound)] = 0
         return ratios
 
 
@@ -91,7 +93,7 @@ def exactly(expectations: Expectations, outputs: Mapping[str, Array]) -> Expecta
         name: replace(
             expected,
             values=decode(expected.computed_rows(outputs[name])).astype(np.float64),
-            bound=np.zeros_like(expected.bound),
+            bound=np.where(np.isinf(expected.bound), np.inf, 0),
         )
         for name, expected in expectations.items()
     }

@@ -10,6 +10,7 @@ Verdict = Literal["pass", Failing, "unsupported"]
 
 # The backends of a standard ONNX operator: a runtime's own kernel, or the simpler operators that define it.
 KERNEL, FUNCTION_BODY = "kernel", "function body"
+SUPPLIED = "; harness: "  # in a kernel's backend, ahead of the work that the harness did for it
 
 
 @dataclass(frozen=True)

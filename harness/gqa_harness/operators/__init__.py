@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ..errors import UserError
-from . import attention, gqa, paged
+from . import attention, gqa, kernel, paged
 from .base import Operator
 
-OPERATORS: dict[str, Operator] = {module.OPERATOR.name: module.OPERATOR for module in (gqa, paged, attention)}
+OPERATORS: dict[str, Operator] = {
+    module.OPERATOR.name: module.OPERATOR for module in (gqa, paged, attention, kernel)
+}
 
 
 def add_option(add: Callable[..., object]) -> None:

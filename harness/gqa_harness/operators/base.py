@@ -19,6 +19,7 @@ from ..judge.expected import Axes, Expectations, Role
 from ..models.graph import ATTENTION_NODE, GraphBuilder, positional
 from ..models.scope import Scope
 from ..tensors.base import StepInputs
+from .declared import with_traits
 
 # The settings of a case that not every operator has
 OWN_SETTINGS = (
@@ -57,6 +58,7 @@ class Operator(ABC):
     attributes: ClassVar[dict[str, type]]
     step_inputs: ClassVar[type[StepInputs]]  # makes the tensors
 
+    kernels_only: ClassVar[bool] = False  # no ONNX runtime has it, so only kernel providers collect its cases
     host_inputs: ClassVar[frozenset[str]] = frozenset()  # those that belong in host memory on any device
     own_sources: ClassVar[dict[str, str]] = {}  # each `source` that `supply` builds, and its input
     dtypes: ClassVar[tuple[str, ...]] = ("float32", "float16", "bfloat16")  # of the activations
@@ -180,8 +182,11 @@ class Call:
     def dtype(self) -> np.dtype[Any]:
         return next(iter(self.inputs.values())).dtype
 
+    def lower(self) -> Lowering[Expectations]:
+        return with_traits(self.operator.lower(self), self.traits)
+
     def expected(self, engine: str | Engine = "numpy") -> Expectations:
-        return self.operator.lower(self).run(engines.resolve(engine))
+        return self.lower().run(engines.resolve(engine))
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """The outputs' shapes, without the cost of their values. Raises ContractError like `expected`."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from ..errors import UserError
+from ..errors import DeclarationError, UserError
 from ..loading import catalogue
 from ..loading.entry import Entry
 from ..running import known
@@ -32,6 +32,8 @@ class CaseItem(pytest.Item):
         try:
             result = self.result = self.context.run(self.entry, self.provider)
         except UserError as error:
+            if isinstance(error, DeclarationError):
+                self.session.shouldfail = "a kernel does not fit its declaration"
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if result.fails_run:
             pytest.fail(describe(result), pytrace=False)
@@ -91,7 +93,7 @@ class CaseFile(pytest.File):
             raise self.CollectError(str(error)) from None
         for entry in entries:
             case_id = entry.case.id
-            for provider in context.names:
+            for provider in (name for name in context.names if entry.operator in context.operators[name]):
                 name = f"{case_id[:-1]}-{provider}]" if case_id.endswith("]") else f"{case_id}[{provider}]"
                 # Left to itself, pytest 9.2 makes an id that differs from the one that --lf reads back.
                 nodeid = messages.encodable(f"{self.nodeid}::{name}")
@@ -156,6 +158,7 @@ class Collection:
         whole = not session.testsfailed and not config.getoption("lf", False)
         if whole and self.collected is not None and runs_cases(config):
             context.notes += selection.left_out(config, self.collected, session.items)
+            context.notes += selection.for_kernels(context.operators, self.entries.values(), session.items)
             if self.files and not context.options.case:
                 with usage_errors():
                     context.notes += known.unmatched(context.own_known, list(self.entries.values()))

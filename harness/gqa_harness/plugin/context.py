@@ -17,6 +17,7 @@ from ..errors import UserError
 from ..loading.catalogue import BUNDLED, SUFFIXES, is_bundled
 from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..providers import Provider, Settings
+from ..providers.hosted import operators_for
 from ..running import known, requiring
 from ..running.results import CaseResult, ProviderInfo
 from ..running.runner import Trial
@@ -67,6 +68,7 @@ class Context:
             self.required = requiring.parse(self.options.require)
             settings = settings_of(self.options, gpu=int("".join(filter(str.isdigit, worker)) or 0))
             self._providers = {name: providers.create(name, settings) for name in self.names}
+        self.operators = {name: operators_for(provider) for name, provider in self._providers.items()}
         engines.use_gpu(settings.gpu)
         self._started: dict[str, Started] = {}
         self._trial: Trial | None = None

@@ -1,11 +1,13 @@
 """Notes on what the user named and the run left out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pytest
 
 from ..loading import catalogue
+from ..loading.entry import Entry
+from ..operators.base import Operator
 
 
 def left_out(
@@ -30,9 +32,24 @@ def left_out(
         items = [item for item in collected if item.path in files]
         items = [item for item in items if not name or name in (item.name, getattr(item, "originalname", ""))]
         if not files and path.exists():
-            cause = "--case names none of its cases" if config.option.case else "it holds no case file"
+            cause = (
+                "--case names none of its cases"
+                if config.option.case
+                else "it holds no case for these providers"
+            )
             if path.is_file() and path.suffix.lower() not in catalogue.SUFFIXES:
                 cause = "the name of a case file ends in .yaml or .yml"
             yield f"warning: nothing was collected from {argument}: {cause}"
         elif any(hasattr(item, "case_id") for item in items) and running.isdisjoint(items):
             yield f"warning: {argument} was not run: {why(items)}"
+
+
+def for_kernels(
+    operators: Mapping[str, list[Operator]], entries: Iterable[Entry], kept: Sequence[pytest.Item]
+) -> Iterator[str]:
+    """Cases that no provider of the run collects. The catalogue's are named only if nothing else ran."""
+    collected = [operator for own in operators.values() for operator in own]
+    for entry in entries:
+        if entry.operator not in collected and not (kept and catalogue.is_bundled(entry.path)):
+            yield f"warning: cases of `op: {entry.case.op}` were not run: they need a kernel provider"
+            return

@@ -7,6 +7,7 @@ from ..errors import UserError
 from ..jobs.job import Job
 from ..judge.outcome import Ran, Stopped
 from ..operators import OPERATORS
+from ..operators.base import Operator
 from ..worker.client import Client
 from ..worker.protocol import Request
 from ..worker.wire import Tensor
@@ -36,11 +37,15 @@ class Hosted:
         self.name, settings = self.choice.name, self.choice.settings
         if self.choice.release is not None and self.package is None:
             raise UserError(f"{self.name}: this provider has no releases to choose from. Leave out the @.")
-        operators = [(operator.domain, operator.name) for operator in OPERATORS.values()]
+        operators = [(operator.domain, operator.name) for operator in operators_for(self)]
         config = {"options": settings.options, "gpu": settings.gpu, "operators": operators, **self.config}
         self.client = Client(self.runtime, config, self.environment, settings.timeout)
         self.description: dict[str, Any] = {}  # what the runtime has said of itself
         self._home: Home | None = None
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.runtime == "kernel"
 
     def start(self) -> Identity:
         home = self._home = self._home or locate(self.package, self.choice.release)
@@ -57,6 +62,8 @@ class Hosted:
         return next(iter(self.description.get("versions", {}).values()), None)
 
     def declines(self, op: str, features: frozenset[str]) -> str | None:
+        if OPERATORS[op].kernels_only and not self.is_kernel:
+            return f"only a kernel provider can run `op: {op}`"
         if self.standard_only and (domain := OPERATORS[op].domain):
             return f"{self.family} has no {domain} {op}"
         no_kernel: dict[str, str] = self.description.get("no_kernel", {})
@@ -99,3 +106,9 @@ class Hosted:
 
     def close(self) -> None:
         self.client.close()
+
+
+def operators_for(provider: object) -> list[Operator]:
+    """Those whose cases are meant for the provider."""
+    is_kernel = isinstance(provider, Hosted) and provider.is_kernel
+    return [operator for operator in OPERATORS.values() if is_kernel or not operator.kernels_only]

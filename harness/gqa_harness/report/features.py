@@ -13,7 +13,7 @@ from .table import Column, Table, outcome
 PAIR_WEIGHT = 0.8
 LEAST_SCORE = 2
 
-State = Literal["suspect", "wrong", "bystander", "right", "body", "unsupported", "untested"]
+State = Literal["suspect", "wrong", "bystander", "right", "body", "assisted", "unsupported", "untested"]
 
 
 @dataclass
@@ -78,11 +78,15 @@ def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, C
             for key in ("pass", "body", "failed", "new", "unsupported")
         )
         groups = [suspect.features for suspect in suspects if name == suspect.features[0]]
+        assisted = passed and name in column.provider.supplied
+        passed = 0 if assisted else passed
         # Refusing an invalid case does not show that a provider can compute a feature.
         works = passed and (name == "rejection" or using[name] & having["pass"] & ~using["rejection"])
         state: State
         if groups:
             state, new = "suspect", sum(blamed[group] for group in groups)
+        elif assisted:
+            state = "assisted"
         elif failed:
             state = "bystander" if works and not using[name] & unexplained else "wrong"
         elif not works and using[name] & having["body"] & ~using["rejection"]:

@@ -25,7 +25,11 @@ def unmet(run: Run, providers: Sequence[str], required: Sequence[str]) -> list[s
     notes = []
     for provider in providers:
         results = [result for result in run.results if result.provider == provider]
+        supplied = [name for info in run.providers if info.name == provider for name in info.supplied]
         for name in required:
+            if name in supplied:
+                notes.append(f"--require: {provider} judged no case with {name}; the harness computes it")
+                continue
             having = [result for result in results if name in (ANY, *run.cases[result.case].features)]
             doubts = [_doubt(result, name, run.cases[result.case].features) for result in having]
             if all(doubts):

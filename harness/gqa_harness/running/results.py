@@ -4,7 +4,7 @@ from typing import get_args
 
 from pydantic import BaseModel, ConfigDict
 
-from ..judge.outcome import FUNCTION_BODY, Failing, Verdict
+from ..judge.outcome import FUNCTION_BODY, SUPPLIED, Failing, Verdict
 
 FORMAT = 1
 FAILING: tuple[Verdict, ...] = get_args(Failing)
@@ -71,6 +71,8 @@ class CaseResult(Record):
 
     @property
     def shown_verdict(self) -> str:
+        if self.verdict == "pass" and SUPPLIED in (self.kernel or ""):
+            return "pass (assisted)"
         return f"pass ({FUNCTION_BODY})" if self.verdict == "pass" and self.by_body else self.verdict
 
     @property
@@ -94,6 +96,11 @@ class ProviderInfo(Record):
     # The rest is set by a merge.
     typed: str = ""  # the name as typed, if `name` had to grow to tell two runs apart
     origins: list[Origin] = []
+
+    @property
+    def supplied(self) -> list[str]:
+        """The features that the harness computes for a kernel. A pass says nothing about them."""
+        return self.details.get("computed by the harness", "").split(", ")
 
 
 class Run(Record):

@@ -19,6 +19,7 @@ from ..judge.outcome import Ran, Stopped
 from ..judge.verdict import Demand, Judge, Judgement, Unjudgeable
 from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..operators.base import exact_outputs
+from ..operators.declared import EVERYWHERE
 from ..providers.base import Provider
 from ..tensors.base import Caches, StepInputs
 from .excusing import Excuses
@@ -72,7 +73,8 @@ class Trial:
         if not self.shared or index >= max(SHARED_STEPS, SHARED_BYTES // (self.entry.footprint + 1)):
             return self._new_stage(index, caches, traits)
         digests = (hashlib.sha1(cache.tobytes()).digest() for cache in (caches or {}).values())
-        key = (index, *digests, traits & self.entry.operator.traits_that_matter(self.entry.features))
+        matter = EVERYWHERE | self.entry.operator.traits_that_matter(self.entry.features)
+        key = (index, *digests, traits & matter)
         if key not in self._stages:
             self._stages[key] = self._new_stage(index, caches, traits)
         return self._stages[key]

@@ -34,8 +34,8 @@ class Stage:
 
     @functools.cached_property
     def expected(self) -> Expectations:
-        """Of the outputs that the job has."""
-        returned = self.job.outputs.keys() | self.job.shared.keys()
+        """Of the outputs that the job has, and of a kernel's log-sum-exp."""
+        returned = self.job.outputs.keys() | self.job.shared.keys() | {"lse"}
         return {name: each for name, each in self.call.expected(self.reference).items() if name in returned}
 
     def demand(self) -> Demand:

@@ -129,15 +129,9 @@ class _Check:
         return "\n".join(filter(None, lines))
 
 
-def _work(problem: Problem) -> int:
-    """The multiplications in Q times K."""
-    keys = np.minimum(problem.key_lengths, sum(problem.reach) + problem.query_lengths)
-    return int((problem.query_lengths * keys).sum() * problem.query[0].size)
-
-
 def _solve(problem: Problem, reference: str) -> Solution:
     """Always with the log-sum-exp, whose bound tells the rows that see no key."""
-    solution = solve(replace(problem, lse=True), engine=oracle.choose(reference, _work(problem)))
+    solution = solve(replace(problem, lse=True), engine=oracle.choose(reference, oracle.work_of(problem)))
     if not (np.isfinite(solution.output.expected).all() and np.isfinite(solution.output.bound).all()):
         raise ValueError(
             "q, k, v or bias holds NaN or infinity within a query's reach, so no output is right"

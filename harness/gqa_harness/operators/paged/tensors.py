@@ -24,7 +24,7 @@ class PagedInputs(ContribInputs):
         return "k" if is_latent(self.case) else "kv"
 
     def poison(self, side: str, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-        if is_latent(self.case):  # the keys are the values too
+        if self.cached_sides == "k":  # the keys are the values too
             return numbers.poison(rng, *shape) / 16
         return super().poison(side, rng, shape)
 
@@ -60,18 +60,21 @@ class PagedInputs(ContribInputs):
             (blocks >= 0) & (blocks < self.plan.capacity // size), blocks * size + positions % size, -1
         )
 
-    def derive(self, index: int, at: PlannedStep) -> dict[str, Array]:
+    def table_at(self, at: PlannedStep) -> Array:
         cache, table = self.case.cache, self.table.copy()
         start = np.arange(table.shape[1]) * cache.block_size
         if "trailing" in cache.unmapped:
             table[start >= np.array(at.after)[:, None]] = -1
         if "evicted" in cache.unmapped and self.plan.window:
             table[start + cache.block_size <= np.array(at.before)[:, None] - self.plan.window + 1] = -1
+        return table
+
+    def derive(self, index: int, at: PlannedStep) -> dict[str, Array]:
         own = {
             "cumulative_sequence_length": np.cumsum([0, *at.step.new]),
             "past_seqlens": np.array(at.before),
         }
-        own["block_table"] = table
+        own["block_table"] = self.table_at(at)
         if self.case.names("slot_mapping"):
             own["slot_mapping"] = self._slot_mapping(at)
         if self.case.names("attention_metadata"):

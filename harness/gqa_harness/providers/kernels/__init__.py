@@ -1,1 +1,1 @@
-"""Plain attention functions as providers: the adapter that calls one, and those that are shipped."""
+"""Plain attention functions as providers. worker/runtimes/libraries/ has those that are shipped."""

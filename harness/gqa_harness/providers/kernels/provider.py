@@ -1,96 +1,114 @@
-"""`kernel:MODULE:FUNCTION`, and the two PyTorch kernels that are built on it."""
+"""`kernel:MODULE:FUNCTION`, and the shipped kernels that are built on it."""
 
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from gqa_references import ContractError
-from gqa_references.problem import Array
 
-from ...cases.features import FEATURES
+from ... import oracle
 from ...cases.traits import WAIVED
-from ...errors import UserError
+from ...errors import DeclarationError, UserError
 from ...jobs.job import Job
-from ...judge.outcome import Ran, Stopped
+from ...judge.compare import compare, exactly
+from ...judge.outcome import SUPPLIED, Ran, Stopped
 from ...kernel import ARGUMENTS
 from ...operators.base import exact_outputs
 from ...worker.protocol import Request
-from ...worker.wire import Tensor
+from ...worker.runtimes.kernel import MISDECLARED
 from ..base import Identity
 from ..choice import Choice
 from ..hosted import Hosted
+from . import scope
 from .adapter import Adapter
+from .shipped import LIBRARIES
 
-SHIPPED = {"torch-sdpa": f"{__package__}.sdpa:sdpa", "torch-flex": f"{__package__}.flex:flex"}
-# There is nothing in such a case that a plain function could get right or wrong.
-BEYOND_A_KERNEL = {
-    "rejection": "the operator's input checks are no part of a kernel",
-    "output_qk": "a kernel returns no logits or weights",
-    "empty_rows": "a kernel is promised that each query sees a key",
-    "negative_offset": "a kernel is promised that each query sees a key",
-    "value_type": "a kernel's q, k and v have one type",
-    "softmax_precision": "a kernel is not told a type for its softmax",
-}
-# No declaration offers these, and the harness cannot supply them.
-UNDECLARABLE = {"float64", "mask", "window_right", "query_offsets", "value_size"}
-# What every kernel is tested on, and what it is tested on if it declares a feature of another name.
-ALWAYS = {"gqa", "attention", "is_causal", "prompt", "chunk", "decode", "no_cache", "scale"}
-IMPLIED = {"smooth_softmax": "sink", "shared_blocks": "paged"}
+# The traits that declarations bring
+TRAITS = {"unmapped_blocks": "masks_unmapped", "lse": "returns_lse"}
 
 
 class KernelProvider(Hosted):
     def start(self) -> Identity:
+        asked = self.choice.settings.options.get("repeat_steps", "1")
+        if not asked.isdecimal() or not int(asked):
+            raise UserError(f"{self.name}: repeat_steps takes a whole number from 1, not {asked!r}")
         identity = super().start()
         declared = self.declared = frozenset(self.description["declared"])
+        self.repeats = max(int(asked), 2 if "deterministic" in declared else 1)
         # The harness reads the operator's inputs, so a kernel has no such ground for a refusal.
-        self.traits = frozenset(WAIVED) | ({"masks_unmapped"} if "unmapped_blocks" in declared else set())
-        tested = ALWAYS | declared | {name for name, needs in IMPLIED.items() if needs in declared}
-        declined = {*BEYOND_A_KERNEL, *UNDECLARABLE, "graph_capture", "smooth_softmax"}
-        declined |= ARGUMENTS.keys() - {"batch", "paged", "unmapped_blocks"}
+        self.traits = frozenset(WAIVED) | {trait for name, trait in TRAITS.items() if name in declared}
         details = {
-            "declared": ", ".join(name for name in FEATURES if name in declared),
-            "computed by the harness": ", ".join(name for name in FEATURES if name not in tested | declined),
+            "declared": ", ".join(name for name in ARGUMENTS if name in declared),
+            "computed by the harness": ", ".join(scope.supplied_features(declared)),
+            **({"runs of each step": str(self.repeats)} if self.repeats > 1 else {}),
         }
         return replace(identity, details=details | identity.details)
 
     def declines(self, op: str, features: frozenset[str]) -> str | None:
-        reasons = (reason for feature, reason in BEYOND_A_KERNEL.items() if feature in features)
-        return next(reasons, None) or super().declines(op, features)
+        if not self.description:
+            self.start()
+        return scope.declined(features, self.declared) or super().declines(op, features)
+
+    def adapter(self, features: frozenset[str]) -> Adapter:
+        def call(request: Request) -> Ran:
+            try:
+                return self.client.run(request, self.gap_patterns(features))
+            except Stopped as stopped:
+                if str(stopped).startswith(MISDECLARED):
+                    raise DeclarationError(f"{self.name}: {stopped}") from None
+                raise
+
+        dense = features.isdisjoint(("paged", "kernel"))
+        return Adapter(self.declared, self.description["block_size"] if dense else None, call)
 
     def run(self, job: Job, features: frozenset[str], first: bool) -> Ran:
         if not self.description:
             self.start()
-        damaged: set[str] = set()
+        ran = self._once(job, features)
+        return ran if self.repeats == 1 else self._worst_repeat(job, features, ran)
 
-        def call(arguments: dict[str, Any]) -> Array:
-            ran = self.client.run(_request(arguments))
-            damaged.update(ran.damaged)
-            return ran.outputs["output"]
-
-        adapter = Adapter(self.declared, call)
+    def _once(self, job: Job, features: frozenset[str]) -> Ran:
+        adapter = self.adapter(features)
         try:
             outputs = exact_outputs(job.call.expected(adapter))
         except ContractError as error:
             raise Stopped("unsupported", f"the inputs have no meaning for a kernel: {error}") from None
-        supplied = adapter.supplied | ({"paging"} if "paged" in features - self.declared else set())
-        label = f"{self.config['function']}; harness: {', '.join(sorted(supplied))}"
-        return Ran(outputs, label, tuple(sorted(damaged)))
+        gathered = "paged" not in self.declared and not features.isdisjoint(("paged", "kernel"))
+        supplied = sorted(adapter.supplied | ({"paging"} if gathered else set()))
+        label = self.config["function"] + (f"{SUPPLIED}{', '.join(supplied)}" if supplied else "")
+        views = f"the tensors were views, in the layout {adapter.layout}" * (adapter.layout != "contiguous")
+        return Ran(outputs, label, tuple(sorted(adapter.damaged)), views)
 
-
-def _request(arguments: dict[str, Any]) -> Request:
-    q, v = arguments["q"], arguments["v"]
-    feeds = {name: Tensor.of(value) for name, value in arguments.items() if isinstance(value, np.ndarray)}
-    return Request(
-        first=True,  # a function keeps nothing between calls
-        feeds=feeds,
-        attributes={name: value for name, value in arguments.items() if name not in feeds},
-        outputs={"output": (q.dtype.name, [*q.shape[:3], v.shape[3]])},
-    )
+    def _worst_repeat(self, job: Job, features: frozenset[str], first: Ran) -> Ran:
+        """A right kernel may sum in another order each time, so each run is held to the bound by itself."""
+        worst, worst_ratio, expected, differing, damaged = first, 0.0, None, 0, set(first.damaged)
+        for _ in range(self.repeats - 1):
+            ran = self._once(job, features)
+            damaged.update(ran.damaged)
+            if all(ran.outputs[name].tobytes() == x.tobytes() for name, x in first.outputs.items()):
+                continue
+            if expected is None:
+                work = sum(oracle.work_of(problem) for problem in job.call.lower().problems)
+                expected = job.call.expected(oracle.choose("auto", work))
+                worst_ratio = compare(expected, first.outputs).ratio
+            differing += compare(exactly(expected, first.outputs), ran.outputs).ratio > 1
+            if (ratio := compare(expected, ran.outputs).ratio) > worst_ratio:
+                worst, worst_ratio = ran, ratio
+        remark = f"{differing} of {self.repeats - 1} repeats differed from the first run" * (differing > 0)
+        if differing and "deterministic" in self.declared:
+            damaged.add("changed its results from run to run, though it declares deterministic")
+        remarks = "\n".join(filter(None, (worst.remark, remark)))
+        return replace(worst, damaged=tuple(sorted(damaged)), remark=remarks)
 
 
 def create(choice: Choice) -> Hosted:
-    module, _, function = SHIPPED.get(choice.kind, choice.variant).partition(":")
+    if library := LIBRARIES.get(choice.kind):
+        return KernelProvider(
+            choice,
+            family=choice.kind,
+            runtime="kernel",
+            remedy=library.remedy,
+            config={"module": f".libraries.{library.function}", "function": library.function},
+        )
+    module, _, function = choice.variant.partition(":")
     if not (module and function):
         raise UserError(
             f"{choice.name}: name the module and the function, as in kernel:my_kernels:attention."
@@ -99,10 +117,5 @@ def create(choice: Choice) -> Hosted:
         "The module must be in the current folder or on PYTHONPATH, "
         "and the function must carry @gqa_harness.kernel.kernel(...)."
     )
-    return KernelProvider(
-        choice,
-        family=choice.kind,
-        runtime="kernel",
-        remedy="Install it with: pip install torch" if choice.kind in SHIPPED else remedy,
-        config={"module": module, "function": function},
-    )
+    config = {"module": module, "function": function}
+    return KernelProvider(choice, family=choice.kind, runtime="kernel", remedy=remedy, config=config)

@@ -1,97 +1,108 @@
-"""A plain attention function. The harness prepares its arguments, and this only makes the call."""
+"""A plain attention function. The harness prepares its arguments, and this only makes the call.
+
+A request's feeds are the function's tensors. Its attributes are `keywords`, the other arguments, and `views`.
+"""
 
 import importlib
+import inspect
+import math
 import sys
 from typing import Any
 
-import numpy as np
-
-from ..protocol import Reply, Request, Stop, cpu_name
+from ...judge.numbers import dtype_named
+from ...kernel import ARGUMENTS
+from ..protocol import Reply, Request, Stop
 from ..wire import Tensor
+from .kernel_memory import Arena, NumpyArrays, TorchArrays, View
 
-
-class NumpyArrays:
-    def describe(self) -> dict[str, Any]:
-        return {"versions": {"numpy": np.__version__}, "device": cpu_name()}
-
-    def give(self, tensor: Tensor) -> Any:
-        return tensor.array().copy()
-
-    def take(self, value: Any) -> Tensor:
-        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
-            raise Stop("wrong", f"the kernel returned {type(value).__name__}, not a NumPy array of numbers")
-        return Tensor.of(value)
-
-
-class TorchArrays:
-    def __init__(self, device: str, gpu: int) -> None:
-        import torch
-
-        self.torch = torch
-        torch.set_num_threads(1)
-        torch.set_grad_enabled(False)
-        self.on_gpu = device == "cuda" or (device == "any" and torch.cuda.is_available())
-        if self.on_gpu:
-            if not torch.cuda.is_available():
-                raise RuntimeError(f"the kernel needs a GPU, and torch {torch.__version__} sees none")
-            torch.cuda.set_device(gpu % torch.cuda.device_count())
-
-    def describe(self) -> dict[str, Any]:
-        device = self.torch.cuda.get_device_name() if self.on_gpu else cpu_name()
-        return {"versions": {"torch": str(self.torch.__version__)}, "device": device}
-
-    def give(self, tensor: Tensor) -> Any:
-        given = self.torch.empty(tensor.shape, dtype=getattr(self.torch, tensor.dtype))
-        given.view(-1).view(self.torch.uint8).numpy()[:] = tensor.data
-        return given.cuda() if self.on_gpu else given
-
-    def take(self, value: Any) -> Tensor:
-        if not isinstance(value, self.torch.Tensor):
-            raise Stop("wrong", f"the kernel returned {type(value).__name__}, not a torch tensor")
-        data = value.detach().cpu().contiguous().reshape(-1).view(self.torch.uint8).numpy()
-        return Tensor(str(value.dtype).removeprefix("torch."), tuple(value.shape), data)
+MISDECLARED = "the function does not fit its declaration: "
 
 
 class KernelRuntime:
     def __init__(self, config: dict[str, Any]) -> None:
-        sys.path[:0] = config["user_path"]
-        importlib.import_module("ml_dtypes")  # teaches NumPy bfloat16
-        self.module = importlib.import_module(config["module"])
+        if not config["module"].startswith("."):  # a release must not be hidden by the user's packages
+            sys.path[:0] = config["user_path"]
+        self.module = importlib.import_module(config["module"], __package__)
         kernel: Any = getattr(self.module, config["function"], None)
         if not isinstance(getattr(kernel, "features", None), frozenset):
             raise Stop("crash", f"{config['module']} has no declared kernel {config['function']}")
         self.kernel: Any = kernel
         self.options = dict(config["options"])
         device = self.options.pop("device", self.kernel.device)
+        self.options.pop("repeat_steps", None)
+        self._check_signature()
+        if device == "numpy":
+            importlib.import_module("ml_dtypes")  # teaches NumPy bfloat16
         self.arrays = NumpyArrays() if device == "numpy" else TorchArrays(device, config["gpu"])
+
+    def _check_signature(self) -> None:
+        declared = sorted({name for feature in self.kernel.features for name in ARGUMENTS[feature]})
+        keywords = dict.fromkeys(["scale", *declared, *self.options])
+        try:
+            inspect.signature(self.kernel.function, follow_wrapped=False).bind(*"qkv", **keywords)
+        except TypeError as error:
+            called = f"{MISDECLARED}it is called with (q, k, v, *, {', '.join(keywords)})"
+            raise Stop("crash", f"{called}: {error}") from None
 
     def describe(self) -> dict[str, Any]:
         description = self.arrays.describe()
         if version := getattr(self.module, "__version__", None):
             description["versions"] = {self.module.__name__: str(version), **description["versions"]}
-        return description | {"details": self.options, "declared": sorted(self.kernel.features)}
+        description["versions"] = getattr(self.module, "VERSIONS", {}) | description["versions"]
+        return description | {
+            "device": getattr(self.module, "DEVICE_NAME", description["device"]),
+            "details": self.options,
+            "declared": sorted(self.kernel.features),
+            "block_size": self.kernel.block_size,
+        }
 
     def run(self, request: Request) -> Reply:
-        """The feeds are the function's tensor arguments, and the attributes its others."""
-        given = {name: self.arrays.give(feed) for name, feed in request.feeds.items()}
-        keywords = {**self.options, **request.attributes, **given}
+        views = {name: View(*view) for name, view in request.attributes["views"].items()}
+        arena = Arena(self.arrays, request.feeds, views)
+        keywords = {**self.options, **request.attributes["keywords"], **arena.given}
         positional = [keywords.pop(name) for name in "qkv"]
+        dtype, shape = request.outputs["output"]
+        arena.poison_free_memory(dtype_named(dtype).itemsize * math.prod(shape or ()))
         try:
             returned = self.kernel(*positional, **keywords)
         except NotImplementedError as error:
             raise Stop("unsupported", str(error) or "not implemented") from None
         except Exception as error:
             raise Stop("refused", f"{type(error).__name__}: {error}") from None
-        output, (dtype, shape) = self.arrays.take(returned), request.outputs["output"]
-        if (output.dtype, list(output.shape)) != (dtype, shape):
-            found = f"{output.dtype} {list(output.shape)}"
-            raise Stop("wrong", f"the kernel returned {found}, but {dtype} {shape} is due")
-        damaged = tuple(
-            f"changed its input {name}"
-            for name, feed in request.feeds.items()
-            if not np.array_equal(self.arrays.take(given[name]).data, feed.data)
+        written, damaged = arena.collect(request.in_place)
+        parts = _parts(returned, "lse" in request.outputs)
+        outputs = {name: self._taken(name, part, *request.outputs[name]) for name, part in parts.items()}
+        return Reply(written | outputs, damaged)
+
+    def _taken(self, name: str, value: Any, dtype: str, shape: list[int] | None) -> Tensor:
+        tensor = self.arrays.take(value)
+        if tensor is None:
+            found = "None" if value is None else f"a {type(value).__module__}.{type(value).__name__}"
+            raise _misdeclared(f"its {name} is {found}, but its device calls for {self.arrays.kind}")
+        assert shape is not None
+        if (tensor.dtype, list(tensor.shape)) == (dtype, shape):
+            return tensor
+        text = f"its {name} is {tensor.dtype} {list(tensor.shape)}, where {dtype} {shape} is due"
+        # The same numbers in another type or layout follow another convention. Fewer or more are a fault.
+        if math.prod(tensor.shape) == math.prod(shape):
+            raise _misdeclared(text)
+        raise Stop("wrong", text)
+
+
+def _parts(returned: Any, with_lse: bool) -> dict[str, Any]:
+    several = isinstance(returned, tuple | list)
+    found = f"a {type(returned).__name__} of {len(returned)}" if several else "one value"
+    if with_lse and not (several and len(returned) == 2):
+        raise _misdeclared(f'it returned {found}, but "lse" calls for (output, lse)')
+    if several and not with_lse:
+        raise _misdeclared(
+            f'it returned {found}; return the output alone, or declare "lse" for (output, lse)'
         )
-        return Reply({"output": output}, damaged)
+    return dict(zip(("output", "lse"), returned, strict=True)) if with_lse else {"output": returned}
+
+
+def _misdeclared(text: str) -> Stop:
+    return Stop("refused", MISDECLARED + text)
 
 
 def start(config: dict[str, Any]) -> KernelRuntime:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.nn.attention.flex_attention import AuxRequest, create_block_mask, flex_attention
 
-from ...kernel import kernel
+from ....kernel import kernel
 
 Tensor = torch.Tensor
 

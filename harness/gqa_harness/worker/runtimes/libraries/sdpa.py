@@ -5,7 +5,7 @@ import contextlib
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ...kernel import kernel
+from ....kernel import kernel
 
 BACKENDS = {
     "flash": SDPBackend.FLASH_ATTENTION,

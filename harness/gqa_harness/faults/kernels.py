@@ -1,0 +1,137 @@
+"""Faults in what only a kernel is given: odd pages, views, trees, float8 queries and empty sequences."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from gqa_references.engines.numpy_engine import NumpyEngine
+from gqa_references.problem import Array, Pool, Problem, Solution
+
+from ..operators.kernel.problem import KernelProblem
+from .fault import Changed, Fault, without
+
+
+class RowByBitMask(NumpyEngine):
+    """`position & (rows - 1)` in place of `position % rows`."""
+
+    def locate(self, problem: Problem, sequence: int) -> tuple[Array, Array]:
+        (positions, slots), rows = super().locate(problem, sequence), problem.block_size
+        return positions, slots // rows * rows + (positions & (rows - 1))
+
+
+class TilesWithinAPage(NumpyEngine):
+    """The table is looked up once for every 32 keys, as if no tile crossed the edge of a page."""
+
+    def locate(self, problem: Problem, sequence: int) -> tuple[Array, Array]:
+        (positions, _), rows = super().locate(problem, sequence), problem.block_size
+        tile = positions // 32 * 32
+        first = problem.block_table[sequence, tile // rows] * rows + tile % rows
+        return positions, (first + positions % 32) % (len(problem.key_pool.cells) * rows)
+
+
+class StridesIgnored(NumpyEngine):
+    """Pools that lie in memory with rows before heads are read with heads before rows."""
+
+    def run(self, problem: Problem) -> Solution:
+        self.misread = isinstance(problem, KernelProblem) and problem.layout == "rows_first"
+        return super().run(problem)
+
+    def read(self, pool: Pool, slots: Array, head: int) -> Array:
+        blocks, rows, heads, _ = pool.cells.shape
+        if self.misread:
+            pool = replace(pool, cells=pool.cells.reshape(blocks, heads, rows, -1).swapaxes(1, 2))
+        return super().read(pool, slots, head)
+
+
+class WholeLastPage(NumpyEngine):
+    """The unused rows get a weight of 0, and their values are multiplied all the same."""
+
+    def run(self, problem: Problem) -> Solution:
+        solution, rows = super().run(problem), problem.block_size
+        values, group = problem.value_pool or problem.key_pool, problem.query.shape[1] // problem.kv_heads
+        for sequence in np.flatnonzero(problem.key_lengths % rows):
+            column, used = divmod(problem.key_lengths[sequence], rows)
+            unused = values.cells[problem.block_table[sequence, column], used:, :, : problem.value_size]
+            tokens = slice(*problem.query_starts[sequence : sequence + 2])
+            solution.output.expected[tokens] += (0 * unused.astype(np.float64)).sum(0).repeat(group, 0)
+        return solution
+
+
+class ZeroOverZero(NumpyEngine):
+    def mix(self, weights: Array, values: Array) -> Array:
+        return np.where(weights.any(axis=-1, keepdims=True), super().mix(weights, values), np.nan)
+
+
+class LseWithoutMaximum(NumpyEngine):
+    def log_sum_exp(self, logits: Array, sink: Array) -> Array:
+        top = np.maximum(logits.max(axis=-1, initial=np.finfo(np.float64).min), sink)
+        return np.asarray(super().log_sum_exp(logits, sink) - top)
+
+
+def _empty_sequences_skipped(problem: Problem) -> Array:
+    """The sequences are numbered by their queries, so those after an empty one read an earlier row."""
+    return np.asarray(problem.block_table[np.maximum(np.cumsum(problem.query_lengths > 0) - 1, 0)])
+
+
+def _new_columns(problem: Problem, change: Callable[[Array, Array], None]) -> Array | None:
+    """`change` fills in a sequence's rows of an open mask, given its tree."""
+    if problem.mask is None:
+        return None
+    mask = np.ones_like(problem.mask)
+    for start, new, keys in zip(
+        problem.query_starts, problem.query_lengths, problem.key_lengths, strict=False
+    ):
+        rows = slice(start, start + new)
+        change(mask[rows, 0, :keys], problem.mask[rows, 0, keys - new : keys])
+    return mask
+
+
+def _on_first_keys(rows: Array, tree: Array) -> None:
+    rows[:, : len(tree)] = tree
+
+
+def _one_tree(problem: Problem) -> Array | None:
+    first, keys = problem.query_lengths[0], problem.key_lengths[0]
+
+    def change(rows: Array, tree: Array) -> None:
+        assert problem.mask is not None
+        shared, past = min(first, len(tree)), rows.shape[1] - len(tree)
+        rows[:, past:] = tree
+        rows[:shared, past : past + shared] = problem.mask[:shared, 0, keys - first : keys - first + shared]
+
+    return _new_columns(problem, change)
+
+
+def _query_codes(problem: Problem) -> Array:
+    scale = problem.query_scale if isinstance(problem, KernelProblem) else None
+    return problem.query if scale is None else problem.query / scale[:, None]
+
+
+def _slopes_by_kv_head(problem: Problem) -> Array | None:
+    heads = problem.query.shape[1]
+    return None if problem.alibi is None else problem.alibi[np.arange(heads) // (heads // problem.kv_heads)]
+
+
+FAULTS = [
+    Fault("the row in a page taken by a bit mask", RowByBitMask(), "any_block_size"),
+    Fault("one page looked up for each tile of 32 keys", TilesWithinAPage(), "any_block_size"),
+    Fault("K and V read as if they were contiguous", StridesIgnored(), "strided -channel_stride"),
+    Fault("NaN from the unused rows of the last page", WholeLastPage(), "nan_padding"),
+    Fault("NaN for a query that sees no key", ZeroOverZero(), "kernel empty_rows"),
+    Fault(
+        "no row of the block table for a sequence without queries",
+        Changed(block_table=_empty_sequences_skipped),
+        "no_queries",
+    ),
+    Fault("the tree mask ignored", without("mask"), ignores="tree_mask"),
+    Fault(
+        "the tree mask laid on the first keys",
+        Changed(mask=lambda p: _new_columns(p, _on_first_keys)),
+        "tree_mask",
+    ),
+    Fault("the first sequence's tree for all", Changed(mask=_one_tree), "tree_mask batch"),
+    Fault("q_scale ignored", Changed(query=_query_codes), ignores="float8_query"),
+    Fault("ALiBi's slopes indexed by KV head", Changed(alibi=_slopes_by_kv_head), "kernel alibi"),
+    Fault("the maximum left out of the log-sum-exp", LseWithoutMaximum(), "lse"),
+]

@@ -1,0 +1,50 @@
+"""Random valid cases of Kernel."""
+
+from typing import Any
+
+from ..draft import Draft
+from .problem import LAYOUTS
+
+
+class KernelDraft(Draft):
+    def case(self) -> dict[str, Any]:
+        self._cache()
+        self._softmax()
+        if self.rng.random() < 0.75:
+            self.past = self.ragged(self.length(), least=0)
+        for _ in range(self.pick(1, 1, 2, 3)):
+            new = [1] * self.batch if self.rng.random() < 0.4 else self.ragged(self.length(), least=0)
+            self.steps.append({"new": new, "append": not self.maybe(0.15)})
+        settings = self.settings(self.pick("float16", "float16", "bfloat16", "float32"))
+        if "dtype" not in self.cache and self.maybe(0.15):
+            settings["data"]["unused"] = "nan"
+        return settings
+
+    def _cache(self) -> None:
+        odd = self.maybe(0.3)
+        self.cache["block_size"] = self.pick(1, 2, 3, 8, 48) if odd else self.pick(16, 16, 32, 64, 256)
+        if self.maybe(0.2):
+            self.cache |= {
+                "dtype": self.pick("int8", "float8"),
+                "scales": self.pick("per_tensor", "per_channel"),
+            }
+        if self.cache.get("dtype") == "float8" and self.maybe(0.4):
+            self.inputs["q_scale"] = {}
+        if self.maybe(0.3):
+            self.attributes["layout"] = self.pick(*LAYOUTS[1:])
+        if self.maybe(0.15):
+            self.heads["value"] = 8 * self.rng.randint(1, self.heads["size"] // 8)
+            self.attributes["latent"] = self.pick(None, 1)
+
+    def _softmax(self) -> None:
+        offered = {
+            "causal": 0,
+            "window": self.window(),
+            "top_left": 1,
+            "softcap": self.pick(2.0, 30.0),
+            "scale": self.pick(0.05, 0.2),
+        }
+        self.attributes |= {name: value for name, value in offered.items() if self.maybe(0.15)}
+        if "causal" in self.attributes and self.maybe(0.4):
+            self.attributes["window_right"] = self.length()
+        self.inputs |= {name: {} for name in ("mask", "tree_mask", "alibi", "sink") if self.maybe(0.12)}

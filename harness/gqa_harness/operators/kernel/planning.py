@@ -1,0 +1,119 @@
+"""The lengths of a Kernel case, what it may not say, and the features that it uses."""
+
+from dataclasses import replace
+
+from ...cases.document import At, nearest
+from ...cases.plan import Plan, PlannedStep, unroll
+from ...cases.schema import Case, Graph, Input
+from ..contrib.idle import given
+from .problem import CHANNEL_STRIDES, LAYOUTS
+
+DERIVED = ("query_starts", "key_lengths", "block_table", "slots")
+MASKS = ("mask", "tree_mask")
+
+
+def is_causal(case: Case) -> bool:
+    return case.attributes.get("causal") != 0
+
+
+def first_position(case: Case, new: int, keys: int) -> int:
+    return 0 if case.attributes.get("top_left") else keys - new
+
+
+def plan(case: Case) -> Plan:
+    _check(case)
+    # A step that appends nothing may have more queries than keys, which `unroll` would refuse.
+    idle = [
+        step if step.append else step.model_copy(update={"new": (0,) * case.batch}) for step in case.steps
+    ]
+    lengths, steps = unroll(case.model_copy(update={"steps": tuple(idle)})), []
+    for at in lengths.steps:
+        step = case.steps[at.index]
+        before = tuple(keys - new for keys, new in zip(at.after, step.new, strict=True))
+        steps.append(replace(at, step=step, before=before, rows=max(step.new)))
+        if case.names("tree_mask") and min(before) < 0:
+            raise At("the tokens of a tree must be among the keys", "steps", at.index)
+    cache = case.cache
+    if cache.prefix and cache.prefix * cache.block_size > min(min(at.before) for at in steps):
+        raise At("every sequence's past must cover the shared blocks", "cache", "prefix")
+    columns = cache.columns or -(-max(*lengths.past, lengths.longest, 1) // cache.block_size) + 1
+    blocks = case.batch * columns + 1 if cache.blocks is None else cache.blocks
+    # The plan's window tells which old keys to poison, and at the top left those are in sight.
+    window = 0 if case.attributes.get("top_left") else int(case.attributes.get("window") or 0)
+    return Plan(lengths.past, tuple(steps), window, blocks * cache.block_size, columns)
+
+
+def _check(case: Case) -> None:
+    attribute, cache = case.attributes.get, case.cache
+    if case.graph != Graph():
+        raise At("a kernel has no graph", "graph")
+    if case.expect:
+        raise At("a kernel has no input checks to test", "expect")
+    if cache.mode != "growing":
+        raise At("a kernel has a pool instead", "cache", "mode")
+    if cache.dtype == "int4":
+        raise At("a kernel takes int8 or float8 codes", "cache", "dtype")
+    if any(step.rows is not None or step.total is not None or not any(step.new) for step in case.steps):
+        raise At("each step needs a query, and has no `rows` or `total`", "steps")
+    if (layout := attribute("layout") or LAYOUTS[0]) not in LAYOUTS:
+        raise At(f"{layout!r} is unknown; {nearest(layout, LAYOUTS)}", "attributes", "layout")
+    for name in (*DERIVED, *MASKS):
+        overrides = [case.inputs.get(name, Input()), *(step.inputs.get(name, Input()) for step in case.steps)]
+        if any(each != Input() for each in overrides):
+            raise At("follows from the steps and the seed, and cannot be changed", "inputs", name)
+    for name in (*MASKS, "q_scale", "alibi", "sink"):
+        if case.names(name) and not case.inputs.get(name):
+            raise At(f"{name} holds for the whole case, so name it under `inputs`", "steps")
+    if case.names("tree_mask") and (case.names("mask") or attribute("top_left") or not is_causal(case)):
+        raise At("cannot go with mask, top_left or causal: 0", "inputs", "tree_mask")
+    if case.names("q_scale") and cache.dtype != "float8":
+        raise At("float8 queries need a float8 cache", "inputs", "q_scale")
+
+
+def features(case: Case, plan: Plan) -> dict[str, object]:
+    attribute, size, layout = case.attributes.get, case.cache.block_size, case.attributes.get("layout")
+    right = None if is_causal(case) else attribute("window_right")
+    placed = is_causal(case) or attribute("window") or right is not None or case.names("alibi")
+    sequences = {pair for at in plan.steps for pair in _sequences(at)}
+    return {
+        **{name: attribute(name) for name in ("window", "softcap", "latent", "lse")},
+        **{name: case.names(name) for name in (*MASKS, "alibi", "sink")},
+        "scale": attribute("scale") is not None,
+        "bidirectional": not is_causal(case),
+        "window_right": right is not None,
+        "query_offsets": placed and any(n > 0 and first_position(case, n, k) != k - n for n, k in sequences),
+        "empty_rows": any(_has_empty_row(case, new, keys, right) for new, keys in sequences if new),
+        "no_queries": any(not new for new, _ in sequences),
+        "value_size": not attribute("latent") and case.heads.value not in (None, case.heads.size),
+        "append": any(step.append for step in case.steps),
+        "any_block_size": size < 16 or size.bit_count() > 1,
+        "strided": layout not in (None, "contiguous"),
+        "channel_stride": layout in CHANNEL_STRIDES,
+        "nan_padding": case.data.unused != "poison" and not case.cache.dtype,
+        "float8_query": case.names("q_scale"),
+        "shared_blocks": case.cache.prefix and case.batch > 1,
+        "unmapped_blocks": case.cache.unmapped,
+    }
+
+
+def _sequences(at: PlannedStep) -> set[tuple[int, int]]:
+    return set(zip(at.step.new, at.after, strict=True))
+
+
+def _has_empty_row(case: Case, new: int, keys: int, right: int | None) -> bool:
+    """The masks leave each query a key, if it has one within reach."""
+    first, window, ahead = first_position(case, new, keys), case.attributes.get("window"), right
+    ahead = 0 if is_causal(case) else ahead
+    return (
+        not keys or (ahead is not None and first + ahead < 0) or bool(window and first + new - window >= keys)
+    )
+
+
+def idle_settings(case: Case) -> list[At]:
+    found = [*given(case, "a kernel has a pool instead", "cache.capacity", "cache.shared")]
+    found += given(case, "a Kernel case has no rotary", "heads.rotary")
+    if is_causal(case):
+        found += given(case, "it needs the attribute causal: 0", "attributes.window_right")
+    if not case.cache.dtype:
+        found += given(case, "it needs a quantised cache, which cache.dtype gives", "cache.scales")
+    return found
