@@ -17,6 +17,13 @@ cases:
     graph: {packed_qkv: true}
     steps: [{new: [4, 4]}, {new: [1, 1]}]
 
+  - id: int8-broadcast-bias
+    why: On 1.27.0 the second entry's bias was looked for as if each head had its own.
+    links: [https://github.com/microsoft/onnxruntime/pull/28963]
+    cache: {mode: static, capacity: 8, dtype: int8}
+    inputs: {attention_bias: {shape: [null, 1, null, null]}}
+    steps: [{new: [4, 4]}]
+
   - id: inner-growing-cache
     why: From 1.25.0 to 1.31.1 the present was planned into a freed buffer of the past's size.
     links: [https://github.com/microsoft/onnxruntime/pull/32717]

@@ -34,12 +34,20 @@
   fault: a window one key too wide
   reason: A window of W shows W + 1 keys. See window-one-key-too-many.
   link: https://github.com/microsoft/onnxruntime/pull/25927
-- features: [int8_cache, packed_qkv, batch]
+- &stride
+  features: [int8_cache, packed_qkv, batch]
   verdict: wrong
   releases: "==1.27.0"
   symptoms: "output: "
   reason: Later entries of packed QKV are read with the wrong stride. See int8-packed-batch.
   link: https://github.com/microsoft/onnxruntime/pull/28963
+- {<<: *stride, features: [int4_cache, packed_qkv, batch]}
+- &bias
+  <<: *stride
+  cases: [int8-broadcast-bias, "*one_head*"]
+  features: [int8_cache, bias, batch]
+  reason: On a quantised cache, later entries of a bias with one head are read past its end. See int8-broadcast-bias.
+- {<<: *bias, features: [int4_cache, bias, batch]}
 - features: [output_qk, batch]
   verdict: wrong
   releases: ">=1.23,<1.32"
