@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..judge.outcome import FUNCTION_BODY, Ran, Stopped
+from ..judge.outcome import FUNCTION_BODY, Executed, Ran, Stopped
 from . import messages
 from .process import Process
 from .protocol import Request
@@ -29,6 +29,7 @@ class Client:
     def __post_init__(self) -> None:
         self._process: Process | None = None
         self._description: dict[str, Any] = {}
+        self.log = ""  # what the runtime wrote during the last step
         self._captured: tuple[str | None, str] = (None, "")
 
     def start(self) -> dict[str, Any]:
@@ -61,8 +62,8 @@ class Client:
             raise Stopped("crash", "the worker died between two steps")
         self.start()
         assert self._process
-        reply, outputs, log = self._process.request(*request.packed(), self.timeout, meanwhile)
-        backend, remark = self.backend_in(log, request.capture)
+        reply, outputs, self.log = self._process.request(*request.packed(), self.timeout, meanwhile)
+        backend, remark = self.backend_in(self.log, request.capture)
         if not backend or FUNCTION_BODY in (reply.get("backend") or ""):  # the log can name only a kernel
             backend = reply.get("backend")
         if "verdict" in reply:
@@ -70,7 +71,8 @@ class Client:
         if reply.get("damaged"):
             self.close()  # what writes where it must not may have spoilt the heap for later cases
         arrays = {name: tensor.array() for name, tensor in outputs.items()}
-        return Ran(arrays, backend, tuple(reply.get("damaged", ())), remark)
+        executed = tuple(Executed(*node) for node in reply.get("executed", ()))
+        return Ran(arrays, backend, tuple(reply.get("damaged", ())), remark, executed)
 
     def backend_in(self, log: str, capture: bool) -> tuple[str | None, str]:
         """The backend that served a step, and a remark on it. A replay runs no host code, and logs none."""

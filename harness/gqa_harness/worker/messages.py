@@ -43,6 +43,12 @@ def backend_in(log: str) -> tuple[str, str] | None:
     return None
 
 
+def backends_in(log: str) -> dict[str, tuple[str, str]]:
+    """The same for each node of a whole model, by its name."""
+    lines = re.finditer(r"Node=(\w+) .*", log)
+    return {line[1]: told for line in lines if (told := backend_in(line[0]))}
+
+
 def is_device_fault(message: str) -> bool:
     return DEVICE_FAULT.search(message) is not None
 

@@ -1,5 +1,6 @@
 """What a runtime module implements. Its `start(config)` returns a `Runtime`, or raises."""
 
+import os
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..judge.outcome import Executed
 from .wire import Tensor, Tensors
 
 
@@ -30,6 +32,13 @@ class Request:
     placed: Sequence[str] = ()
     capture: bool = False
     optimise: bool = True
+    # For a user's whole model, of whose outputs only the names are known
+    folder: str = ""  # where its external weights lie
+    scratch: str = ""  # for the runtime's own files
+
+    @property
+    def whole(self) -> bool:
+        return bool(self.folder)
 
     @property
     def has_body(self) -> bool:
@@ -55,6 +64,7 @@ class Reply:
     outputs: Tensors
     damaged: tuple[str, ...] = ()
     backend: str | None = None  # KERNEL or FUNCTION_BODY, if the runtime may run either
+    executed: tuple[Executed, ...] = ()
 
 
 class Stop(Exception):
@@ -86,7 +96,10 @@ def serve(runtime: Runtime, header: dict[str, Any], tensors: Tensors) -> tuple[d
     del header["marker"]
     model = tensors.pop("").data.tobytes()
     try:
-        reply = runtime.run(Request(model=model, feeds=tensors, **header))
+        request = Request(model=model, feeds=tensors, **header)
+        if request.whole:  # runtimes look there for the weights of a model that comes as bytes
+            os.chdir(request.folder)
+        reply = runtime.run(request)
     except Exception as error:
         return failure(error), {}
-    return {"damaged": reply.damaged, "backend": reply.backend}, reply.outputs
+    return {"damaged": reply.damaged, "backend": reply.backend, "executed": reply.executed}, reply.outputs

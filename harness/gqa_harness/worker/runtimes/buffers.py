@@ -29,11 +29,15 @@ class Buffer:
 
     def __init__(self, dtype: str, shape: Sequence[int]) -> None:
         self.dtype, self.shape = dtype, tuple(shape)
-        size = math.prod(shape) * (
-            EXTRA_TYPES[dtype][1] if dtype in EXTRA_TYPES else np.dtype(dtype).itemsize
-        )
+        size = self.size_of(dtype, shape)
         spare = np.empty(size + 2 * GUARD + 64, np.uint8)
         self.image: NDArray[np.uint8] = spare[-spare.ctypes.data % 64 :][: size + 2 * GUARD]
+
+    @staticmethod
+    def size_of(dtype: str, shape: Sequence[int]) -> int:
+        """In bytes."""
+        cell = EXTRA_TYPES[dtype][1] if dtype in EXTRA_TYPES else np.dtype(dtype).itemsize
+        return math.prod(shape) * cell
 
     def address(self) -> int:
         return self.image.ctypes.data

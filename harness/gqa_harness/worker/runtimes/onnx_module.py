@@ -59,7 +59,7 @@ class ModuleRuntime:
             if not np.array_equal(Tensor.of(arrays[name]).data, feed.data)
         ]
         damaged = tuple(f"changed its input {name}" for name in changed if name not in request.in_place)
-        if any(shape is None for _, shape in request.outputs.values()):
+        if not request.whole and any(shape is None for _, shape in request.outputs.values()):
             return Reply({}, damaged)
         outputs = named_outputs(request, results)
         for name, feed in request.shared.items():
@@ -93,7 +93,7 @@ def named_outputs(request: Request, results: Any) -> dict[str, Tensor]:
     for (name, (dtype, shape)), result in zip(request.outputs.items(), results, strict=True):
         if not isinstance(result, np.ndarray):
             raise Stop("wrong", f"{name} is {type(result).__name__}, not an array")
-        if (result.dtype.name, list(result.shape)) != (dtype, shape):
+        if not request.whole and (result.dtype.name, list(result.shape)) != (dtype, shape):
             raise Stop(
                 "wrong", f"{name} is {result.dtype.name} {list(result.shape)}, but {dtype} {shape} is due"
             )

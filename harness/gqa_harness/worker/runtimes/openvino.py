@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...judge.outcome import Executed
 from ..protocol import Reply, Request, Stop
 from ..wire import Tensor
 
@@ -35,6 +36,11 @@ def from_openvino(tensor: Any) -> Tensor:
     name = tensor.element_type.get_type_name()
     data = Tensor.of(tensor.data).data.copy() if tensor.size else np.empty(0, np.uint8)
     return Tensor(DTYPES.get(name, name), tuple(tensor.shape), data)
+
+
+def executed(compiled: Any) -> tuple[Executed, ...]:
+    nodes = compiled.get_runtime_model().get_ordered_ops()
+    return tuple(Executed(node.friendly_name, node.rt_info["layerType"].astype(str)) for node in nodes)
 
 
 class OpenVino:
@@ -74,7 +80,8 @@ class OpenVino:
             if not np.array_equal(from_openvino(feeds[name]).data, feed.data)
         )
         outputs = map(from_openvino, inference.output_tensors)
-        return Reply(dict(zip(request.outputs, outputs, strict=False)), damaged)
+        nodes = executed(inference.get_compiled_model()) if request.whole and request.first else ()
+        return Reply(dict(zip(request.outputs, outputs, strict=False)), damaged, executed=nodes)
 
 
 def start(config: dict[str, Any]) -> OpenVino:

@@ -10,7 +10,7 @@ import onnxruntime
 
 from ...judge.outcome import FUNCTION_BODY, KERNEL
 from ..protocol import Reply, Request, Stop, cpu_name
-from . import ort_placement, ort_refusals
+from . import ort_placement, ort_refusals, ort_whole
 from .buffers import Buffer
 
 CPU = "CPUExecutionProvider"
@@ -48,9 +48,10 @@ class BoundSession:
         self.write(request)
         for name, buffer in self.feeds.items():
             self.binding.bind_input(name, *buffer.binding())
+        unbound = ("cpu", 0) if request.whole else runtime.device
         for name, declared in zip(request.outputs, session.get_outputs(), strict=True):
             target = self.feeds[request.shared[name]] if name in request.shared else self.outputs.get(name)
-            self.binding.bind_output(declared.name, *(target.binding() if target else runtime.device))
+            self.binding.bind_output(declared.name, *(target.binding() if target else unbound))
 
     def place(self, device: tuple[str, int]) -> None:
         """For buffers that get their addresses together."""
@@ -76,9 +77,9 @@ class BoundSession:
             if name not in request.shared.values() and not np.array_equal(contents[name].data, feed.data):
                 damaged.append(f"changed its input {name}")
         outputs = {name: contents[name] for name in self.outputs}
-        return Reply(
-            outputs | {name: contents[feed] for name, feed in request.shared.items()}, tuple(damaged)
-        )
+        outputs |= {name: contents[feed] for name, feed in request.shared.items()}
+        outputs |= ort_whole.allocated(self.binding, request) if request.whole else {}
+        return Reply(outputs, tuple(damaged))
 
 
 class Ort:
@@ -111,6 +112,8 @@ class Ort:
 
     def load(self, request: Request) -> Any:
         """A new session, with proof of where the nodes run."""
+        if request.whole:
+            return self.open(request, ort_whole.options(request))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4  # errors come back as exceptions
@@ -176,7 +179,11 @@ class Ort:
             self.sessions.clear()
             self.backend = None
         try:
-            return dataclasses.replace(self.execute(request), backend=self.backend)
+            reply = dataclasses.replace(self.execute(request), backend=self.backend)
+            if request.whole and request.first:
+                nodes = ort_whole.executed(self.session_for(request), request, self.provider)
+                return dataclasses.replace(reply, executed=nodes)
+            return reply
         except (Stop, MemoryError):
             raise
         except Exception as error:
