@@ -13,6 +13,7 @@ from .errors import UserError
 # Listed here, so that a command pays only for its own imports.
 COMMANDS = {
     "run": "run cases on providers; takes paths and every pytest option",
+    "check": "judge every attention node of a real model, on its own activations",
     "report": "merge results into one report, and compare them with a baseline",
     "doctor": "list which providers and references are ready",
     "schema": "print the JSON Schema of case files",
@@ -22,7 +23,7 @@ COMMANDS = {
     "export": "write a case as a model, tensors and a script",
     "import": "write cases from the attention nodes of a real model",
 }
-READ_CASES = ("schema", "audit", "bisect", "fuzz", "export", "import")
+READ_CASES = ("check", "schema", "audit", "bisect", "fuzz", "export", "import")
 USAGE_ERROR, INTERRUPTED = 4, 2  # as in pytest
 
 

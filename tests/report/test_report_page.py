@@ -185,6 +185,20 @@ def test_changes_lead_the_page(show):
     expect(page.locator("dialog dl")).to_contain_text("In the baselinepass")
 
 
+def test_a_model_shows_its_error_by_layer(show):
+    layers = [
+        result("first", step_ratios=[0, 0.1]),
+        result("second", "wrong", step_ratios=[0.5, math.inf]),
+        result("third", "unsupported", step_ratios=[None, None]),
+    ]
+    page = show(run_of(*layers))
+    expect(page.locator("#layers a")).to_have_text(["••0", "•✗1", "2"])
+    heights = [mark.bounding_box()["y"] for mark in page.locator("#layers i").all()]
+    assert heights == sorted(heights, reverse=True)
+    page.get_by_label("Layer 1, second").click()
+    expect(page.locator("dialog dl")).to_contain_text("In each step0.5, inf")
+
+
 def test_text_stays_text(show):
     text = AWKWARD
     heat_map = HeatMap(tensor=text, row_axis=text, rows=[text], columns=[text], ratios=[[2]])

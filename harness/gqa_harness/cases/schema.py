@@ -1,5 +1,6 @@
 """One expanded case. The docstrings of the fields are the descriptions in the JSON Schema."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
@@ -119,6 +120,8 @@ class Input(Closed):
     """Another shape. A null keeps that dimension."""
     values: Annotated[Any, AfterValidator(_numbers)] = None
     """The whole tensor, as nested lists."""
+    file: str | None = None
+    """An .npz file beside the case file, with an array of the input's name. Its leading part is taken."""
     fill: float | None = None
     """One value for every element."""
     std: float = 1
@@ -132,6 +135,8 @@ class Input(Closed):
     def _consistent(self) -> Self:
         if self.values is not None and self.fill is not None:
             raise At("give `values` or `fill`, not both", "fill")
+        if self.file is not None and (self.values is not None or self.fill is not None):
+            raise At("a `file` gives the values, so leave out `values` and `fill`", "file")
         sizes = [size for size in self.shape or () if size is not None]
         if self.values is not None and self.shape is not None and np.size(self.values) != np.prod(sizes):
             raise At(f"{np.size(self.values)} values do not fill the shape {list(self.shape)}", "values")
@@ -275,6 +280,22 @@ class Case(Closed):
         overrides = [self.inputs.get(name), *(step.inputs.get(name) for step in self.steps)]
         given = [each.fill if each.values is None else each.values for each in overrides if each]
         return [number for numbers in given if numbers is not None for number in np.ravel(numbers).tolist()]
+
+    def with_files(self, move: Callable[[str], str]) -> "Case":
+        """The same case, with another path for each file of tensors."""
+
+        def moved(holder: Any) -> Any:
+            changed = {
+                name: given.model_copy(update={"file": move(given.file)})
+                for name, given in holder.inputs.items()
+                if given and given.file is not None
+            }
+            return holder.model_copy(update={"inputs": holder.inputs | changed}) if changed else holder
+
+        case: Case = moved(self)
+        if any(step.inputs for step in self.steps):
+            return case.model_copy(update={"steps": tuple(map(moved, self.steps))})
+        return case
 
     def plain(self) -> "Case":
         """The same case with every input fed, and no capture."""

@@ -77,7 +77,7 @@ class Export(Trial):
         _clear(folder)
         self._provider, self._files = provider, StepFiles(folder)
         _write_script(folder)
-        (folder / "case.yaml").write_text(catalogue.dump(self.entry.case), encoding="utf-8")
+        catalogue.write(self.entry.case, folder / "case.yaml")
         result = self.run(provider) if run else None
         stage = self._last or self.stage(0, None, provider.traits)
         while not stage.invalid and not stage.is_last:

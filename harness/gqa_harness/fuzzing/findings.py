@@ -63,5 +63,5 @@ class Finding:
     def write(self, folder: Path) -> Path:
         case = self.attempt.entry.case
         path = folder / f"{case.id}.yaml"
-        path.write_text(catalogue.dump(case.model_copy(update={"why": self.summary()})), encoding="utf-8")
+        catalogue.write(case.model_copy(update={"why": self.summary()}), path)
         return path

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -57,7 +58,7 @@ def _load(path: Path, patterns: Sequence[str]) -> list[Written]:
 
 def _entry(case: Case, data: Lined, path: Path) -> Entry:
     try:
-        return Entry.of(case, path, data.line)
+        return Entry.of(case.with_files(lambda file: str((path.parent / file).absolute())), path, data.line)
     except At as error:
         line, where = document.locate(data, error.path)
         raise Mistake(line, f"{case.id}: {where}: {error}") from None
@@ -157,6 +158,20 @@ def matches(pattern: str, case_id: str) -> bool:
 @functools.cache
 def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(".*".join(map(re.escape, pattern.split("*"))) + r"(\[.*\])?")
+
+
+def write(case: Case, path: Path) -> None:
+    """A case file that can be moved, with a copy of each file of tensors beside it."""
+    copies: dict[str, str] = {}
+
+    def copy(file: str) -> str:
+        if file not in copies:
+            copies[file] = f"{path.stem}{f'-{len(copies)}' if copies else ''}.tensors.npz"
+            with contextlib.suppress(shutil.SameFileError):
+                shutil.copyfile(file, path.with_name(copies[file]))
+        return copies[file]
+
+    path.write_text(dump(case.with_files(copy)), encoding="utf-8")
 
 
 def dump(*cases: Case) -> str:

@@ -148,7 +148,7 @@ class Operator(ABC):
         """Whether a valid case can have all of these. `sizes` has two of the axes in loading/coverage.py."""
         return True
 
-    # For `fuzz` and `import`
+    # For `fuzz`, `import` and `check`
 
     # Settings that shrinking can only take away together, as dotted keys
     setting_groups: ClassVar[tuple[str, ...]] = ()
@@ -164,6 +164,10 @@ class Operator(ABC):
     def case_of(self, node: NodeProto, scope: Scope, hints: Hints) -> dict[str, Any]:
         """The settings of a case like a model's node. Raises ValueError with what is missing for that."""
         raise ValueError(f"{self.name} cannot be imported")
+
+    def step_of(self, call: "Call") -> dict[str, Any]:
+        """What `case_of` must say otherwise for its one step to have the lengths of a valid call."""
+        raise ValueError(f"{self.name} cannot be recorded")
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from ..cases.features import FEATURES
 from ..running.results import CaseResult, Element, HeatMap, Run
 from .baseline import KINDS, BaselineDiff, describe
 from .features import by_feature
+from .layers import by_layer
 from .table import Column, Table, headline, outcome, plural, tabulate
 
 # Upper edges of error over bound. A heat map keeps only each patch's band, which keeps the page small.
@@ -46,6 +47,7 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
         features=by_feature(table),
         meanings=FEATURES,
         margins=[_margin(column) for column in table.columns],
+        layers={column.name: plot for column in table.columns if (plot := by_layer(column))},
         index=_index(table, comparison),
         details=_details(table, comparison),
         link=_link,
@@ -108,7 +110,9 @@ def _result(result: CaseResult | None, before: str | None) -> dict[str, Any]:
     if result is None:
         return fields
     elsewhere = {"case", "provider", "verdict", "kernel", "seconds", "error_ratio", "worst", "heat_maps"}
-    fields |= result.model_dump(exclude_defaults=True, exclude=elsewhere)
+    fields |= result.model_dump(exclude_defaults=True, exclude={*elsewhere, "step_ratios"})
+    if result.step_ratios:
+        fields["steps"] = ", ".join("not judged" if r is None else _ratio(r) for r in result.step_ratios)
     if result.error_ratio is not None:
         fields["ratio"] = _ratio(result.error_ratio)
     if result.worst:

@@ -57,6 +57,7 @@ class CaseResult(Record):
     warning: str = ""  # why a pass proves little
     stale_known: bool = False  # a known failure covers it, but the verdict is another
     step: int | None = None  # the first bad one, from 1
+    step_ratios: list[float | None] = []  # for a node of a model: `error_ratio` in each step that was judged
     diagnosis: str = ""
     worst: list[Element] = []
     heat_maps: list[HeatMap] = []

@@ -8,6 +8,7 @@ import numpy as np
 from gqa_references import Problem, Solution, engines
 
 from ..judge.expected import Expectations
+from ..operators.base import Call
 from .stage import Stage
 
 ZEROS, MEAN = "an output of zeros", "the mean of the visible values"
@@ -31,16 +32,16 @@ def weakness(stages: Iterable[Stage]) -> str:
     worst = {ZEROS: 0.0, MEAN: 0.0}  # error over bound, of those that have passed so far
     for stage in stages:
         for dull in list(worst):
-            other = stage.call.expected(_EvenWeights(stage.reference)) if dull == MEAN else None
-            worst[dull] = max(worst[dull], _ratio(stage.expected, other))
+            worst[dull] = max(worst[dull], dull_ratio(dull, stage.call, stage.expected, stage.reference))
         worst = {dull: ratio for dull, ratio in worst.items() if ratio <= 1}
         if not worst:
             break
     return next((dull for dull, ratio in worst.items() if ratio > SAME), "")
 
 
-def _ratio(right: Expectations, other: Expectations | None) -> float:
-    """Of the attention output alone: a kernel's caches are written by the harness."""
+def dull_ratio(dull: str, call: Call, right: Expectations, reference: str) -> float:
+    """Its error over the bound, in the attention output alone: the harness writes a kernel's caches."""
+    other = call.expected(_EvenWeights(reference)) if dull == MEAN else None
     worst = 0.0
     for name, expected in right.items():
         if expected.role == "output":

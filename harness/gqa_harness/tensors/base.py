@@ -11,7 +11,7 @@ from gqa_references.problem import Array
 from ..cases.plan import Plan, PlannedStep
 from ..cases.schema import Case, Input
 from ..errors import CaseError
-from . import numbers
+from . import numbers, recorded
 
 Caches = dict[str, Array]  # by input name
 
@@ -63,6 +63,9 @@ class StepInputs(ABC):
         if given.shape is not None:
             kept = (*shape, *[1] * len(given.shape))
             shape = tuple(kept[axis] if size is None else size for axis, size in enumerate(given.shape))
+        if given.file is not None:
+            size = self.value_size if name == self.qkv[2] else self.heads.size
+            tensor = recorded.corner(given.file, name, shape, size).astype(tensor.dtype)
         try:
             if given.values is not None or given.fill is not None:
                 tensor = numbers.convert(

@@ -114,6 +114,16 @@ class Attention(Operator):
     def case_of(self, node: NodeProto, scope: Scope, hints: Hints) -> dict[str, Any]:
         return AttentionLayer(self, node, scope, hints).case()
 
+    def step_of(self, call: Call) -> dict[str, Any]:
+        (batch, *_, rows, _), keys = call.inputs["Q"].shape, call.inputs["K"].shape[-2]
+        held = call.inputs["past_key"].shape[2] if "past_key" in call.inputs else 0
+        past, new = [held] * batch, [keys] * batch
+        if "nonpad_kv_seqlen" in call.inputs:
+            lengths = call.inputs["nonpad_kv_seqlen"].tolist()
+            past, new = [max(n - rows, 0) for n in lengths], [min(n, rows) for n in lengths]
+        step = {"new": new, "rows": None if rows == max(new) else rows}
+        return {"past": past if any(past) else None, "steps": [step]}
+
 
 def _changing_mask_axes(case: Case) -> dict[int, str]:
     """The last two, unless the case states their sizes."""

@@ -8,6 +8,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto
 
 from gqa_references import Conventions, gqa
+from gqa_references.gqa.lengths import lengths_of
 from gqa_references.problem import Array, Lowering
 
 from ...cases.document import At
@@ -188,6 +189,17 @@ class GroupQueryAttention(Contrib):
 
     def case_of(self, node: NodeProto, scope: Scope, hints: Hints) -> dict[str, Any]:
         return GqaLayer(self, node, scope, hints).case()
+
+    def step_of(self, call: Call) -> dict[str, Any]:
+        (batch, rows, _), inputs = call.inputs["query"].shape, call.inputs
+        capacity = inputs["past_key"].shape[2] if "past_key" in inputs else 0
+        appends = "key" not in inputs or inputs["key"].shape[1] > 0
+        lengths = lengths_of(inputs, call.attributes, batch, rows, capacity, appends)
+        step = {"new": lengths.new.tolist(), "append": appends}
+        step |= {"rows": rows} if rows != lengths.new.max() else {}
+        step |= {"total": lengths.total} if lengths.total != lengths.after.max() else {}
+        past = lengths.before if appends else lengths.after
+        return {"past": past.tolist() if past.any() else None, "steps": [step]}
 
 
 def _seqlens_shapes(case: Case) -> list[tuple[int | None, ...]]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
+import numpy as np
 from onnx import NodeProto
 
 from gqa_references import paged
@@ -136,6 +137,15 @@ class PagedAttention(Contrib):
 
     def case_of(self, node: NodeProto, scope: Scope, hints: Hints) -> dict[str, Any]:
         return PagedLayer(self, node, scope, hints).case()
+
+    def step_of(self, call: Call) -> dict[str, Any]:
+        inputs, table = call.inputs, call.inputs["block_table"]
+        return {
+            "past": inputs["past_seqlens"].tolist(),
+            "steps": [{"new": np.diff(inputs["cumulative_sequence_length"]).tolist()}],
+            "cache": {"blocks": len(inputs["key_cache"]), "columns": table.shape[1]},
+            "inputs": {"block_table": {"values": table.tolist()}},
+        }
 
 
 OPERATOR = PagedAttention()

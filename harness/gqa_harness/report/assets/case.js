@@ -55,6 +55,7 @@ function resultView(cell, result) {
     ["Step", result.step?.toString()],
     ["Backend", cell.kernel],
     ["Error over bound", result.ratio],
+    ["In each step", result.steps],
     ["Reference", result.reference],
   ].filter(([, value]) => value);
   const known = cell.stale ? "Stale known failure: its entry names another verdict. " : result.known && "Known failure. ";
@@ -63,7 +64,7 @@ function resultView(cell, result) {
   return [
     element("dl", {}, facts.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value)))),
     known && element("p", { class: "banner" }, element("b", {}, known), result.known_reason, " ", webLink(result.known_link ?? "")),
-    result.warning && element("p", { class: "banner" }, element("b", {}, "Weak case: "), result.warning),
+    result.warning && element("p", { class: "banner" }, element("b", {}, "Caution: "), result.warning),
     result.diagnosis && element("p", { class: "banner diagnosis" }, element("b", {}, "Diagnosis: "), result.diagnosis),
     result.message && element("pre", {}, result.message),
     result.worst && [element("h3", {}, "Worst elements"), worstElements(result.worst)],

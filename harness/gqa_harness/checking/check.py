@@ -1,0 +1,135 @@
+"""One model on one provider: a pass with taps that is judged, and a pass without them."""
+
+import math
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..judge.outcome import FUNCTION_BODY, KERNEL, Executed, Ran, Stopped
+from ..loading.entry import Entry
+from ..operators.base import Call
+from ..operators.layer import attributes_of
+from ..providers.hosted import Hosted
+from ..worker import messages
+from . import recording
+from .feeding import Feeder, Feeds
+from .layers import Budget, LayerCheck
+from .model import Tap
+from .stepping import take_steps
+from .tapping import Trace, effect_of
+
+PROGRESS_SECONDS = 5
+
+
+@dataclass
+class ModelCheck:
+    provider: Hosted
+    feeder: Feeder
+    reference: str
+    tensor_file: Path  # for the first wrong call
+    notes: list[str] = field(default_factory=list)
+    stopped: bool = False  # the provider did not take every step
+    caution: str = ""  # what the taps did, if that changed the model's outputs
+    doubtful: bool = False  # something is amiss that cannot be put down to a node
+    first_wrong: LayerCheck | None = None
+    recorded: Entry | None = None  # its call, as a case
+
+    def __post_init__(self) -> None:
+        self.model, budget = self.feeder.model, Budget()
+        self.layers = [
+            LayerCheck(tap, self.reference, self.provider.pinned_backend, budget) for tap in self.model.taps
+        ]
+        presents = {cache.present for cache in self.feeder.caches.values()}
+        compared = [name for name in self.model.outputs if name not in presents] or self.model.outputs
+        self._tapped, self._plain = Trace(compared), Trace(compared)
+        self._executed: dict[str, Executed] = {}
+        self._uses = Counter(
+            wire for node in self.model.proto.graph.node for wire in {*node.input, *node.output}
+        )
+
+    def progress(self, text: str) -> None:
+        print(f"[{self.provider.name}] {text}", file=sys.stderr, flush=True)
+
+    def run(self) -> None:
+        self.progress("loading the model, with taps")
+        try:
+            take_steps(self.provider, self.feeder, self.model.tapped_outputs, self._judge_step)
+        except Stopped as stop:
+            self.stopped = True
+            self.notes.append(f"the model stopped {stop}")
+            return
+        self.progress("the same steps without taps")
+        try:
+            take_steps(self.provider, self.feeder, self.model.outputs, lambda *step: self._plain.add(step[2]))
+        except Stopped as stop:
+            self.stopped = True
+            self.notes.append(f"without taps, the model stopped {stop}")
+            return
+        effect = effect_of(self._tapped, self._plain)
+        self.notes += filter(None, [effect.says])
+        self.doubtful |= effect.grave
+        self.caution = "" if effect.same_values else effect.says
+
+    def _judge_step(self, index: int, feeds: Feeds, ran: Ran) -> None:
+        self._tapped.add(ran)
+        self._executed = {node.name: node for node in ran.executed} or self._executed
+        # An output that shares a buffer has a name of its own, so each feed is here as it went in.
+        step, unblamed = ran.outputs | feeds, set(ran.damaged)
+        backends, shown = messages.backends_in(self.provider.client.log), -math.inf
+        for position, layer in enumerate(self.layers):
+            if time.monotonic() - shown >= PROGRESS_SECONDS:
+                shown = time.monotonic()
+                self.progress(
+                    f"step {index + 1} of {self.feeder.steps}, layer {position} of {len(self.layers)}"
+                )
+            tap, node = layer.tap, self._executed.get(layer.tap.alias)
+            if tap.obstacle or (node and node.fallback):
+                layer.skip(index + 1, tap.obstacle or f"the runtime placed it on {node and node.fallback}")
+                continue
+            call, outputs = self._call(tap, step), self._outputs(tap, step)
+            own = [wire for wire in tap.inputs.values() if self._uses[wire] == 1]
+            damaged = tuple(text for text in ran.damaged if any(text.endswith(f" {wire}") for wire in own))
+            unblamed.difference_update(damaged)
+            backend, remark = backends.get(tap.alias) or (self._backend(tap, node, ran), "")
+            layer.add(index + 1, call, Ran(outputs, backend, damaged, remark))
+            if layer.failure and not self.first_wrong:
+                self.first_wrong = layer
+                self._record(tap, call)
+        self.notes += [f"at step {index + 1} the provider {text}" for text in sorted(unblamed)]
+        self.doubtful |= bool(unblamed)
+
+    def _call(self, tap: Tap, step: Feeds) -> Call:
+        inputs = {role: self.model.tensor(wire, step) for role, wire in tap.inputs.items()}
+        opset, traits = self.model.scope.opset, self.provider.traits
+        return Call(tap.operator, inputs, attributes_of(tap.node), traits, opset, frozenset(tap.outputs))
+
+    def _outputs(self, tap: Tap, step: Feeds) -> Feeds:
+        """With the caches that the node updates in place and has no output for."""
+        wires = {
+            role: cache.present
+            for role, past in tap.operator.caches.items()
+            if (cache := self.feeder.caches.get(tap.inputs.get(past, ""))) and cache.tap is tap
+        }
+        return {role: step[wire] for role, wire in (wires | tap.outputs).items()}
+
+    @staticmethod
+    def _backend(tap: Tap, node: Executed | None, ran: Ran) -> str | None:
+        if tap.operator.domain:
+            return None
+        if node:
+            return {tap.operator.name: KERNEL, FUNCTION_BODY: FUNCTION_BODY}.get(node.op)
+        return ran.backend if ran.backend in (KERNEL, FUNCTION_BODY) else None
+
+    def _record(self, tap: Tap, call: Call) -> None:
+        model = self.model
+        constants = frozenset(role for role, wire in tap.inputs.items() if wire in model.initializers)
+        shapes = (model.scope.known(name).shape for name in model.inputs)
+        literal = all(shape is not None and all(isinstance(n, int) for n in shape) for shape in shapes)
+        try:
+            self.recorded = recording.record(
+                call, constants, self.feeder.hints.shared, literal, self.tensor_file
+            )
+        except ValueError as error:
+            self.notes.append(f"{tap.name} cannot be written as a case: {error}")

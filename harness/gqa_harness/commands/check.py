@@ -1,0 +1,168 @@
+"""Judge every attention node of a real model on the inputs that it really gets."""
+
+import argparse
+import contextlib
+import re
+import shlex
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+from .. import providers
+from ..checking import prompts, telling
+from ..checking.check import ModelCheck
+from ..checking.feeding import Feeder, Feeds
+from ..checking.model import TappedModel
+from ..checking.stepping import hosting
+from ..errors import UserError
+from ..loading import catalogue
+from ..operators.base import Hints
+from ..plugin.options import REPEAT_DIR, add_trial_options, seed, settings_of
+from ..report import files
+from ..running.results import ProviderInfo, Run
+from ..worker import messages
+
+WRONG, INTERRUPTED, STOPPED, UNPROVEN = 1, 2, 4, 5
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**24:
+        raise argparse.ArgumentTypeError("must be a whole number from 1")
+    return int(text)
+
+
+def ids(text: str) -> list[int]:
+    return [int(word) for word in text.replace(",", " ").split()]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, prompt = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add("model", type=Path, metavar="MODEL", help="an .onnx file")
+    add("--provider", action="append", default=[], metavar="NAME", help="repeats (default: ort-cpu)")
+    add(
+        "--report-dir", type=Path, default=Path("reports/check"), metavar="DIR", help="default: reports/check"
+    )
+    prompt("--length", type=count, metavar="N", help="of a prompt of random tokens (default: 37)")
+    prompt("--tokens", type=ids, metavar="ID,ID,...", help="the prompt, as token ids")
+    prompt("--prompt", metavar="TEXT", help="the prompt, as text")
+    prompt("--inputs", type=Path, action="append", metavar="FILE.npz", help="the inputs of a step; repeats")
+    add("--tokenizer", type=Path, metavar="FILE", help="default: the tokenizer.json beside the model")
+    add("--decodes", type=seed, metavar="N", help="steps after the prompt (default: 3, or 0 with --inputs)")
+    add("--shared", action="store_true", help="bind one buffer as past and present")
+    add("--head-size", type=count, metavar="N", help="if the model leaves it open")
+    add(
+        "--block-size",
+        type=count,
+        default=256,
+        metavar="N",
+        help="if the model leaves it open (default: 256)",
+    )
+    add("--save-case", type=Path, metavar="FILE.yaml", help="write the first wrong call as a case")
+    add_trial_options(add)
+    for action in parser._actions:
+        if action.dest == "step_timeout":  # the first step also loads the weights
+            action.default, action.help = 600, "for each step (default: 600)"
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.save_case and args.save_case.suffix.lower() not in catalogue.SUFFIXES:
+        raise UserError(f"{args.save_case}: the name of a case file ends in .yaml")
+    if args.tokenizer and args.prompt is None:
+        raise UserError("--tokenizer is for --prompt")
+    files.check_writable(args.report_dir)
+    files.set_aside(args.report_dir)
+    model = TappedModel(args.model)
+    decodes = 0 if args.inputs and args.decodes is None else args.decodes
+    hints = Hints(args.head_size, args.block_size, args.shared)
+    feeder = Feeder(model, _first_steps(model, args), decodes, hints, args.seed)
+    with contextlib.ExitStack() as stack:
+        scratch, checks = Path(stack.enter_context(tempfile.TemporaryDirectory())), list[ModelCheck]()
+        started = datetime.now(UTC).isoformat(timespec="seconds")
+        run = Run(started=started, seed=args.seed, providers=[], results=[])
+        for name in dict.fromkeys(args.provider or ["ort-cpu"]):
+            provider = stack.enter_context(contextlib.closing(providers.create(name, settings_of(args))))
+            checks.append(
+                ModelCheck(hosting(provider), feeder, args.reference, scratch / f"{len(checks)}.npz")
+            )
+            run.providers.append(ProviderInfo(name=name, **vars(provider.start())))
+        interrupted = False
+        for check, info in zip(checks, run.providers, strict=True):
+            try:
+                check.run()
+            except KeyboardInterrupt:
+                interrupted = True
+            _add(run, check, info, args, interrupted)
+            check.provider.close()  # frees the weights
+            if interrupted:
+                break
+        run.complete = not interrupted and not any(check.stopped for check in checks)
+        if run.results:
+            _report(run, checks, args.report_dir)
+        if args.save_case:
+            _save_case(checks, args.save_case)
+    if any(result.fails_run for result in run.results):
+        return WRONG
+    if not run.complete:
+        return INTERRUPTED if interrupted else STOPPED
+    unjudged = any(result.verdict != "pass" for result in run.results)
+    return UNPROVEN if unjudged or any(check.doubtful for check in checks) else 0
+
+
+def _first_steps(model: TappedModel, args: argparse.Namespace) -> list[Feeds]:
+    if args.inputs:
+        return [prompts.from_file(path) for path in args.inputs]
+    if args.prompt is not None:
+        return [prompts.from_text(model, args.prompt, args.tokenizer)]
+    if args.tokens is not None:
+        return [prompts.from_tokens(model, args.tokens)]
+    return [prompts.made_up(model, args.length, args.seed)]
+
+
+def _add(run: Run, check: ModelCheck, info: ProviderInfo, args: argparse.Namespace, hurry: bool) -> None:
+    results = telling.results_of(check, info, None if hurry else args.memory_limit)
+    for result in results:
+        result.command = _command(args, info.name)
+    print(*telling.lines_of(check, info, results), sep="\n", flush=True)
+    run.results += results
+    run.notes += [f"{info.name}: {note}" for note in check.notes]
+
+
+def _report(run: Run, checks: list[ModelCheck], folder: Path) -> None:
+    for note in telling.notes_on_model(checks):
+        print(note)
+        run.notes.append(note)
+    run.cases = telling.cases_of(checks)
+    files.write(run, folder)
+    print(f"report{'' if run.complete else ' (incomplete)'}: {folder / files.PAGE}")
+
+
+def _command(args: argparse.Namespace, provider: str) -> str:
+    """Every option that bears on the result."""
+    add_arguments(parser := argparse.ArgumentParser())
+    model = f"./{args.model}" if str(args.model).startswith("-") else str(args.model)
+    words = ["gqa-harness", "check", model, "--provider", provider]
+    for name, value in vars(args).items():
+        if name in ("command", "model", "provider", "report_dir", "save_case"):
+            continue
+        flag, values = f"--{name.replace('_', '-')}", value if isinstance(value, list) else [value]
+        if name == "tokens" and value:
+            values = [",".join(map(str, value))]
+        if value != parser.get_default(name):
+            words += [flag if each is True else f"{flag}={each}" for each in values]
+    return messages.encodable(shlex.join([*words, "--report-dir", REPEAT_DIR]))
+
+
+def _save_case(checks: list[ModelCheck], path: Path) -> None:
+    check = next((check for check in checks if check.recorded), None)
+    if not (check and check.recorded and check.first_wrong and check.first_wrong.failure):
+        print(f"{path} was not written, as no wrong call was recorded")
+        return
+    name = re.sub(r"[^\w.]+", "-", path.stem).strip("-")[:100] or "recorded"
+    node, step = check.first_wrong.tap.name, check.first_wrong.failure.step
+    why = f"{node} at step {step}, wrong on {check.provider.name}."
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        catalogue.write(check.recorded.case.model_copy(update={"id": name, "why": why}), path)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from None
+    print(f"case: {path}")
