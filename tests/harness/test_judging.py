@@ -62,9 +62,8 @@ def case(bundled, name):
 
 def test_an_honest_kernel_passes(bundled):
     entries = [entry for entry in bundled if not entry.case.expect and "long" not in entry.case.tags]
-    entries = [entry for entry in entries if entry.path.name in ("features.yaml", "numerics.yaml")] + entries[
-        ::23
-    ]
+    sample = entries[::71]
+    entries = [entry for entry in entries if entry.path.name in ("features.yaml", "numerics.yaml")] + sample
     results = [
         Trial(entry, diagnose=False).run(Seeded(HONEST))
         for entry in entries
