@@ -102,6 +102,16 @@ cases:
     steps: [{new: [2], rows: 1}]
     idle: [bidirectional]
 
+  - id: attention-least-float64-body
+    why: ONNX Runtime has no float64 kernel, so these reach the function body of the onnx that it was built with.
+    dtype: float64
+    steps: [{new: [2]}]
+    matrix:
+      form:
+        lengths: {attributes.is_causal: 1, cache: {mode: static, capacity: 3}, past: [1]}
+        two_masks: {attributes.is_causal: 1, inputs.attn_mask.values: [[0, 0], [0, 1]]}
+        weights: {attributes: {qk_matmul_output_mode: 3, softmax_precision: 1}}
+
   # Masks
   - id: attention-least-mask
     why: The schema allows each of these masks for two queries and three keys.

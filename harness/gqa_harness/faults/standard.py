@@ -187,6 +187,11 @@ FAULTS = [
     Fault("score modes 1 and 2 swapped", _modes({1: 2, 2: 1}), "capped_scores|biased_scores"),
     Fault("softcap in score mode 0", _modes({0: 1}), "raw_scores softcap"),
     Fault("no softcap in score mode 1", _modes({1: 0}), "capped_scores softcap"),
+    Fault(
+        "the masks in place of softcap in score mode 1",
+        _scores_of(attributes(lambda given: {MODE: 2, "softcap": None} if given.get(MODE) == 1 else {})),
+        "capped_scores",
+    ),
     Fault("logits in score mode 3", _modes({3: 2}), "softmax_scores"),
     Fault("no scale in the scores", _scores_of(attributes(lambda given: {"scale": 1.0})), "raw_scores"),
     Fault(

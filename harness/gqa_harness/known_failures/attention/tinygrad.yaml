@@ -15,7 +15,16 @@
   verdict: wrong
   fault: NaN in a row that sees nothing
   reason: A row that sees nothing is NaN. See attention-one-empty-row.
-- features: [attention, output_qk]
+- features: [attention, capped_scores]
   verdict: wrong
-  fault: score modes 1 and 2 swapped
-  reason: Score modes 1 and 2 are swapped. See attention-least-scores.
+  fault: the masks in place of softcap in score mode 1
+  reason: Score mode 1 comes after the masks, and before the cap. See attention-least-scores.
+- cases: ["attention-mask-one-column[opset_24-*", "attention-mask-one-column[opset_25-*"]
+  verdict: wrong
+  fault: a short mask's last column broadcast
+  reason: &short A short mask is not padded. See attention-least-mask.
+- features: [attention, short_mask]
+  without: [rejection]
+  verdict: refused
+  message: cannot be broadcast to a single shape
+  reason: *short
