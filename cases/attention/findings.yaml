@@ -169,6 +169,14 @@ cases:
     steps: [{new: [512], rows: 1}]
     idle: [bidirectional]
 
+  - id: attention-sums-in-float16
+    why: 100 even weights on values of 1 give 1. A sum that is kept in float16 drifts.
+    dtype: float16
+    inputs: {Q: {fill: 0}, V: {fill: 1}}
+    steps: [{new: [100], rows: 1}]
+    matrix: {graph.opset: [23, 25]}
+    idle: [bidirectional]
+
   - id: attention-softmax-in-steps
     why: The bound allows a softmax one rounding. Here its four steps, each rounded to float16, all err the same way.
     dtype: float16

@@ -46,18 +46,21 @@
   reason: The rule is not checked.
 
 # Faults that later releases mended, as far as the smoke and regression cases show them. First the kernel's.
-- features: [attention]
+- &remainder
+  features: [attention]
   releases: "==1.23.0"
   verdict: wrong
   fault: query heads mapped to KV heads by remainder
   reason: Query head n reads KV head n mod K. See attention-two-groups.
   link: https://github.com/microsoft/onnxruntime/pull/25966
-- features: [attention, nonpad_kv_seqlen]
+- &ignored
+  features: [attention, nonpad_kv_seqlen]
   releases: "==1.24.*"
   kernels: [kernel]
   verdict: wrong
   fault: nonpad_kv_seqlen ignored
   reason: nonpad_kv_seqlen is ignored. See attention-causal-with-lengths.
+- {<<: *ignored, features: [attention, nonpad_kv_seqlen, decode], fault: no causal mask for a single query, intermittent: true}
 - &lengths
   features: [attention, is_causal, nonpad_kv_seqlen, chunk]
   releases: ">=1.25,<1.28"
@@ -96,6 +99,13 @@
   message: past_key and present_key both null
   reason: A present without a past is refused. See attention-first-present.
   link: https://github.com/microsoft/onnxruntime/issues/26262
+- features: [attention, float16]
+  releases: "<1.25"
+  kernels: [kernel]
+  verdict: wrong
+  max_ratio: 12
+  intermittent: true
+  reason: The products are summed in float16. See attention-sums-in-float16.
 - cases: ["attention-smoke[bool]"]
   releases: "<1.25"
   verdict: refused
@@ -103,7 +113,8 @@
   reason: A mask's heads are checked against the KV heads.
 
 # The function body is that of the onnx which a release was built with.
-- {<<: *cap, releases: "==1.27.*", kernels: &body [function body]}
+- {<<: *remainder, releases: "==1.23.*", kernels: &body [function body]}
+- {<<: *cap, releases: "==1.27.*", kernels: *body}
 - {<<: *mode, releases: "==1.27.*", kernels: *body}
 - {<<: *empty, features: [attention, empty_rows], releases: "<1.32", kernels: *body, fault: *nan}
 - {<<: *lengths, features: [attention, is_causal, nonpad_kv_seqlen], releases: "<1.32", kernels: *body}
