@@ -28,3 +28,10 @@
   verdict: refused
   message: cannot be broadcast to a single shape
   reason: *short
+- cases: ["attention-bad-qkv[*key_batch_of_1]", "attention-bad-qkv[*-rank_*]", "attention-bad-qkv[*value_batch]",
+          "attention-bad-heads[*counts_on_rank_4]", "attention-bad-past[*present_*_alone]", "attention-bad-mask[*rank_5]",
+          "attention-bad-types[*integer_*]", "attention-bad-types[*key]", "attention-bad-types[*past_value]",
+          "attention-bad-attributes[*score_mode*]", "attention-bad-rotary[*float64]", "attention-bad-rotary[*int32_ids]",
+          "attention-bad-rotary[*id_beyond_the_tables]", "attention-bad-rotary[*wide_tables]"]
+  verdict: accepted
+  reason: The rule is not checked.
