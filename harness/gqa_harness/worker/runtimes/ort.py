@@ -187,6 +187,8 @@ class Ort:
         except (Stop, MemoryError):
             raise
         except Exception as error:
+            if request.whole:  # any of its nodes may be the cause
+                raise Stop("refused", str(error)) from None
             stop = ort_refusals.explain(request, str(error), self.provider == CPU)
             stop.backend = self.backend
         if stop.verdict == "wrong" and any(shape is not None for _, shape in request.outputs.values()):

@@ -23,6 +23,8 @@ def options(request: Request) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # The current folder will not do for weights that an optimisation reads.
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", request.folder)
     options.enable_profiling, options.profile_file_prefix = True, str(Path(request.scratch, "profile"))
     return options
 
