@@ -146,6 +146,7 @@ def test_a_fault_that_the_taps_hide_is_no_clean_bill(check):
     assert (done.status, done.verdicts) == (5, ["pass"] * 3)
     assert "without taps, logits differs" in done.results[0]["warning"]
     assert "may not hold" in done.text
+    assert '<h1 class="">No new failures (unproven)' in Path("reports/check/index.html").read_text("utf-8")
 
 
 def test_a_lost_fusion_is_named():
@@ -185,7 +186,7 @@ def test_a_node_that_falls_back_to_the_cpu_is_not_the_providers(check):
 def test_weights_are_read_through_the_links_of_a_hub_cache_and_nothing_is_changed(check):
     for folder in "blobs", "snapshot":
         Path(folder).mkdir()
-    onnx.save(decoder(), "blobs/model", save_as_external_data=True, location="weights")
+    onnx.save(decoder(dtype="float16"), "blobs/model", save_as_external_data=True, location="weights")
     Path("blobs/weights").rename("blobs/123")
     Path("snapshot/model.onnx").symlink_to("../blobs/model")
     Path("snapshot/weights").symlink_to("../blobs/123")

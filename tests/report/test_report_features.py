@@ -68,3 +68,9 @@ def test_right_unsupported_and_untested_differ():
     names = ["bias", "sink", "latent", "rejection", "from_a_later_release"]
     assert [table[name].state for name in names] == ["right", "unsupported", "untested", "right", "right"]
     assert (table["bias"].passed, table["bias"].unsupported) == (12, 3)
+
+
+def test_a_feature_that_mostly_fails_is_not_cleared_by_a_suspect():
+    groups = [*GROUPS, *[["latent", "softcap"]] * 22, *[["latent"]] * 2]
+    table = cells(lambda used: {"verdict": "wrong" if "softcap" in used else "pass"}, groups)
+    assert (table["softcap"].state, table["latent"].state) == ("suspect", "wrong")

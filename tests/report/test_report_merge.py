@@ -3,7 +3,7 @@ import math
 import pytest
 from made_up import result, run_of
 
-from gqa_harness.report.merge import merge
+from gqa_harness.report.merge import merge, why_apart
 from gqa_harness.report.table import tabulate
 from gqa_harness.running.results import CaseInfo, Element, Run
 
@@ -79,3 +79,22 @@ def test_an_id_with_two_meanings_keeps_both():
 def test_a_repeated_id_or_an_unlisted_provider_hides_no_result():
     run = Run(providers=[], results=[result(verdict="wrong"), result(), result(verdict="crash")])
     assert verdicts(merge([run])) == {"p": {"a": "wrong", "a (2)": "pass", "a (3)": "crash"}}
+
+
+def test_runs_that_differ_in_no_verdict_share_a_column_and_the_graver_result_stays():
+    excused = run_of(result("a", "wrong", known=True), result("b", error_ratio=0.7))
+    bare = run_of(result("a", "wrong", command="--no-known-failures"), result("b", error_ratio=0.2))
+    for merged in merge([excused, bare]), merge([bare, excused]):
+        assert [(r.provider, r.fails_run, r.error_ratio) for r in merged.results] == [
+            ("p", True, None),
+            ("p", False, 0.7),
+        ]
+        assert "whether 1 result should fail" in merged.notes[0]
+
+
+def test_a_numbered_column_says_why_it_stands_apart():
+    columns = tabulate(merge([run_of(result()), run_of(result(verdict="wrong"))])).columns
+    assert [why_apart(column, columns) for column in columns] == [
+        "",
+        "Differs from p in the verdict of 1 case, such as a",
+    ]

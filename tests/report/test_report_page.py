@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from gqa_harness.report import files
 from gqa_harness.report.baseline import compare
+from gqa_harness.report.merge import merge
 from gqa_harness.running.results import CaseInfo, Element, HeatMap, Run
 
 NAMES = "#matrix tbody th"
@@ -162,7 +163,7 @@ def test_the_keyboard_alone_reaches_a_case_and_returns(show):
     page.keyboard.press("/")
     page.keyboard.type("gqa")
     expect(page.locator(NAMES)).to_have_text(["broken", "fine"])
-    for key in [*["Tab"] * 7, "ArrowDown", "ArrowRight", "ArrowRight", "Enter"]:
+    for key in [*["Tab"] * 9, "ArrowDown", "ArrowRight", "ArrowRight", "Enter"]:
         page.keyboard.press(key)
     expect(page.locator("#case-title")).to_have_text("fine")
     expect(page.locator("dialog dd")).to_have_text(["unsupported"])
@@ -240,6 +241,8 @@ def test_the_theme_follows_the_system_and_the_button(show):
     expect(page.locator("body")).to_have_css("background-color", dark)
     page.locator("#theme").click()
     expect(page.locator("body")).to_have_css("background-color", light)
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", light)
 
 
 def test_20000_results_stay_under_10_mb_and_every_case_can_be_reached(show, tmp_path):
@@ -264,3 +267,171 @@ def test_20000_results_stay_under_10_mb_and_every_case_can_be_reached(show, tmp_
     expect(page.locator(NAMES)).to_have_count(100)
     page.get_by_label("Search").fill("case-1999")
     expect(page.locator(NAMES)).to_have_text(["case-1999"])
+
+
+def test_one_provider_or_two_can_be_singled_out(show):
+    verdicts = {"a": "pass wrong pass", "b": "pass pass wrong", "c": "pass unsupported wrong"}
+    results = [
+        result(c, v, p) for c, line in verdicts.items() for p, v in zip("pqr", line.split(), strict=True)
+    ]
+    alone = result("d", "refused", "r", message="no room", advisory=True)
+    cases = {name: CaseInfo(features=["rotary"]) for name in "abcd"}
+    page = show(run_of(*results, alone, cases=cases), show="differs")
+    expect(page.locator(NAMES)).to_have_count(3)
+    for fragment, names in {
+        "show=differs&provider=q": ["a", "b"],
+        "provider=p&versus=q": ["a"],
+        "provider=p&feature=rotary": ["a", "b", "c"],
+        "provider=p&show=untested": ["d"],
+        "provider=p&show=untested&q=room": [],
+        "q=advisory": ["d"],
+        "q=unsupported": ["c"],
+        "provider=p&versus=r": ["b", "c"],
+    }.items():
+        page.evaluate("fragment => location.hash = fragment", fragment)
+        expect(page.locator(NAMES), fragment).to_have_text(names)
+    expect(page.locator("#matrix thead th")).to_have_text(["Case", "p", "r"])
+    page.locator(NAMES).first.locator("a").click()
+    expect(page.locator("dialog [aria-pressed=true]")).to_have_attribute("data-on", "p")
+
+
+def test_back_undoes_one_thing_each_time(show):
+    page = show()
+    page.get_by_role("button", name="Clear").click()
+    page.get_by_label("Operator").select_option("GQA")
+    page.get_by_label("Search").press_sequentially("fin")
+    page.locator("#matrix td a").first.click()
+    page.locator("dialog [data-on=q]").click()
+    page.locator("#close").click()
+    page.wait_for_url("**#q=fin&op=GQA")
+    page.go_back()
+    expect(page.locator(NAMES)).to_have_text(["broken", "fine"])
+    page.go_back()
+    expect(page.locator(NAMES)).to_have_count(5)
+    page.go_back()
+    assert page.url == "about:blank"
+
+
+def sweep():
+    """Bias with decode is wrong, for no known reason."""
+    groups = [["bias", "decode"]] * 4 + [["bias"]] * 5 + [["decode"]] * 6 + [["window"]] * 60
+    cases = {
+        f"c{n}": CaseInfo(features=used, yaml="line\n" * 60, why="long " * 600)
+        for n, used in enumerate(groups)
+    }
+    command = "gqa-harness run mine.yaml --case c0 --provider ort-cpu@1.27.0 --seed 4 --report-dir x"
+    results = [
+        result(
+            name, "wrong" if len(case.features) == 2 else "pass", "ort-cpu", command=command, error_ratio=0.5
+        )
+        for name, case in cases.items()
+    ]
+    return run_of(*results, cases=cases)
+
+
+def test_a_new_failure_tells_its_cause_and_what_to_try(show):
+    page = show(sweep())
+    expect(page.locator("#causes tbody td")).to_contain_text(["4", "suspect: bias with decode"])
+    page.locator("#causes .count a").click()
+    expect(page.locator(NAMES)).to_have_count(4)
+    page.locator(NAMES).first.locator("a").click()
+    expect(page.locator(".diagnosis p")).to_contain_text(
+        ["Diagnosis: none", "Suspect: bias with decode. 4 of the 4 judged cases with both fail."]
+    )
+    expect(page.locator("dialog pre")).to_contain_text(
+        [
+            "fuzz --provider ort-cpu@1.27.0 --seed=4 mine.yaml::c0",
+            "bisect --provider ort-cpu --seed",
+            "export",
+        ]
+    )
+    page.evaluate("() => { navigator.clipboard.writeText = () => Promise.reject(new Error('refused')) }")
+    (button := page.get_by_label("Copy: Repeat it")).click()
+    expect(button).to_have_text("Selected")
+    assert page.locator("dialog").evaluate("box => box.scrollTop") > 0
+    page.evaluate("location.hash = 'case=c1'")
+    expect(page.locator("#case-title")).to_have_text("c1")
+    assert page.locator("dialog").evaluate("box => box.scrollTop") == 0
+
+
+def test_links_searches_and_focus_end_in_view(show):
+    page = show(sweep())
+    page.set_viewport_size({"width": 900, "height": 400})
+    page.evaluate("location.hash = 'case=nope'")
+    expect(page.get_by_role("alert")).to_have_text("This report has no case nope.")
+    expect(page.get_by_role("alert")).to_be_in_viewport()
+    page.get_by_label("Find a feature").fill("local WIND")
+    expect(page.locator("[data-feature]:visible .id")).to_have_text(["window"])
+    page.evaluate("scrollTo(0, 0); location.hash = 'feature=window'")
+    expect(page.locator("#found")).to_be_in_viewport()
+    uncovered = """() => {
+        const box = document.activeElement.getBoundingClientRect();
+        return document.activeElement.contains(document.elementFromPoint(box.x + 2, box.y + 2));
+    }"""
+    page.locator("#clear").focus()
+    for keys in ["Tab"], ["ArrowDown"] * 14, ["ArrowUp"] * 11, ["Tab"], ["Shift+Tab"]:
+        for key in keys:
+            page.keyboard.press(key)
+        assert page.evaluate(uncovered), keys
+
+
+def test_a_green_run_looks_green_and_a_known_failure_leads_to_its_finding(show):
+    known = {"known": True, "known_reason": "The cap is ignored. See two-keys[softcap]."}
+    results = [result(name, "wrong", "ort-webgpu", **known) for name in ("big", "two-keys[softcap]")]
+    results += [
+        result(name, v, "ort-webgpu") for name, v in zip("abc", ["pass", *["unsupported"] * 2], strict=True)
+    ]
+    page = show(run_of(*results), case="big")
+    expect(page.locator("h1")).to_have_class("good")
+    expect(page.locator("#unjudged")).to_have_text("40% not judged: 2 unsupported")
+    expect(page.locator("#providers")).not_to_contain_text("Not run")
+    page.get_by_text("Finding: softcap is ignored").click()
+    expect(page.locator(".finding")).to_contain_text("Cause:")
+    page.locator("#known a").click()
+    expect(page.locator("#case-title")).to_have_text("two-keys[softcap]")
+    page.keyboard.press("Escape")
+    page.wait_for_url("**/index.html#")
+
+
+def test_what_only_the_baseline_has_can_be_shown(show):
+    baseline = run_of(result("a"), result("b", "crash"), result("gone"), result("a", provider="dropped"))
+    page = show(run_of(*(result(name, "wrong") for name in "abc")), baseline)
+    expect(page.locator("#account")).to_contain_text(
+        "3 failures that no known failure excuses: 1 regressed, 1 not judged in the baseline, 1 failing in"
+    )
+    expect(page.locator(NAMES)).to_have_count(3)
+    page.locator("#change-missing summary").click()
+    page.locator("#change-missing").get_by_text("Show in the matrix").click()
+    expect(page.locator(NAMES)).to_have_text(["a", "gone"])
+
+
+def test_a_case_can_be_read_on_a_phone(show):
+    place = "batch 0, row 1000, head 15, channel 127"
+    labels = [str(n) for n in range(16)]
+    exact = HeatMap(
+        tensor="k", row_axis="row", rows=[place], columns=labels, ratios=[[math.inf] * 16], finite=True
+    )
+    worst = [Element(where=place, seen=-1.23456789e-5, due=-1.23456e-5, bound=1.23e-12)]
+    name = "a-long-id[float16-shared-window-softcap]"
+    page = show(
+        run_of(result(name, "wrong", worst=worst, heat_maps=[exact])), run_of(result(name)), case=name
+    )
+    page.set_viewport_size({"width": 390, "height": 800})
+    expect(page.locator(".cue")).to_be_visible()
+    expect(page.locator("dialog .legend")).to_contain_text("must be exact")
+    expect(page.locator("dialog .legend")).not_to_contain_text("not finite")
+    for selector in "#worst td", "#case-title", "#change-regressed .id", NAMES:
+        assert page.locator(selector).first.bounding_box()["height"] < 50, selector
+    for box in "html", "dialog":
+        assert page.locator(box).evaluate("box => box.scrollWidth <= box.clientWidth"), box
+
+
+def test_releases_stand_in_order_with_each_faults_span(show):
+    verdicts = {"1.10": "wrong", "1.9": "pass", "1.11": "pass"}
+    runs = [
+        run_of(result(verdict=v, provider=f"p@{r}", diagnosis="no cap"), release=r)
+        for r, v in verdicts.items()
+    ]
+    page = show(merge(runs))
+    expect(page.locator("#matrix thead th")).to_have_text(["Case", "p@1.9", "p@1.10", "p@1.11"])
+    expect(page.locator("[data-episode] td")).to_have_text(["1.10", "1.11", "✓", "✗", "✓"])

@@ -18,6 +18,7 @@ from ..errors import UserError
 from ..loading import catalogue
 from ..operators.base import Hints
 from ..plugin.options import REPEAT_DIR, add_trial_options, seed, settings_of
+from ..providers import ranges
 from ..report import files
 from ..running.results import ProviderInfo, Run
 from ..worker import messages
@@ -79,7 +80,7 @@ def main(args: argparse.Namespace) -> int:
         scratch, checks = Path(stack.enter_context(tempfile.TemporaryDirectory())), list[ModelCheck]()
         started = datetime.now(UTC).isoformat(timespec="seconds")
         run = Run(started=started, seed=args.seed, providers=[], results=[])
-        for name in dict.fromkeys(args.provider or ["ort-cpu"]):
+        for name in ranges.expand(args.provider or ["ort-cpu"]):
             provider = stack.enter_context(contextlib.closing(providers.create(name, settings_of(args))))
             checks.append(
                 ModelCheck(hosting(provider), feeder, args.reference, scratch / f"{len(checks)}.npz")
@@ -96,6 +97,8 @@ def main(args: argparse.Namespace) -> int:
             if interrupted:
                 break
         run.complete = not interrupted and not any(check.stopped for check in checks)
+        unjudged = any(result.verdict == "unsupported" for result in run.results)
+        run.unproven = unjudged or any(check.doubtful for check in checks)
         if run.results:
             _report(run, checks, args.report_dir)
         if args.save_case:
@@ -104,8 +107,7 @@ def main(args: argparse.Namespace) -> int:
         return WRONG
     if not run.complete:
         return INTERRUPTED if interrupted else STOPPED
-    unjudged = any(result.verdict != "pass" for result in run.results)
-    return UNPROVEN if unjudged or any(check.doubtful for check in checks) else 0
+    return UNPROVEN if run.unproven else 0
 
 
 def _first_steps(model: TappedModel, args: argparse.Namespace) -> list[Feeds]:

@@ -51,6 +51,8 @@ def main(args: argparse.Namespace) -> int:
         print("Incomplete: a run was cut short")
     if comparison:
         print(f"{comparison.headline} since the baseline")
+        if account := comparison.account(run):
+            print(f"  {account}")
         for kind, changes in comparison.changes.items():
             if changes:
                 print(f"  {KINDS[kind]}: {len(changes):,}")

@@ -72,6 +72,8 @@ class Explanation:
             "row_axis": "cache row" if self.rows.tensor.role == "cache" else "token",
             "rows": [self._row(a) + (f" (+{b - a - 1})" if b - a > 1 else "") for a, b in pairwise(rows)],
             "columns": [f"{a}" if b - a == 1 else f"{a}-{b - 1}" for a, b in pairwise(heads)],
+            # A ratio is infinite for a value that is, and for any error where the bound is 0.
+            "finite": bool(np.isfinite(self.rows.actual[np.isinf(self.ratios)]).all()),
             # Rounding must not bring a ratio back within the bound.
             "ratios": [[r if 1 < r < 1.1 else float(f"{r:.2g}") for r in row] for row in pooled.tolist()],
         }

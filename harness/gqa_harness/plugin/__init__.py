@@ -8,6 +8,7 @@ import pytest
 from ..report import files
 from .collection import Collection
 from .context import Context, runs_cases, usage_errors
+from .grouping import Grouping
 from .options import add_options, report_dir
 from .recorder import Recorder
 
@@ -25,4 +26,6 @@ def pytest_configure(config: pytest.Config) -> None:
     config.add_cleanup(context.close)
     config.pluginmanager.register(Collection(context), "gqa-harness-collection")
     if controls:
-        config.pluginmanager.register(Recorder(context, report_dir(config.option)), "gqa-harness-recorder")
+        recorder = Recorder(context, report_dir(config.option))
+        config.pluginmanager.register(recorder, "gqa-harness-recorder")
+        config.pluginmanager.register(Grouping(recorder.run), "gqa-harness-grouping")

@@ -16,7 +16,7 @@ from .. import operators, providers
 from ..errors import UserError
 from ..loading.catalogue import BUNDLED, SUFFIXES, is_bundled
 from ..loading.entry import MEMORY_LIMIT_GIB, Entry
-from ..providers import Provider, Settings
+from ..providers import Provider, Settings, ranges
 from ..providers.hosted import operators_for
 from ..running import known, requiring
 from ..running.results import CaseResult, ProviderInfo
@@ -61,9 +61,11 @@ class Started:
 class Context:
     def __init__(self, config: pytest.Config) -> None:
         self.config, self.options = config, config.option
-        self.names: list[str] = list(dict.fromkeys(self.options.provider)) or ["ort-cpu"]
-        worker = getattr(config, "workerinput", {}).get("workerid", "gw0")
+        from_controller = getattr(config, "workerinput", {})
+        worker = from_controller.get("workerid", "gw0")
         with usage_errors():
+            named = from_controller.get("gqa_harness_providers") or self.options.provider or ["ort-cpu"]
+            self.names = ranges.expand(named)
             operators.add_modules(self.options.operator)
             self.required = requiring.parse(self.options.require)
             settings = settings_of(self.options, gpu=int("".join(filter(str.isdigit, worker)) or 0))

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -91,6 +92,10 @@ class Recorder:
             )
             self.context.close()
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["gqa_harness_providers"] = self.context.names  # a range is looked up only once
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         record = getattr(report, "gqa_harness", None)
         died = report.when not in ("setup", "call", "teardown")  # xdist's report for a worker that died
@@ -144,6 +149,7 @@ class Recorder:
         run.cases = {result.case: run.cases[result.case] for result in run.results}
         if runs_cases(session.config) and session.exitstatus != pytest.ExitCode.USAGE_ERROR:
             self.unmet = requiring.unmet(run, order, self.context.required)
+        run.unproven = bool(self.unmet)
         if self.unmet and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         notes = [*self.unmet, *run.notes, *self._closing_notes()]

@@ -1,11 +1,10 @@
 """What changed since an earlier run."""
 
-import re
 from dataclasses import dataclass
 
 from ..errors import UserError
-from ..running.results import FAILING, CaseResult, Run
-from .table import Column, plural, tabulate
+from ..running.results import FAILING, CaseInfo, CaseResult, Run
+from .table import Column, outcome, plural, tabulate
 
 # In the order in which they are shown.
 KINDS = {
@@ -35,18 +34,39 @@ class Change:
 class BaselineDiff:
     changes: dict[str, list[Change]]  # for each of KINDS
     notes: list[str]  # what was compared with what
+    cases: dict[str, CaseInfo]  # of the baseline
+
+    @property
+    def lost(self) -> int:
+        """Passes that are gone without becoming failures."""
+        return sum(len(self.changes[kind]) for kind in ("lost", "expanded", "missing"))
 
     @property
     def headline(self) -> str:
         count = len(self.changes["regressed"])
         text = plural(count, "regression") if count else "No regressions"
-        if gone := sum(len(self.changes[kind]) for kind in ("lost", "expanded", "missing")):
-            text += f", {'and' if count else 'but'} {plural(gone, 'passing result')} lost"
+        if self.lost:
+            text += f", {'and' if count else 'but'} {plural(self.lost, 'passing result')} lost"
         return text
+
+    def account(self, run: Run) -> str:
+        """Why the run's new failures are not as many as its regressions. New means only: not known."""
+
+        def new(kind: str) -> int:
+            return sum(bool(change.after and outcome(change.after) == "new") for change in self.changes[kind])
+
+        total = sum(outcome(result) == "new" for result in run.results)
+        parts = {"regressed": new("regressed"), "not judged in the baseline": new("failing")}
+        parts["failing in the baseline too"] = total - sum(parts.values())
+        listed = ", ".join(f"{count:,} {words}" for words, count in parts.items() if count)
+        known = len(self.changes["regressed"]) - parts["regressed"]
+        sentences = [f"{plural(total, 'failure')} that no known failure excuses: {listed}."] * bool(total)
+        return " ".join(sentences + [f"Known failures excuse {plural(known, 'regression')}."] * bool(known))
 
 
 def compare(run: Run, baseline: Run) -> BaselineDiff:
-    now, then = tabulate(run).columns, tabulate(baseline).columns
+    earlier = tabulate(baseline)
+    now, then = tabulate(run).columns, earlier.columns
     partners = {new.name: _partners(new, now, then) for new in now}
     if not any(partners.values()):
         ours, theirs = (", ".join(column.name for column in side) or "none" for side in (now, then))
@@ -81,7 +101,7 @@ def compare(run: Run, baseline: Run) -> BaselineDiff:
             changes[kind].append(move)
         if _changed_backend(move.before, move.after):
             changes["backend"].append(move)
-    return BaselineDiff(changes, notes)
+    return BaselineDiff(changes, notes, earlier.rows)
 
 
 def describe(result: CaseResult | None) -> str:
@@ -119,9 +139,6 @@ def _changed_backend(before: CaseResult | None, after: CaseResult | None) -> boo
 def _partners(new: Column, now: list[Column], then: list[Column]) -> list[Column]:
     """The baseline's runs of a provider, the nearest first. The release and the device may differ."""
 
-    def family(column: Column) -> str:
-        return re.sub("@[^:]*", "", column.typed)
-
     def likeness(old: Column) -> tuple[bool, ...]:
         return (
             new.provider.device == old.provider.device,
@@ -133,7 +150,7 @@ def _partners(new: Column, now: list[Column], then: list[Column]) -> list[Column
     namesakes = [old for old in then if old.typed == new.typed]
     # A pin that moved is compared. One that was added beside the others has no past of its own.
     typed = {column.typed for column in now}
-    repinned = [old for old in then if family(old) == family(new) and old.typed not in typed]
+    repinned = [old for old in then if old.family == new.family and old.typed not in typed]
     return sorted(namesakes or repinned, key=likeness, reverse=True)
 
 

@@ -21,7 +21,11 @@ class Suspect:
     features: tuple[str, ...]  # of a pair, the one with fewer passes is first, and takes the blame
     failed: int
     judged: int
-    cases: int  # as bits
+    cases: int  # as bits, by the position of each result in its column
+
+    @property
+    def name(self) -> str:
+        return " with ".join(self.features)
 
 
 @dataclass
@@ -88,7 +92,8 @@ def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, C
         elif assisted:
             state = "assisted"
         elif failed:
-            state = "bystander" if works and not using[name] & unexplained else "wrong"
+            # A few passes among many failures do not show that the feature is sound, whoever is to blame.
+            state = "bystander" if works and passed >= failed and not using[name] & unexplained else "wrong"
         elif not works and using[name] & having["body"] & ~using["rejection"]:
             state = "body"
         elif unsupported and not works:

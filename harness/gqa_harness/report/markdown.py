@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from ..running.results import CaseResult, Run
 from .baseline import KINDS, BaselineDiff, describe
 from .features import by_feature
-from .table import headline, tabulate
+from .table import headline, tabulate, unjudged
+from .trend import trends
 
 # These keep the summary short, and within the 65,536 characters of a comment.
 MOST_ROWS = 15
@@ -26,6 +27,7 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
     blocks = [f"## gqa-harness: {comparison.headline if comparison else headline(table)}"]
     if not run.complete:
         blocks.append("**Incomplete:** a run was cut short, and the cases that it did not reach are missing.")
+    blocks += filter(None, [comparison.account(run) if comparison else "", unjudged(table)])
     if comparison:
         for kind, changes in comparison.changes.items():
             moves = [map(code, (c.case, c.provider, describe(c.before), describe(c.after))) for c in changes]
@@ -42,6 +44,10 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
         "### Providers",
         _table(["Provider", "Release", "Device", *titles.values(), "Not run"], providers),
     ]
+    for trend in trends(table):
+        episodes = [[code(e.says), f"{len(e.cases):,}", code(e.came), code(e.went)] for e in trend.episodes]
+        head = ["Fault", "Cases", "First bad", "First good"]
+        blocks += _section(f"Faults of {code(trend.name)} over its releases", head, episodes)
     suspects = [
         [code(" + ".join(suspect.features)), code(column.name), f"{suspect.failed} of {suspect.judged}"]
         for column, found in zip(table.columns, by_feature(table).suspects, strict=True)

@@ -1,8 +1,11 @@
 """A run as a table of cases by providers, with the counts that the page and the summary share."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
+
+from packaging.version import InvalidVersion, Version
 
 from ..running.results import FAILING, CaseInfo, CaseResult, Origin, ProviderInfo, Run
 
@@ -39,6 +42,18 @@ class Column:
         return next(iter(self.provider.versions.values()), "")
 
     @property
+    def version(self) -> Version | None:
+        try:
+            return Version(self.release)
+        except InvalidVersion:
+            return None
+
+    @property
+    def family(self) -> str:
+        """The name as typed, without its release."""
+        return re.sub("@[^:]*", "", self.typed)
+
+    @property
     def complete(self) -> bool:
         return all(origin.complete for origin in self.origins)
 
@@ -73,7 +88,24 @@ def tabulate(run: Run) -> Table:
         cells[row] = result
         if row not in rows:
             rows[row] = run.cases.get(result.case) or CaseInfo()
-    return Table(rows, list(columns.values()))
+    return Table(rows, by_release(list(columns.values())))
+
+
+def by_release(columns: list[Column]) -> list[Column]:
+    """The releases of one provider stand together, the oldest first."""
+    families = list(dict.fromkeys(column.family for column in columns))
+    return sorted(columns, key=lambda c: (families.index(c.family), not c.version, c.version or Version("0")))
+
+
+def unjudged(table: Table) -> str:
+    """How much a verdict on the whole leaves out."""
+    cells = len(table.rows) * len(table.columns)
+    unsupported = sum(column.counts()["unsupported"] for column in table.columns)
+    counts = {"unsupported": unsupported, "not run": cells - sum(len(c.results) for c in table.columns)}
+    if not (total := sum(counts.values())):
+        return ""
+    share = min(max(round(100 * total / cells), 1), 99) if total < cells else 100
+    return f"{share}% not judged: " + ", ".join(f"{count:,} {why}" for why, count in counts.items() if count)
 
 
 def headline(table: Table) -> str:

@@ -30,6 +30,7 @@ class HeatMap(Record):
     rows: list[str]  # labels
     columns: list[str]  # labels of heads
     ratios: list[list[float | None]]  # by row, then column; None where nothing is specified
+    finite: bool = False  # all its wrong values are, so an infinite ratio is an error where none is allowed
 
 
 class CaseInfo(Record):
@@ -109,6 +110,7 @@ class Run(Record):
     started: str = ""  # ISO 8601, UTC
     seed: int = 0
     complete: bool = True  # False if the run was cut short
+    unproven: bool = False  # less was shown than was asked for, as by --require
     notes: list[str] = []  # such as known failures that match no case
     providers: list[ProviderInfo]
     cases: dict[str, CaseInfo] = {}

@@ -10,9 +10,13 @@ function copyable(title, text) {
   const button = element("button", { "aria-label": `Copy: ${title}` }, "Copy");
   const block = element("pre", {}, text);
   button.onclick = async () => {
-    getSelection().selectAllChildren(block); // a page served over plain HTTP has no clipboard
-    await navigator.clipboard?.writeText(text);
-    button.textContent = navigator.clipboard ? "Copied" : "Selected";
+    getSelection().selectAllChildren(block);
+    try {
+      await navigator.clipboard.writeText(text);
+      button.textContent = "Copied";
+    } catch {
+      button.textContent = "Selected"; // the browser may refuse, and over plain HTTP there is no clipboard
+    }
   };
   return [element("div", { class: "titled" }, element("h3", {}, title), button), block];
 }
@@ -21,6 +25,7 @@ function copyable(title, text) {
 const BANDS = new Map([
   ...index.bands.map((edge, band) => [`${band}`, [["", "", "", "·", "+", "*"][band], `≤ ${edge}`]]),
   [`${index.bands.length}`, ["#", `> ${index.bands.at(-1)}`]],
+  ["=", ["≠", "must be exact"]],
   ["x", ["!", "not finite"]],
   ["-", ["", "unspecified"]],
 ]);
@@ -37,8 +42,15 @@ function heatMap(map) {
   const long = map.columns.some((label) => label.length > 3);
   return element("figure", {},
     element("figcaption", {}, element("b", { class: "id" }, map.tensor), ` by ${map.row_axis} (down) and head (across)`),
-    element("table", { class: long ? "heat long" : "heat" }, element("thead", {}, head), element("tbody", {}, body)));
+    element("p", { class: "cue", hidden: "" }, "Scroll sideways for more heads →"),
+    element("div", { class: "scroll" },
+      element("table", { class: long ? "heat long" : "heat" }, element("thead", {}, head), element("tbody", {}, body))));
 }
+
+function markHiddenHeads() {
+  for (const box of document.querySelectorAll(".maps .scroll")) box.previousSibling.hidden = box.scrollWidth <= box.clientWidth;
+}
+addEventListener("resize", markHiddenHeads);
 
 function worstElements(worst) {
   const line = (tag, texts) =>
@@ -48,7 +60,42 @@ function worstElements(worst) {
     element("tbody", {}, worst.map((texts) => line("td", texts))));
 }
 
-function resultView(cell, result) {
+// The case that a known failure names. An id as written stands for its variants, so the first that fails will do.
+function namedCase(id, x) {
+  const variants = rows.filter((row) => row.id === id || row.id.startsWith(`${id}[`));
+  const row = variants.find(({ cells }) => cells[x].failed) ?? variants[0];
+  return row ? element("a", { href: address({ case: row.id, on: index.providers[x] }), "data-open": "" }, id) : id;
+}
+
+function knownView(cell, result, x) {
+  const label = cell.stale ? "Stale known failure: its entry names another verdict. " : result.known && "Known failure. ";
+  if (!label) return null;
+  const [reason, named] = [result.known_reason ?? "", result.named];
+  const at = named ? reason.indexOf(`See ${named}`) + "See ".length : reason.length;
+  return element("div", { class: "banner", id: "known" },
+    element("b", {}, label), reason.slice(0, at), named && [namedCase(named, x), reason.slice(at + named.length)],
+    " ", webLink(result.known_link ?? ""),
+    result.findings?.map((finding) => element("details", {},
+      element("summary", {}, `Finding: ${finding.title}`),
+      element("p", { class: "finding" }, finding.text.split("`").map((part, n) => (n % 2 ? element("code", {}, part) : part))),
+      element("p", { class: "quiet" }, `From docs/${finding.page}`))));
+}
+
+function causeView(cell, result, x) {
+  const unexplained = cell.outcome === "new" && cell.verdict === "wrong";
+  const feature = (name) => element("a", { href: address({ feature: name, provider: index.providers[x] }) }, name);
+  const suspects = result.suspects?.map(([[first, second], failed, judged]) =>
+    element("p", {}, element("b", {}, "Suspect: "), feature(first), second && [" with ", feature(second)],
+      `. ${failed} of the ${judged} judged cases with ${second ? "both" : "it"} fail.`));
+  const lines = [
+    (result.diagnosis || unexplained) &&
+      element("p", {}, element("b", {}, "Diagnosis: "), result.diagnosis ?? "none. No seeded fault was found to give these values."),
+    ...(suspects?.length ? suspects : [unexplained && !result.diagnosis && element("p", {}, "No feature stands out among the failures.")]),
+  ].filter(Boolean);
+  return lines.length > 0 && element("div", { class: "banner diagnosis" }, lines);
+}
+
+function resultView(cell, result, x) {
   const facts = [
     ["Verdict", cell.verdict + (result.advisory ? " (advisory)" : "")],
     ["In the baseline", result.before],
@@ -58,14 +105,14 @@ function resultView(cell, result) {
     ["In each step", result.steps],
     ["Reference", result.reference],
   ].filter(([, value]) => value);
-  const known = cell.stale ? "Stale known failure: its entry names another verdict. " : result.known && "Known failure. ";
-  const legend = [...BANDS].map(([band, [sign, meaning]]) =>
+  const inUse = (band) => !"=x".includes(band) || result.maps?.some((map) => map.bands.join("").includes(band));
+  const legend = [...BANDS].filter(([band]) => inUse(band)).map(([band, [sign, meaning]]) =>
     element("span", {}, element("span", { "data-band": band }, sign), meaning));
   return [
     element("dl", {}, facts.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value)))),
-    known && element("p", { class: "banner" }, element("b", {}, known), result.known_reason, " ", webLink(result.known_link ?? "")),
+    knownView(cell, result, x),
     result.warning && element("p", { class: "banner" }, element("b", {}, "Caution: "), result.warning),
-    result.diagnosis && element("p", { class: "banner diagnosis" }, element("b", {}, "Diagnosis: "), result.diagnosis),
+    causeView(cell, result, x),
     result.message && element("pre", {}, result.message),
     result.worst && [element("h3", {}, "Worst elements"), worstElements(result.worst)],
     result.maps && [
@@ -74,6 +121,7 @@ function resultView(cell, result) {
       element("div", { class: "maps" }, result.maps.map(heatMap)),
     ],
     copyable("Repeat it", result.command),
+    result.next?.map(([purpose, command]) => copyable(purpose, command)),
   ];
 }
 
@@ -82,17 +130,17 @@ function caseView(row, detail, column) {
   const about = result.definition ?? { ...row, ...detail };
   const close = element("button", { id: "close" }, "Close");
   close.onclick = () => $("#case").close();
-  const tabs = row.cells.map((cell, x) =>
+  const tabs = row.cells.map((cell, x) => (x < index.own.providers || cell.changes.length > 0) &&
     element("button", { "aria-pressed": x === column, "data-on": index.providers[x] },
       index.providers[x], verdictCell("span", {}, cell)));
   return element("div", {},
     element("header", {}, element("h2", { id: "case-title" }, row.id), close),
-    element("p", { class: "quiet" }, [about.op, about.file && `${about.file}:${about.line ?? 0}`].filter(Boolean).join(" · ")),
+    element("p", { class: "quiet" }, [about.op, about.line ? `${about.file}:${about.line}` : about.file].filter(Boolean).join(" · ")),
     about.why && element("p", {}, about.why),
     about.links?.map((link) => element("p", {}, webLink(link))),
     element("div", { class: "chips" }, about.features?.map((feature) => element("a", { href: address({ feature }) }, feature))),
     element("div", { class: "tabs", role: "group", "aria-label": "Provider" }, tabs),
     result.definition && element("p", { class: "banner" }, "This run defined the case differently from the others. Its own definition is shown."),
-    row.cells[column] && resultView(row.cells[column], result),
+    row.cells[column] && resultView(row.cells[column], result, column),
     copyable("The case", about.yaml));
 }

@@ -2,13 +2,14 @@
 
 const $ = (selector) => document.querySelector(selector);
 const index = JSON.parse($("#index").textContent);
-const states = index.states.map(([outcome, verdict, kernel, stale, changes]) => ({
-  outcome, verdict, kernel, stale, changes,
+const states = index.states.map(([outcome, verdict, kernel, stale, changes, cause, features]) => ({
+  outcome, verdict, kernel, stale, changes, cause,
+  features, // null, unless this provider's run defined the case in its own way
   backends: kernel ? kernel.split("+") : [],
   failed: ["new", "known", "advisory"].includes(outcome),
 }));
 const rows = index.rows.map(([id, op, features, cells], position) => ({
-  id, op, position,
+  id, op, position, texts: [],
   features: features.map((number) => index.features[number]),
   cells: cells.map((number) => states[number]),
 }));

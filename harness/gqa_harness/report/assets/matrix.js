@@ -1,59 +1,77 @@
-// The matrix of cases by providers, its filters, and the URL that holds them.
+// The matrix of cases by providers, and its filters.
 
 const PAGE_ROWS = 50;
 const form = $("#filters");
-const dialog = $("#case");
 const body = $("#matrix tbody");
 const fields = [...form.elements].filter((field) => field.name);
 
 const urgency = (cell) =>
   cell.changes.includes("regressed") ? 0 : cell.outcome === "new" || cell.stale ? 1 : cell.failed ? 2 : cell.verdict === "pass" ? 3 : 4;
+const judged = (cell) => cell.failed || cell.verdict === "pass";
+const isChange = (show) => show.startsWith("change-");
 
 function shows(show, cell, result) {
-  if (show.startsWith("change-")) return cell.changes.includes(show.slice("change-".length));
+  if (isChange(show)) return cell.changes.includes(show.slice("change-".length));
   if (show === "near") return cell.verdict === "pass" && Number(result.ratio) > 0.5;
   if (show === "failed" || show === "stale") return cell[show];
   return !show || show === "differs" || cell.outcome === show;
 }
 
-// Providers that did not judge a case do not disagree about it.
-const differs = (row) =>
-  new Set(row.cells.filter((cell) => cell.failed || cell.verdict === "pass").map((cell) => cell.verdict)).size > 1;
-
-function searchText(row, detail) {
-  const said = detail.results.flatMap((result) => [result.message, result.diagnosis, result.known_reason]);
-  const cells = row.cells.flatMap((cell) => [cell.kernel, cell.failed ? cell.verdict : ""]);
-  return [row.id, row.op, ...row.features, detail.why, detail.file, ...detail.links, ...said, ...cells].join("\n").toLowerCase();
+// One provider's words, so that a search does not find another's.
+function searchText(row, detail, x) {
+  const [cell, result] = [row.cells[x], detail.results[x]];
+  const own = [cell.verdict, cell.kernel, result.message, result.diagnosis, result.known_reason, result.warning];
+  if (cell.outcome !== "untested") own.push(index.providers[x], cell.outcome, cell.stale ? "stale known" : "");
+  return [row.id, row.op, ...row.features, detail.why, detail.file, ...detail.links, ...own].join("\n").toLowerCase();
 }
 
-// The provider, backend and outcome must hold for one and the same cell of a row.
-function select({ q = "", show = "", provider, op, feature, backend }, loaded) {
+// The columns to draw. Those that only the baseline has appear with its changes.
+function columnsFor({ show = "", provider, versus }) {
+  const all = [...index.providers.keys()];
+  if (provider && versus) return [provider, versus].map((name) => index.providers.indexOf(name)).filter((x) => x >= 0);
+  return isChange(show) ? all : all.slice(0, index.own.providers);
+}
+
+// All filters must hold for one and the same cell of a row.
+function select(wanted, loaded) {
+  const { q = "", provider, versus, op, feature, backend, cause } = wanted;
+  const show = wanted.show || (versus ? "differs" : "");
   const words = q.toLowerCase().split(/\s+/).filter(Boolean);
+  const columns = columnsFor(wanted);
+  const named = provider || versus;
+  const wantsGaps = show === "untested" || isChange(show);
   const found = [];
-  for (const row of rows) {
-    if ((op && row.op !== op) || (feature && !row.features.includes(feature))) continue;
-    if (show === "differs" && !differs(row)) continue;
+  for (const row of isChange(show) ? rows : rows.slice(0, index.own.rows)) {
+    if (op && row.op !== op) continue;
     const detail = loaded?.[row.position];
-    if (!words.every((word) => (row.text ??= searchText(row, detail)).includes(word))) continue;
-    const cells = row.cells.filter((cell, x) =>
-      (!provider || index.providers[x] === provider) &&
-      (!backend || cell.backends.includes(backend)) &&
-      shows(show, cell, detail?.results[x]));
-    if (cells.length) found.push({ row, rank: Math.min(...cells.map(urgency)) });
+    const matching = columns.filter((x) => {
+      const cell = row.cells[x];
+      return (!named || (index.providers[x] === named && (wantsGaps || cell.outcome !== "untested"))) &&
+        (!feature || (cell.features ?? row.features).includes(feature)) &&
+        (!backend || cell.backends.includes(backend)) &&
+        (!cause || cell.cause === cause) &&
+        shows(show, cell, detail?.results[x]) &&
+        // Providers that did not judge a case do not disagree about it.
+        (show !== "differs" || (judged(cell) && columns.some((y) => judged(row.cells[y]) && row.cells[y].verdict !== cell.verdict))) &&
+        words.every((word) => (row.texts[x] ??= searchText(row, detail, x)).includes(word));
+    });
+    const [x] = matching.sort((a, b) => urgency(row.cells[a]) - urgency(row.cells[b]));
+    if (x !== undefined) found.push({ row, x });
   }
-  return found.sort((a, b) => a.rank - b.rank).map(({ row }) => row);
-}
-
-function rowView(row) {
-  const opens = (on) => ({ href: address({ case: row.id, on }), "data-open": "", tabindex: -1 });
-  const cells = row.cells.map((cell, x) =>
-    element("td", {}, verdictCell("a", opens(index.providers[x]), cell, cell.kernel,
-      ...cell.changes.map((kind) => index.kinds[kind].toLowerCase()))));
-  return element("tr", {}, element("th", { scope: "row" }, element("a", { ...opens(), class: "id" }, row.id)), cells);
+  return found.sort((a, b) => urgency(a.row.cells[a.x]) - urgency(b.row.cells[b.x]));
 }
 
 let selected = [];
-let drawnFilters;
+let drawnColumns = [];
+
+// The name opens the cell for which the filters chose the row.
+function rowView({ row, x: chosen }) {
+  const opens = (x) => ({ href: address({ case: row.id, on: index.providers[x] }), "data-open": "", tabindex: -1 });
+  const cells = drawnColumns.map((x) =>
+    element("td", {}, verdictCell("a", opens(x), row.cells[x], row.cells[x].kernel,
+      ...row.cells[x].changes.map((kind) => index.kinds[kind].toLowerCase()))));
+  return element("tr", {}, element("th", { scope: "row" }, element("a", { ...opens(chosen), class: "id" }, row.id)), cells);
+}
 
 function drawMore() {
   body.append(...selected.slice(body.rows.length, body.rows.length + PAGE_ROWS).map(rowView));
@@ -61,78 +79,41 @@ function drawMore() {
   if (!body.querySelector("[tabindex='0']")) body.querySelector("a")?.setAttribute("tabindex", 0);
 }
 
-async function draw() {
-  const wanted = readState();
-  const hash = location.hash;
-  const loaded = wanted.q || wanted.show === "near" || wanted.case ? await details : null;
-  if (hash !== location.hash) return; // a later call has taken over
-  const filters = JSON.stringify(fields.map((field) => wanted[field.name]));
-  const row = rows.find(({ id }) => id === wanted.case);
-  if (!row) dialog.close();
-  if (filters !== drawnFilters) {
-    drawnFilters = filters;
-    for (const field of fields) {
-      const value = wanted[field.name] ?? "";
-      // A link from another report may name a value that this one lacks. Show why nothing matches.
-      if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value, value));
-      if (field.value !== value) field.value = value;
-    }
-    selected = select(wanted, loaded);
-    body.replaceChildren();
-    $("#cases .scroll").scrollTop = 0;
-    drawMore();
-    $("#found").textContent = `${selected.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} cases`;
+function drawMatrix(wanted, loaded) {
+  for (const field of fields) {
+    const value = wanted[field.name] ?? "";
+    // A link from another report may name a value that this one lacks. Show why nothing matches.
+    if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value, value));
+    if (field.value !== value) field.value = value;
+    if (field.options) field.parentElement.hidden = field.options.length === 1;
   }
-  if (row) {
-    const named = index.providers.indexOf(wanted.on ?? wanted.provider);
-    const ranks = row.cells.map(urgency);
-    dialog.replaceChildren(caseView(row, loaded[row.position], named < 0 ? ranks.indexOf(Math.min(...ranks)) : named));
-    if (dialog.open) dialog.querySelector("[aria-pressed=true]")?.focus();
-    else dialog.showModal();
-  }
-}
-
-function go(state, method = "pushState") {
-  history[method](null, "", address(state));
-  return draw();
-}
-
-function jump(id) {
-  $(`#${id} h2`).focus({ preventScroll: true });
-  $(`#${id}`).scrollIntoView();
+  [selected, drawnColumns] = [select(wanted, loaded), columnsFor(wanted)];
+  $("#matrix thead tr").replaceChildren(...["Case", ...drawnColumns.map((x) => index.providers[x])].map((text) => element("th", {}, text)));
+  body.replaceChildren();
+  $("#cases .scroll").scrollTop = 0;
+  drawMore();
+  const total = isChange(wanted.show ?? "") ? rows.length : index.own.rows;
+  const differing = wanted.versus && !wanted.show ? ", on which the verdicts differ" : "";
+  $("#found").textContent = `${selected.length.toLocaleString("en")} of ${total.toLocaleString("en")} cases${differing}`;
 }
 
 const choices = {
   provider: index.providers,
+  versus: index.own.providers > 1 ? index.providers.slice(0, index.own.providers) : [],
   op: [...new Set(rows.map((row) => row.op))].filter(Boolean).sort(),
   feature: index.features.toSorted(),
   backend: [...new Set(states.flatMap((cell) => cell.backends))].sort(),
+  cause: [...new Set(states.map((cell) => cell.cause))].filter(Boolean).sort(),
 };
 for (const [name, values] of Object.entries(choices)) form[name].append(...values.map((value) => new Option(value, value)));
 
-form.oninput = () => go(Object.fromEntries(new FormData(form)), "replaceState");
-form.onsubmit = (event) => event.preventDefault();
-$("#clear").onclick = () => go({});
 $("#more").onclick = drawMore;
 new IntersectionObserver(([entry]) => entry.isIntersecting && drawMore(), { root: $("#cases .scroll"), rootMargin: "300px" }).observe($("#more"));
-dialog.onclose = () => !dialog.open && readState().case && go({ ...readState(), case: "", on: "" }, "replaceState");
-dialog.onmousedown = (event) => event.clientX < dialog.getBoundingClientRect().left && dialog.close();
-$("#theme").onclick = () => {
-  const style = document.documentElement.style;
-  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = dark ? "light" : "dark";
-};
 
-document.addEventListener("click", async (event) => {
-  const target = event.target.closest("a[href^='#'], [data-jump], [data-on]");
-  if (!target || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault();
-  if ("jump" in target.dataset) return jump(target.dataset.jump);
-  if ("on" in target.dataset) return go({ ...readState(), on: target.dataset.on }, "replaceState");
-  const state = Object.fromEntries(new URLSearchParams(target.hash.slice(1)));
-  if ("open" in target.dataset) return go({ ...readState(), on: "", ...state }); // keeps the filters
-  await go(state);
-  jump("cases");
+$("#find-feature")?.addEventListener("input", ({ target }) => {
+  const words = target.value.toLowerCase().split(/\s+/);
+  const lines = [...document.querySelectorAll("[data-feature]")];
+  for (const line of lines) line.hidden = !words.every((word) => line.cells[0].textContent.toLowerCase().includes(word));
+  $("#no-feature").hidden = lines.some((line) => !line.hidden);
+  resetStops($("#features table"));
 });
-addEventListener("hashchange", draw);
-draw().then(() => fields.some((field) => field.value) && $("#cases").scrollIntoView());
