@@ -304,3 +304,10 @@ def test_each_node_has_its_own_backend():
     line = "\x1b[36mOperator=GroupQueryAttention Node=%s DataType=fp16 SdpaKernel=%s\x1b[0m\n"
     log = line % ("n_0", "XQA") + line % ("n_1", "FLASH_ATTENTION")
     assert messages.backends_in(log) == {"n_0": ("XQA", ""), "n_1": ("FLASH_ATTENTION", "")}
+
+
+def test_a_function_body_is_told_from_a_kernel(check):
+    model = decoder("Attention")
+    for opset, backend in (23, "kernel"), (25, "function body"):
+        model.opset_import[0].version = opset
+        assert [result["kernel"] for result in check(model, "--decodes", 0).results] == [backend] * 3
