@@ -14,35 +14,27 @@ from gqa_references.engines.numpy_engine import NumpyEngine
 PARTS = 8  # for the workers to share
 
 
-class LastTokens(NumpyEngine):
-    """The other tokens get 0 with a bound of 0, so what fails here fails in full too."""
-
-    def run(self, problem):
-        self.only_tokens = np.arange(len(problem.query))[-2:]
-        return super().run(problem)
-
-
-class MeanOfLastTokens(LastTokens):
-    def run(self, problem):
-        even = replace(problem, query=np.zeros_like(problem.query), bias=None, alibi=None, sink=None)
-        return super().run(even)
-
-
-def plainly_sound(trial):
-    """A look at two tokens settles nearly every case, at a fraction of the cost."""
-    call = trial.stage(0, None, frozenset()).call
-    name, right = next(iter(call.expected(LastTokens()).items()))
-    if not (np.abs(right.values) > right.bound).any():
+def plainly_sound(entry):
+    """A look at the last two tokens settles nearly every case, at a fraction of the cost."""
+    call = entry.operator.call(entry.case, entry.step_inputs(0).step(0, None), frozenset())
+    problem, *others = entry.operator.lower(call).problems
+    if others:  # they may widen the bound
         return False
-    return (np.abs(right.values - call.expected(MeanOfLastTokens())[name].values) > right.bound).any()
+    engine = NumpyEngine()
+    engine.only_tokens = last = np.arange(len(problem.query))[-2:]
+    right = engine.run(problem).output
+    # The new keys are in the pools now.
+    plain = dict.fromkeys(("bias", "alibi", "sink", "rotary", "query_norm", "new_key", "new_value", "scores"))
+    mean = engine.run(replace(problem, query=np.zeros_like(problem.query), **plain)).output.expected[last]
+    return all((np.abs(right.expected[last] - dull) > right.bound[last]).any() for dull in (0, mean))
 
 
 @pytest.mark.parametrize("part", range(PARTS))
 def test_zeros_and_the_mean_of_v_fail_every_valid_case(bundled, part):
     valid = [entry for entry in bundled if not entry.case.expect and "long" not in entry.case.tags]
     assert len(valid) > 10_000
-    trials = (Trial(entry, seed=0, reference="numpy") for entry in valid[part::PARTS])
-    weak = {trial.entry.case.id: trial.weakness for trial in trials if not plainly_sound(trial)}
+    doubtful = [entry for entry in valid[part::PARTS] if not plainly_sound(entry)]
+    weak = {entry.case.id: Trial(entry, seed=0, reference="numpy").weakness for entry in doubtful}
     assert {case: dull for case, dull in weak.items() if dull} == {}
 
 
