@@ -11,7 +11,7 @@ cases:
     inputs: {Q: {std: 0.1}}
     heads: {kv: 1}
     past: [8190]
-    steps: [{new: [1]}, {new: [2]}]
+    steps: [{new: [1]}, {new: [2]}, {new: [1], inputs: {Q: {std: 10}, V: {std: 4000}}}]  # the last is no mean of V
   - id: attention-peaked
     why: The running maximum moves often, and the earlier tiles must be rescaled.
     inputs: {Q: {std: 4}}
@@ -50,6 +50,7 @@ cases:
     why: With a scale whose root is exact in float32, float64 must be far more exact than float32.
     attributes: {scale: 0.25}
     past: [70]
+    steps: [{new: [5]}, {new: [1], repeat: 2}]
     matrix: {dtype: [float64], graph.opset: [23, 24, 25]}
   - id: attention-scale
     why: The scale replaces the default one, and applies once, though Q and K each get its root.

@@ -25,6 +25,7 @@ cover:
   heads.size: [64, 80, 96, 128, 160, 192, 256, 512]
   group:
     group_2: {heads: {query: 2, kv: 1}}
+    group_4: {heads: {query: 8, kv: 2}}
     group_5: {heads: {query: 10, kv: 2}}
     group_6: {heads: {query: 12, kv: 2}}
     group_8: {heads: {query: 16, kv: 2}}
@@ -42,6 +43,8 @@ cover:
     wide: {attributes.left_window_size: 136}
     vast: {attributes.left_window_size: 1099}
 exclude:
+  plain cases have several KV heads at every size, so that a wrong head shows: [plain, group_2]
+  the others save the second one where it is dear: [group_4, [past, bool, window]]
   a window needs opset 25, which few kernels have: [[plain, past, bool], [narrow, wide, vast]]
   this one has a window: [window, unlimited]
 cases:

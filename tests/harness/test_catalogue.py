@@ -1,6 +1,7 @@
 """What the bundled catalogue covers."""
 
 import itertools
+import re
 
 import pytest
 from onnxruntime.capi import _pybind_state as native
@@ -113,3 +114,17 @@ def test_audit_warns_of_a_feature_that_moves_nothing(harness, write):
     assert "softcap ignored\n  float16  caught by busy\n" in done.text
     assert "cases.yaml:3: idle: softcap is on, but does not move the result" in done.text
     assert "busy: softcap" not in done.text
+
+
+@pytest.mark.parametrize("expression", ["smoke", "gqa and smoke and rejection"])
+def test_a_tag_spares_expanding_the_rest_and_loses_no_case(bundled, harness, expression):
+    words = set(expression.split(" and "))
+    due = [
+        entry
+        for entry in bundled
+        if words <= {entry.operator.marker, *entry.case.tags} and entry.case.op != "Kernel"
+    ]
+    text = harness("run", "-q", "--collect-only", "-m", expression).text
+    counts = re.search(r"([\d/]+) tests collected", text)[1].split("/")  # selected/expanded
+    assert int(counts[0]) == len(due) > 0
+    assert int(counts[-1]) < len(bundled) / 8

@@ -43,10 +43,15 @@ def load(path: Path, patterns: Sequence[str] = (), warn: Callable[[str], None] |
     return [entry for entry, _ in cases]
 
 
-def _load(path: Path, patterns: Sequence[str]) -> list[Written]:
+def load_tagged(path: Path, tags: Sequence[str]) -> list[Entry]:
+    """The cases of a file that may have all of these tags, which saves expanding most of the others."""
+    return [entry for entry, _ in _load(path, (), tags)]
+
+
+def _load(path: Path, patterns: Sequence[str], tags: Sequence[str] = ()) -> list[Written]:
     try:
         # The limits of the whole file are checked before any case is planned.
-        cases = list(_cases(document.read(path), patterns or ["*"]))
+        cases = list(_cases(document.read(path), patterns or ["*"], tags))
         return [
             (_entry(case, data, path), data)
             for case, data in cases
@@ -64,7 +69,7 @@ def _entry(case: Case, data: Lined, path: Path) -> Entry:
         raise Mistake(line, f"{case.id}: {where}: {error}") from None
 
 
-def _cases(top: object, patterns: Sequence[str]) -> Iterator[tuple[Case, Lined]]:
+def _cases(top: object, patterns: Sequence[str], tags: Sequence[str]) -> Iterator[tuple[Case, Lined]]:
     if top is None:
         raise Mistake(1, "the file is empty; it needs a list under `cases`")
     if not isinstance(top, Lined):
@@ -91,6 +96,8 @@ def _cases(top: object, patterns: Sequence[str]) -> Iterator[tuple[Case, Lined]]
             continue
         merged = expansion.merge(top.without("cases"), own)
         merged.line, merged.numbers = own.line, own.numbers
+        if not all(tag in repr(merged) for tag in tags):  # any variant could bring it
+            continue
         for data in expansion.expand(merged):
             case = document.validate(Case, data)
             if case.id in expanded:

@@ -111,8 +111,13 @@ class Collection:
         self.collected: list[pytest.Item] | None = None  # before any is deselected
 
     def load(self, path: Path) -> list[Entry]:
-        warn = None if catalogue.is_bundled(path) else self.context.notes.append
-        entries = catalogue.load(path, self.context.options.case, warn)
+        options = self.context.options
+        if not catalogue.is_bundled(path):
+            entries = catalogue.load(path, options.case, self.context.notes.append)
+        elif options.case or options.known_failures:  # their notes speak of the cases that -m leaves out
+            entries = catalogue.load(path, options.case)
+        else:
+            entries = catalogue.load_tagged(path, selection.demanded_tags(options.markexpr))
         self.files.add(path)
         for entry in entries:
             first = self.entries.setdefault(entry.case.id, entry)

@@ -7,7 +7,16 @@ import pytest
 
 from ..loading import catalogue
 from ..loading.entry import Entry
+from ..operators import OPERATORS
 from ..operators.base import Operator
+
+
+def demanded_tags(expression: str) -> list[str]:
+    """Those that every case must have which `-m` selects, as far as that is plain to see."""
+    words = expression.split()
+    if not all(map(str.isidentifier, words)) or {"or", "not"}.intersection(words):
+        return []
+    return sorted(set(words) - {"and"} - {operator.marker for operator in OPERATORS.values()})
 
 
 def left_out(
@@ -32,11 +41,11 @@ def left_out(
         items = [item for item in collected if item.path in files]
         items = [item for item in items if not name or name in (item.name, getattr(item, "originalname", ""))]
         if not files and path.exists():
-            cause = (
-                "--case names none of its cases"
-                if config.option.case
-                else "it holds no case for these providers"
-            )
+            cause = "it holds no case for these providers"
+            if config.option.case:
+                cause = "--case names none of its cases"
+            elif demanded_tags(config.option.markexpr) and catalogue.is_bundled(path):
+                cause = "-m left it out"
             if path.is_file() and path.suffix.lower() not in catalogue.SUFFIXES:
                 cause = "the name of a case file ends in .yaml or .yml"
             yield f"warning: nothing was collected from {argument}: {cause}"

@@ -106,6 +106,8 @@ class Attention(Operator):
 
     def can_meet(self, feature: str, phase: str, sizes: Mapping[str, int]) -> bool:
         """A window needs opset 25, which few kernels have, so only the long tier adds it to the others."""
+        if (feature, phase) == ("bidirectional", "decode"):  # one token has no future
+            return False
         return feature == "window" or "window" not in sizes
 
     def draw(self, rng: random.Random) -> dict[str, Any]:
