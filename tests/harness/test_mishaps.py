@@ -72,7 +72,9 @@ def test_every_command_has_help(capsys, command):
 
 def test_the_repeat_command_keeps_the_limits(harness, write):
     done = harness("run", write(SMALL), "--step-timeout", 7.5, "--memory-limit", 0.5)
-    assert done.results["größe"]["command"].endswith("--step-timeout 7.5 --memory-limit 0.5 --report-dir reports/repeat")
+    assert done.results["größe"]["command"].endswith(
+        "--step-timeout 7.5 --memory-limit 0.5 --report-dir reports/repeat"
+    )
 
 
 def test_a_crash_does_not_quote_what_an_earlier_case_printed(write, harness):
