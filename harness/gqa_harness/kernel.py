@@ -3,7 +3,7 @@
 docs/kernels.md has an example, and the meaning of each declaration.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -61,6 +61,8 @@ NEEDS = {
     "window_right": ("bidirectional",),
     "batch_invariant": ("batch", "varlen"),
 }
+# Those of gqa_references.arithmetic, which a worker may not be able to import
+ARITHMETIC = ("narrow_softmax", "float16_output_sum", "float16_sums", "float8_weights")
 DEVICES = ("any", "cuda", "cpu", "numpy")
 
 
@@ -72,6 +74,7 @@ class Kernel:
     features: frozenset[str]
     device: str
     block_size: int | None = None
+    arithmetic: frozenset[str] = frozenset()
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
@@ -81,6 +84,7 @@ def kernel(
     *features: str,
     device: Literal["any", "cuda", "cpu", "numpy"] = "any",
     block_size: int | None = None,
+    arithmetic: str | Iterable[str] = (),
 ) -> Callable[[Callable[..., Any]], Kernel]:
     """Declare the types and features that `function(q, k, v, *, scale, ...)` takes.
 
@@ -90,6 +94,7 @@ def kernel(
 
     They are torch tensors on `device`, where "any" prefers a GPU, or NumPy arrays for "numpy".
     With `paged`, a dense cache is one block for each sequence, or is cut into blocks of `block_size` rows.
+    `arithmetic` names the ways in which it is less exact than the bound assumes; see docs/numerics.md.
     """
     if unknown := [feature for feature in features if feature not in ARGUMENTS]:
         raise ValueError(f"a kernel cannot declare {unknown[0]!r}; choose from {', '.join(ARGUMENTS)}")
@@ -107,4 +112,7 @@ def kernel(
         "paged" in features and isinstance(block_size, int) and block_size > 0
     ):
         raise ValueError("a kernel's block_size must be a positive whole number, and needs 'paged'")
-    return lambda function: Kernel(function, frozenset(features), device, block_size)
+    kinds = frozenset([arithmetic] if isinstance(arithmetic, str) else arithmetic)
+    if unknown := sorted(kinds.difference(ARITHMETIC)):
+        raise ValueError(f"no arithmetic is called {unknown[0]!r}; choose from {', '.join(ARITHMETIC)}")
+    return lambda function: Kernel(function, frozenset(features), device, block_size, kinds)

@@ -88,6 +88,7 @@ class Problem:
     scores: Literal["logits", "weights"] | None = None
     lse: bool = False
     activation_type: np.dtype[Any] | None = None  # whose rounding the bound allows; by default the query's
+    arithmetic: frozenset[str] = frozenset()  # kinds of arithmetic.KINDS that the bound allows for too
 
     @property
     def value_size(self) -> int:

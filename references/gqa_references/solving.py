@@ -6,7 +6,7 @@ from dataclasses import replace
 import ml_dtypes
 import numpy as np
 
-from . import codes, engines
+from . import arithmetic, codes, engines
 from .problem import Array, Engine, Pool, Problem, Solution
 
 FLOATS = tuple(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)))
@@ -36,7 +36,7 @@ def checked(problem: Problem) -> Problem:
     for name in ("alibi", "sink"):
         if (x := getattr(problem, name)) is not None:
             vectors[name] = np.asarray(x, np.float64)
-    problem = replace(problem, **vectors)  # type: ignore[arg-type]
+    problem = replace(problem, arithmetic=arithmetic.named(problem.arithmetic), **vectors)  # type: ignore[arg-type]
     _check_tensors(problem)
     _check_sequences(problem)
     _check_softmax(problem)

@@ -5,6 +5,8 @@ One that declares nothing is held to the operator's schema, and to no more.
 
 from collections.abc import Iterable
 
+from gqa_references.arithmetic import KINDS
+
 TRAITS = {
     "fresh_prompt": "a first prompt attends to its keys and values before they are quantised",
     "prompt_base_position": "a first prompt counts up from position_ids[0, 0] in every entry",
@@ -18,6 +20,7 @@ TRAITS = {
     "takes_qk_norm": "the norm weights are taken, which the schema lets all but CUDA and WebGPU refuse",
     "returns_lse": "the log-sum-exp is returned too, in every case",
     "own_wording": "refusals are not in ONNX Runtime's words, so a case's error text cannot be matched",
+    **KINDS,  # declared arithmetic
 }
 # A case that needs one of these runs without it too, since a crash or a wrong value is a fault anywhere.
 # Only these verdicts are then no fault.

@@ -5,6 +5,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from gqa_references.arithmetic import KINDS
+
 from ..faults import FAULTS
 from ..faults.corners import CORNERS
 from ..loading import catalogue, coverage
@@ -29,6 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="RESULTS",
         help="print only the coverage of the cases that each provider of a run has judged",
     )
+    add(
+        "--arithmetic",
+        action="append",
+        default=[],
+        choices=KINDS,
+        help="print only the faults that this declared arithmetic lets through; repeats",
+    )
     add("--seed", type=seed, default=0, metavar="N", help="seed of the inputs")
     add_memory_limit(add)
 
@@ -38,6 +47,9 @@ def main(args: argparse.Namespace) -> int:
     entries = entries or [entry for entry in catalogue.load_all() if "long" not in entry.case.tags]
     if args.judged:
         _print_judged(entries, args.judged)
+        return 0
+    if args.arithmetic:
+        _print_let_through(entries, args)
         return 0
     # A user's few cases are not meant to cover or catch everything. The catalogue is.
     gaps = _print_coverage(entries, with_gaps=args.coverage or not args.cases)
@@ -91,6 +103,20 @@ def _print_judged(entries: list[Entry], results: Path) -> None:
             if missing:
                 pairs = ", ".join(" with ".join(pair) for pair in sorted(missing))
                 print(f"{operator.name}: judged apart, but never together: {pairs}")
+
+
+def _print_let_through(entries: list[Entry], args: argparse.Namespace) -> None:
+    default, declared = (Audit(1, args.memory_limit, frozenset(kinds)) for kinds in ((), args.arithmetic))
+    default.add_all(entries, args.seed, False, progress=lambda text: print(text, file=sys.stderr))
+    caught = [key for key, cases in default.catches.items() if cases]
+    declared.catches = {key: ["missed anyway"] for key in default.missed}  # so that these are not run again
+    declared.add_all(entries, args.seed, False, progress=lambda text: print(text, file=sys.stderr))
+    for says, dtype in sorted(declared.missed):
+        print(f"let through in {dtype}: {says}")
+    print(
+        f"{', '.join(args.arithmetic)} lets through {len(declared.missed)} of the {len(caught)} faults that "
+        "these cases catch otherwise, counting each dtype"
+    )
 
 
 def _print_corners(audit: Audit) -> int:

@@ -3,14 +3,18 @@
 from dataclasses import replace
 
 from gqa_references import Solution
+from gqa_references.arithmetic import KINDS
 from gqa_references.problem import Lowering
 
 from ..judge.expected import Expectations, Expected
 
-EVERYWHERE = frozenset({"returns_lse"})  # the traits that matter in every case
+EVERYWHERE = frozenset({"returns_lse", *KINDS})  # the traits that matter in every case
 
 
 def with_traits(lowering: Lowering[Expectations], traits: frozenset[str]) -> Lowering[Expectations]:
+    if kinds := traits.intersection(KINDS):
+        problems = tuple(replace(problem, arithmetic=kinds) for problem in lowering.problems)
+        lowering = replace(lowering, problems=problems)
     return _with_lse(lowering) if "returns_lse" in traits else lowering
 
 

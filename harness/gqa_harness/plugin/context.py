@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from gqa_references import EngineUnavailable, engines
+from gqa_references.arithmetic import KINDS
 
 from .. import operators, providers
 from ..errors import UserError
@@ -88,8 +89,10 @@ class Context:
             listings = (
                 [] if self.options.no_known_failures else self.own_known + known.shipped(provider.family)
             )
+            kinds = ", ".join(kind for kind in KINDS if kind in provider.traits)
+            details = identity.details | ({"arithmetic": kinds} if kinds else {})
             info = ProviderInfo(
-                name=name, versions=identity.versions, device=identity.device, details=identity.details
+                name=name, versions=identity.versions, device=identity.device, details=details
             )
             self._started[name] = Started(provider, info, known.applying(listings, name, identity.versions))
         return self._started[name]

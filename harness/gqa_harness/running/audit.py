@@ -24,8 +24,8 @@ class Seeded:
     traits = frozenset({"sanitises", "masks_unmapped", "ort_checks"})
     pinned_backend: str | None = None
 
-    def __init__(self, fault: Fault) -> None:
-        self.fault = fault
+    def __init__(self, fault: Fault, arithmetic: frozenset[str] = frozenset()) -> None:
+        self.fault, self.traits = fault, self.traits | arithmetic
         self.before: Call | None = None
 
     def start(self) -> Identity:
@@ -47,6 +47,7 @@ class Seeded:
 class Audit:
     enough: int | None  # catches after which a fault is left alone in a dtype
     memory_limit: float = MEMORY_LIMIT_GIB
+    arithmetic: frozenset[str] = frozenset()  # what the faulty provider declares
     # By fault and dtype, for those that apply to some case: the cases that catch it.
     catches: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     # By corner, fault and operator: a case that catches the fault when it acts in that corner alone, or "".
@@ -70,7 +71,7 @@ class Audit:
             probes = check_idle and fault.ignores and fault.ignores not in case.idle
             if not wanted and not probes:
                 continue
-            verdict = trial.run(Seeded(fault)).verdict
+            verdict = trial.run(Seeded(fault, self.arithmetic)).verdict
             if verdict == "wrong" and wanted:
                 caught.append(case.id)
             elif verdict == "pass" and probes:
@@ -85,7 +86,7 @@ class Audit:
                 for fault in corner.faults:
                     key = corner.says, fault.says, entry.case.op
                     if self.corners.get(key) == "" and fault.applies(entry.features):
-                        caught = trial.run(Seeded(fault)).verdict == "wrong"
+                        caught = trial.run(Seeded(fault, self.arithmetic)).verdict == "wrong"
                         self.corners[key] = entry.case.id if caught else ""
 
     def _trial(self, entry: Entry, seed: int) -> Trial:

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from gqa_references.arithmetic import KINDS
+
 from .. import oracle
 from ..cases.traits import TRAITS, WAIVED, lacking
 from ..errors import CaseError
@@ -134,6 +136,9 @@ class Trial:
         for ending in self._endings(provider):
             if isinstance(ending, Judgement):
                 result = self._result(provider, ending)
+                if result.verdict == "pass" and (dull := self._hidden_by_arithmetic(provider)):
+                    why = f"under the declared arithmetic, {dull} would pass too"
+                    result = self._result(provider, Judgement("unsupported", why, backends=ending.backends))
                 if result.verdict == "pass":
                     excuses.mark_stale(result, self.true_stages(provider.traits))
                 return first_known or result
@@ -152,6 +157,13 @@ class Trial:
             first_known = first_known or result
         assert first_known
         return first_known
+
+    def _hidden_by_arithmetic(self, provider: Provider) -> str:
+        """The dull output that passes only because of what the provider declares."""
+        if provider.traits.isdisjoint(KINDS) or self.entry.case.expect:
+            return ""
+        dull = weakness(self.true_stages(provider.traits))
+        return "" if not dull or self.weakness else dull
 
     def _endings(self, provider: Provider) -> Iterator[Failure | Judgement]:
         """Each failed step for as long as it is asked and can go on, or a judgement that is no failure."""

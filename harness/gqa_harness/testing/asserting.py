@@ -1,13 +1,14 @@
 """`assert_attention_close`: a user's tensors go through the reference and the judge."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from gqa_references import Problem, Solution, solve
+from gqa_references.arithmetic import named
 from gqa_references.problem import Array
 
 from .. import oracle
@@ -45,6 +46,7 @@ def assert_attention_close(
     v_scale: Any = None,
     layout: Literal["bhsd", "bshd", "thd"] = "bhsd",
     empty_rows: Literal["zero", "any"] = "zero",
+    arithmetic: str | Iterable[str] = (),
     reference: Literal["auto", "numpy", "torch", "cuda"] = "auto",
 ) -> None:
     """Raise AssertionError unless `out` is the attention of `q`, `k` and `v`, within each element's bound.
@@ -70,6 +72,7 @@ def assert_attention_close(
     k_scale, v_scale    k or v holds int8 or float8 codes: one number, or (KV heads, channels)
     layout          "bshd" puts tokens before heads in every tensor
     empty_rows      what a row that sees no key must hold: zeros, or anything
+    arithmetic      kinds that are less exact than the bound assumes, such as "narrow_softmax"
     reference       the engine; "auto" takes CUDA or PyTorch for large problems
     """
     __tracebackhide__ = True
@@ -77,6 +80,7 @@ def assert_attention_close(
         raise ValueError(f"empty_rows must be 'zero' or 'any', not {empty_rows!r}")
     if reference not in oracle.REFERENCES:
         raise ValueError(f"reference must be one of {', '.join(oracle.REFERENCES)}, not {reference!r}")
+    kinds = named(arithmetic)
     given = Arguments(
         out=out, q=q, k=k, v=v, layout=layout, lse=lse, scale=scale, causal=causal, window=window,
         window_right=window_right, softcap=softcap, bias=bias, mask=mask, alibi=alibi, sink=sink,
@@ -85,10 +89,10 @@ def assert_attention_close(
         block_table=block_table, k_scale=k_scale, v_scale=v_scale,
     )  # fmt: skip
     with np.errstate(all="ignore"):  # the tensors may hold anything, and we say so in our own words
-        check = _Check(Lowered(given), empty_rows, reference)
+        check = _Check(Lowered(given), empty_rows, kinds, reference)
         if check.comparison.ratio > 1:
             for other, advice in _other_layouts(given):
-                if _passes(other, empty_rows, reference):
+                if _passes(other, empty_rows, kinds, reference):
                     raise ValueError(advice)
             raise AssertionError(check.explain())
     if zeros_would_pass(check.expectations["out"]):
@@ -102,8 +106,8 @@ def assert_attention_close(
 class _Check:
     """One reading of the arguments, solved and compared. Rows that are not to be judged count as 0."""
 
-    def __init__(self, lowered: Lowered, empty_rows: str, reference: str) -> None:
-        self.problem, self.outputs = lowered.problem, lowered.outputs
+    def __init__(self, lowered: Lowered, empty_rows: str, kinds: frozenset[str], reference: str) -> None:
+        self.problem, self.outputs = replace(lowered.problem, arithmetic=kinds), lowered.outputs
         if not self.outputs["out"].size:
             raise ValueError("q has no tokens, so there is nothing to judge")
         solution = _solve(self.problem, reference)
@@ -159,8 +163,8 @@ def _other_layouts(given: Arguments) -> Iterator[tuple[Arguments, str]]:
             yield replace(given, **swapped), advice
 
 
-def _passes(given: Arguments, empty_rows: str, reference: str) -> bool:
+def _passes(given: Arguments, empty_rows: str, kinds: frozenset[str], reference: str) -> bool:
     try:
-        return _Check(Lowered(given), empty_rows, reference).comparison.ratio <= 1
+        return _Check(Lowered(given), empty_rows, kinds, reference).comparison.ratio <= 1
     except ValueError:
         return False

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from .. import arithmetic
 from ..cuda.launch import DeviceProblem
 from ..cuda.pack import Pack
 from ..problem import Problem, Solution
@@ -30,7 +31,7 @@ class CudaEngine:
         self.pack = Pack(shared_memory, flags)
 
     def run(self, problem: Problem) -> Solution:
-        if not self.pack.holds(problem):
+        if not self.pack.holds(problem) or arithmetic.in_effect(problem):
             return TorchEngine(self.pack.device).run(problem)
         on_device = DeviceProblem(self.pack, problem)
         on_device.run()

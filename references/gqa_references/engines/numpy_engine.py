@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from .. import arithmetic
 from ..bound import HeadBound, Uncertainty
 from ..problem import Array, Bounded, Problem, Solution
 from ..tile import Tile
@@ -93,6 +94,13 @@ class NumpyEngine(Attending, Caching):
             lse = self.log_sum_exp(np.where(tile.visible, weighed.logits, -np.inf), self.sink(problem, tile))
             solution.lse.expected[rows] = lse
             solution.lse.bound[rows] = bound.lse(tile, weighed, logit_error, lse)
+        if arithmetic.in_effect(problem):
+            more = arithmetic.allowance(
+                np, problem, weighed.weights, logit_error, tile.values, weighed.output
+            )
+            for part, added in zip((solution.output, solution.lse), more, strict=True):
+                if part:
+                    part.bound[rows] += added
         if solution.scores:
             cells = np.ix_(tile.tokens, tile.heads, tile.key_positions)
             scores = weighed.logits if problem.scores == "logits" else weighed.weights

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import bound, transfer
+from .. import arithmetic, bound, transfer
 from ..bound import Precision
 from ..problem import Array, Norm, Problem, Rotary, Solution
 from .cache import Caching
@@ -180,6 +180,11 @@ class _TorchSolver:
             sees_a_key = (with_sink[..., :-1] != -torch.inf).any(dim=-1)
             self.lse.expected[rows] = lse
             self.lse.bound[rows] = lse_bound.where(sees_a_key, torch.inf)
+        if arithmetic.in_effect(problem):
+            more = arithmetic.allowance(torch, problem, weights, logit_error, tile.values, output)
+            for part, added in zip((self.output, self.lse), more, strict=True):
+                if part:
+                    part.bound[rows] += added
         if self.scores:
             if problem.scores == "logits":
                 scores, scores_bound = logits, 2 * (logit_error + rounding * size + 2 * tiny)

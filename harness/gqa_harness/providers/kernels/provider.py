@@ -35,6 +35,7 @@ class KernelProvider(Hosted):
         self.repeats = max(int(asked), 2 if "deterministic" in declared else 1)
         # The harness reads the operator's inputs, so a kernel has no such ground for a refusal.
         self.traits = frozenset(WAIVED) | {trait for name, trait in TRAITS.items() if name in declared}
+        self.traits |= set(self.description["arithmetic"])
         details = {
             "declared": ", ".join(name for name in ARGUMENTS if name in declared),
             "computed by the harness": ", ".join(scope.supplied_features(declared)),

@@ -53,6 +53,7 @@ class KernelRuntime:
             "device": getattr(self.module, "DEVICE_NAME", description["device"]),
             "details": self.options,
             "declared": sorted(self.kernel.features),
+            "arithmetic": sorted(self.kernel.arithmetic),
             "block_size": self.kernel.block_size,
         }
 
