@@ -191,8 +191,3 @@ def test_only_the_pinned_backend_is_praised_or_blamed(cli, cpu, case_file, serve
 
     judgement = replay.replay(Path("out"), settings | {"backend": "A"}, Dispatching())
     assert replay.STATUS.get(judgement.verdict, 1) == status
-
-
-def test_a_provider_with_no_script_is_a_clear_error(cli, case_file):
-    status, _, said = cli("export", case_file(STEPS), "--provider", "torch-sdpa")
-    assert (status, "there is no script for torch-sdpa" in said) == (4, True)

@@ -4,18 +4,22 @@ import hashlib
 import json
 import re
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..errors import UserError
+from ..judge.outcome import Stopped
+from ..judge.verdict import Demand
 from ..loading import catalogue
 from ..operators.base import exact_outputs
 from ..providers import Provider
 from ..providers.hosted import Hosted
+from ..providers.kernels.provider import KernelProvider
 from ..running.results import CaseResult
 from ..running.runner import Trial, declined
 from ..running.stage import Stage
 from ..tensors.base import Caches
+from .kernel_calls import calls_of
 from .layout import StepFiles
 
 SCRIPT, LIBRARY = "reproduce.py", "gqa_replay"
@@ -39,11 +43,10 @@ sys.exit(main(Path(__file__).parent))
 
 
 def scriptable(provider: Provider) -> Hosted:
-    if isinstance(provider, Hosted) and provider.runtime != "kernel":
-        return provider
-    raise UserError(
-        f"there is no script for {provider.name}; `--provider ort-cpu` writes the model and its tensors"
-    )
+    assert isinstance(provider, Hosted)
+    if provider.is_kernel:
+        provider.start()  # its declaration decides the calls, whether or not they are run
+    return provider
 
 
 def folder_name(case_id: str) -> str:
@@ -61,15 +64,29 @@ class Export(Trial):
     _provider: Hosted = field(init=False)
     _files: StepFiles = field(init=False)
     _last: Stage | None = None
+    _declined: str | None = None  # why a kernel cannot take one of the steps
     _to_repeat: list[Stage] = field(default_factory=list)
 
     def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
         self._last = stage = super().stage(index, caches, traits)
         with self._blaming_the_case():
-            self._files.add(self._provider.request(stage.job, first=index == 0), self.demand(stage, traits))
+            demand = self.demand(stage, traits)
+            if isinstance(self._provider, KernelProvider):
+                self._add_calls(self._provider, stage, demand)
+                return stage
+            self._files.add(self._provider.request(stage.job, first=index == 0), demand)
         if self.entry.case.graph.same_as_plain:
             self._to_repeat.append(stage)
         return stage
+
+    def _add_calls(self, provider: KernelProvider, stage: Stage, demand: Demand) -> None:
+        self._declined = self._declined or declined(self.entry, provider)
+        try:
+            for request, expected in () if self._declined else calls_of(provider, stage, self.entry.features):
+                self._files.add(request, replace(demand, expected=expected.copy, will_repeat=False))
+                self._files.steps += self._files.steps[-1:] * (provider.repeats - 1)
+        except Stopped as stopped:
+            self._declined = str(stopped)
 
     def write(self, provider: Hosted, folder: Path, run: bool) -> CaseResult | None:
         """The result, if the provider is to `run`. Steps that it does not reach get the right caches."""
@@ -105,7 +122,7 @@ class Export(Trial):
             "backend": provider.pinned_backend,
             "own_wording": "own_wording" in provider.traits,
             "gaps": provider.gap_patterns(self.entry.features),
-            "declined": declined(self.entry, provider),
+            "declined": self._declined or declined(self.entry, provider),
             "steps": self._files.steps,
         }
 
@@ -115,7 +132,8 @@ def _write_script(folder: Path) -> None:
     for part in ("judge", "worker"):
         shutil.copytree(PACKAGE / part, folder / LIBRARY / part, ignore=shutil.ignore_patterns("__pycache__"))
     (folder / LIBRARY / "exporting").mkdir()
-    shutil.copyfile(PACKAGE / "exporting/replay.py", folder / LIBRARY / "exporting/replay.py")
+    for file in ("exporting/replay.py", "kernel.py"):
+        shutil.copyfile(PACKAGE / file, folder / LIBRARY / file)
 
 
 def _clear(folder: Path) -> None:

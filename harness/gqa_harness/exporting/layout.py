@@ -30,7 +30,7 @@ class StepFiles:
         self._models[request.model] = home, count + 1
         data = f"{home}test_data_set_{count}"
         (self.folder / data).mkdir(parents=True, exist_ok=True)
-        if not count:
+        if request.model and not count:
             (self.folder / home / "model.onnx").write_bytes(request.model)
         feeds = {
             name: [self._tensor(f"{data}/input_{index}.pb", name, feed.array()), feed.dtype, feed.shape]
@@ -38,7 +38,7 @@ class StepFiles:
         }
         self.steps.append(
             {
-                "model": f"{home}model.onnx",
+                "model": f"{home}model.onnx" if request.model else None,  # a kernel has none
                 "feeds": feeds,
                 "request": request.header(),
                 "demand": {name: value for name, value in vars(demand).items() if name != "expected"},

@@ -51,7 +51,8 @@ def replay(folder: Path, case: dict[str, Any], client: Client) -> Judgement:
     for number, step in enumerate(case["steps"], 1):
         print(f"step {number} of {len(case['steps'])}", flush=True)
         feeds = {name: read_tensor(folder / file, *kind) for name, (file, *kind) in step["feeds"].items()}
-        request = Request(model=(folder / step["model"]).read_bytes(), feeds=feeds, **step["request"])
+        model = (folder / step["model"]).read_bytes() if step["model"] else b""
+        request = Request(model=model, feeds=feeds, **step["request"])
         outcome: Ran | Stopped
         try:
             outcome = client.run(request, case["gaps"])

@@ -169,7 +169,7 @@ class Invocation:
         names = sorted({name for feature in self.declared for name in ARGUMENTS[feature]})
         keywords = {name: _narrow(offered[name]()) for name in names}
         k, v = self._cache("k", 0), self._cache("v", POISON)[..., :value_size]
-        return {"q": q, "k": k, "v": v, "scale": problem.scale, **keywords}
+        return {"q": q, "k": k, "v": v, "scale": float(problem.scale), **keywords}
 
     @property
     def _width(self) -> int:
@@ -221,5 +221,7 @@ def _scale(pool: Pool, channels: int) -> Array | None:
 
 
 def _narrow(value: object) -> object:
-    """Every tensor of indices is int32."""
+    """Every tensor of indices is int32, and every number is Python's own."""
+    if isinstance(value, np.generic):
+        return value.item()
     return value.astype(np.int32) if isinstance(value, np.ndarray) and value.dtype == np.int64 else value

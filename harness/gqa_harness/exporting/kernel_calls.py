@@ -1,0 +1,65 @@
+"""A step as the calls of a kernel, each with what it must return in the function's own layout."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gqa_references import Bounded, Solution, engines
+
+from ..judge.expected import Expectations, Expected
+from ..providers.kernels.arguments import Invocation
+from ..providers.kernels.provider import KernelProvider
+from ..running.stage import Stage
+from ..worker.protocol import Request
+
+
+def calls_of(
+    provider: KernelProvider, stage: Stage, features: frozenset[str]
+) -> Iterator[tuple[Request, Expectations]]:
+    """Raises Stopped if the kernel cannot take the step."""
+    # Each lowering has pools of its own, and both of these write to theirs.
+    given, solved = (stage.call.lower().problems[0] for _ in range(2))
+    prepared = provider.adapter(features).prepare(given)
+    solution = engines.resolve(stage.reference).run(replace(solved, lse=True))
+    for sequences in prepared.groups():
+        invocation = Invocation(prepared, sequences)
+        pools = {name: _pool(invocation, name) for name in invocation.pools}
+        yield invocation.request(), _results(invocation, solution, "empty_rows" in features) | pools
+
+
+def _results(invocation: Invocation, solution: Solution, judges_empty_rows: bool) -> Expectations:
+    assert solution.lse
+    heads, declared = solution.lse.bound.shape[1], invocation.declared
+    axes = ("token", "head") if "varlen" in declared else ("batch", "head", "token")
+    judged = np.asarray(np.isfinite(solution.lse.bound).any(axis=1, keepdims=True) | judges_empty_rows)
+    specified = invocation.laid_out(judged)[:, 0]
+
+    def expected(part: Bounded, dtype: str) -> Expected:
+        values, bound = invocation.laid_out(part.expected), invocation.laid_out(part.bound)
+        if part is solution.lse:
+            return Expected.computed("lse", axes, dtype, values, bound, heads, specified)
+        return Expected.computed("output", (*axes, "channel"), dtype, values, bound, heads, specified)
+
+    results = {"output": expected(solution.output, invocation.prepared.dtype.name)}
+    return results | ({"lse": expected(solution.lse, "float32")} if "lse" in declared else {})
+
+
+def _pool(invocation: Invocation, name: str) -> Expected:
+    prepared, stores = invocation.prepared, invocation.slots >= 0
+    stored = prepared.paging.cut(prepared.pools[name].cells)
+    address = np.divmod(invocation.arguments["slots"][stores], stored.shape[1])
+    kept = np.ones(stored.shape[:2], bool)
+    kept[address] = False
+    new = (prepared.new_key if name == "k" else prepared.new_value) or Bounded.zeros(0, *stored.shape[2:])
+    return Expected(
+        role="cache",
+        axes=("block", "head", "row", "channel"),
+        dtype=stored.dtype.name,
+        shape=stored.swapaxes(1, 2).shape,
+        address=address,
+        values=new.expected[invocation.tokens[stores]],
+        bound=new.bound[invocation.tokens[stores]],
+        stored=stored.swapaxes(1, 2),
+        kept=kept,
+    )

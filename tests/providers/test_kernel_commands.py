@@ -1,0 +1,71 @@
+"""`export` and `fuzz` on a kernel."""
+
+import random
+from pathlib import Path
+
+import pytest
+from test_kernel_declarations import OPERATORS
+
+from gqa_harness.cli import main
+from gqa_harness.exporting import replay
+from gqa_harness.fuzzing.generate import draw
+from gqa_harness.loading import catalogue
+from gqa_harness.running.runner import Trial
+
+TREE = """
+cases:
+  - id: tree
+    op: Kernel
+    heads: {size: 16}
+    attributes: {layout: sliced}
+    inputs: {tree_mask: {}}
+    past: [5, 0, 9]
+    steps: [{new: [6, 0, 4]}, {new: [1, 1, 1]}]
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("function", "fault", "status", "says"),
+    [
+        ("everything", "", 0, "pass: "),
+        ("everything", "base 2", 1, "wrong: lse: "),
+        ("everything", "append", 1, "\nk: "),
+        ("reads", "", 125, "does not declare strided"),
+    ],
+)
+def test_the_script_gives_the_verdict(capsys, function, fault, status, says):
+    Path("tree.yaml").write_text(TREE)
+    chosen = ["--provider", f"kernel:serving:{function}", "--provider-option", f"fault={fault}"]
+    assert main(["export", "tree.yaml", *chosen, "-o", "out"]) == 0
+    assert replay.main(Path("out")) == status
+    assert says in capsys.readouterr().out
+
+
+def test_every_operator_can_be_exported_for_a_kernel():
+    Path("all.yaml").write_text(OPERATORS)
+    assert main(["export", "all.yaml", "--provider", "kernel:serving:in_pages_of_16", "--no-run"]) == 0
+    assert [replay.main(folder) for folder in Path("exported").iterdir()] == [0] * 6
+
+
+def test_only_a_kernel_draws_kernel_cases_and_a_right_one_passes_them(provider):
+    mine, rng = provider("kernel:serving:everything"), random.Random(0)
+    assert "Kernel" not in {draw(rng, provider("ort-cpu")).case.op for _ in range(30)}
+    mine.start()
+    drawn = [draw(rng, mine) for _ in range(120)]
+    small = [entry for entry in drawn if entry.case.op == "Kernel" and entry.footprint < 2**22]
+    assert len(small) > 8
+    assert {Trial(entry).run(mine).verdict for entry in small} == {"pass"}
+
+
+def test_fuzz_shrinks_a_kernel_case():
+    Path("tree.yaml").write_text(TREE)
+    chosen = ["--provider", "kernel:serving:everything", "--provider-option", "fault=tree"]
+    assert main(["fuzz", "tree.yaml", *chosen]) == 0
+    (entry,) = catalogue.load_all([Path("fuzzed")])
+    assert (entry.case.batch, entry.case.steps[0].new, entry.case.attributes) == (1, (3,), {})
+    assert "tree mask ignored" in entry.case.why
