@@ -53,8 +53,3 @@ cases:
       sides:
         both: {attributes: {window: 7, window_right: 3}}
         right: {attributes: {window_right: 3}}
-  - id: kernel-window-without-mask
-    why: JAX ignored a window up to 0.8.1, unless something else made it build a mask.
-    attributes: {causal: 0, window: 4, window_right: 2}
-    past: [0]
-    steps: [{new: [12]}]

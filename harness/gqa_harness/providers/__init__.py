@@ -32,6 +32,10 @@ NAMES = {
     "kernel:MODULE:FUNCTION": "kernels.provider",
     "torch-sdpa": "kernels.provider",
     "torch-flex": "kernels.provider",
+    "jax": "kernels.provider",
+    "jax:xla": "kernels.provider",
+    "mlx": "kernels.provider",
+    "ggml": "kernels.provider",
 }
 
 

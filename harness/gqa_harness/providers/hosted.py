@@ -28,6 +28,7 @@ class Hosted:
     gaps: tuple[Gap, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
     package: str | None = None  # what NAME@X installs; None if the provider has no releases
+    companions: tuple[str, ...] = ()  # what it installs beside that package
     oldest: str = "0"  # where `bisect` begins unless it is told otherwise
     pinned_backend: str | None = None
     captures: bool = False  # whether it can capture CUDA graphs
@@ -48,7 +49,7 @@ class Hosted:
         return self.runtime == "kernel"
 
     def start(self) -> Identity:
-        home = self._home = self._home or locate(self.package, self.choice.release)
+        home = self._home = self._home or locate(self.package, self.choice.release, self.companions)
         self.client.python, self.client.path = home.python, home.path
         try:
             self.description = self.client.start()

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,11 +22,11 @@ class Home:
     remedy: str = ""  # replaces the provider's own
 
 
-def locate(package: str | None, release: str | None) -> Home:
+def locate(package: str | None, release: str | None, companions: Sequence[str] = ()) -> Home:
     if package is None or release is None:
         return Home((sys.executable,))
     if VERSION.fullmatch(release):
-        folder = install(package, release)
+        folder = install(package, release, companions)
         # -I -S: nothing of the user's environment can stand in for a part of the release.
         remedy = f"Try another release, or delete {folder} to install this one again."
         return Home((sys.executable, "-I", "-S"), (str(folder),), remedy)
@@ -51,7 +52,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gqa-harness"
 
 
-def install(package: str, version: str) -> Path:
+def install(package: str, version: str, companions: Sequence[str] = ()) -> Path:
     """The folder of that release and its dependencies. It appears only once it is complete."""
     from filelock import FileLock
 
@@ -66,7 +67,7 @@ def install(package: str, version: str) -> Path:
             if not folder.is_dir():
                 shutil.rmtree(partial, ignore_errors=True)
                 print(f"Installing {package} {version} into {folder}", file=sys.stderr, flush=True)
-                _pip_install(package, version, partial)
+                _pip_install(package, version, partial, companions)
                 partial.rename(folder)
     except OSError as error:
         raise UserError(
@@ -88,8 +89,8 @@ def _pip(*arguments: str) -> list[str]:
     return [sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input", *arguments]
 
 
-def _pip_install(package: str, version: str, target: Path) -> None:
-    wanted = [f"{package}=={version}"]
+def _pip_install(package: str, version: str, target: Path, companions: Sequence[str]) -> None:
+    wanted = [f"{package}=={version}", *companions]
     if package.startswith("onnxruntime") and [int(part) for part in version.split(".")[:2]] < [1, 19]:
         wanted.append("numpy<2")  # these were built for NumPy 1 and do not say so
     command = _pip(

@@ -102,12 +102,17 @@ class KernelProvider(Hosted):
 
 def create(choice: Choice) -> Hosted:
     if library := LIBRARIES.get(choice.kind):
+        module, _, function = library.function.partition(":")
         return KernelProvider(
             choice,
             family=choice.kind,
             runtime="kernel",
             remedy=library.remedy,
-            config={"module": f".libraries.{library.function}", "function": library.function},
+            config={"module": f".libraries.{module}", "function": function},
+            package=library.package,
+            companions=library.companions,
+            oldest=library.oldest,
+            gaps=library.gaps,
         )
     module, _, function = choice.variant.partition(":")
     if not (module and function):

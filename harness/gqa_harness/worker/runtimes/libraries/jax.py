@@ -1,0 +1,69 @@
+"""`jax`: jax.nn.dot_product_attention in its XLA implementation, on JAX's default device."""
+
+import functools
+import itertools
+from typing import Any
+
+import jax
+import jaxlib
+import numpy as np
+
+from ....judge.numbers import Array
+from ....kernel import DTYPES, kernel
+from ...protocol import cpu_name
+from .masks import in_reach
+
+VERSIONS = {"jax": jax.__version__, "jaxlib": jaxlib.__version__}
+ON_CPU = jax.default_backend() == "cpu"
+DEVICE_NAME = cpu_name() if ON_CPU else jax.devices()[0].device_kind
+MAX_COMPILED = 200  # each shape is a program, and thousands would exhaust the process's memory maps
+
+eager = functools.partial(jax.nn.dot_product_attention, implementation="xla")
+compiled = jax.jit(eager, static_argnames=("is_causal", "local_window_size"))
+calls = itertools.count(1)
+
+
+# `lse` is not declared, since JAX rounds its residual to the activation type.
+@kernel(
+    *DTYPES,
+    "batch",
+    "bidirectional",
+    "window",
+    "window_right",
+    "query_offsets",
+    "mask",
+    "bias",
+    device="numpy",
+)
+def attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    scale: float,
+    query_lengths: Array,
+    key_lengths: Array,
+    query_offsets: Array,
+    causal: bool,
+    window: int | None,
+    window_right: int | None,
+    mask: Array | None,
+    bias: Array | None,
+) -> Array:
+    rows, keys = q.shape[2], k.shape[2]
+    own: dict[str, Any] = {}
+    if (query_lengths < rows).any() or (key_lengths < keys).any():
+        own |= {"query_seq_lengths": query_lengths, "key_value_seq_lengths": key_lengths}
+    windowed = window is not None or window_right is not None
+    if not query_offsets.any():  # JAX's own causal mask and window count from the first key
+        sides = min(window or rows, rows) - 1, keys if window_right is None else min(window_right, keys)
+        own |= {"is_causal": causal, "local_window_size": sides if windowed else None}
+    elif causal or windowed:
+        reach = in_reach(query_offsets, rows, keys, window, 0 if causal else window_right)
+        mask = reach if mask is None else mask & reach
+    if next(calls) % MAX_COMPILED == 0:
+        jax.clear_caches()
+    # Under jit, JAX asks the CPU for a float16 product that it does not have.
+    attend = eager if q.dtype == np.float16 and ON_CPU else compiled
+    out = attend(*(x.swapaxes(1, 2) for x in (q, k, v)), bias, mask, scale=scale, **own)
+    return np.asarray(out).swapaxes(1, 2)
