@@ -11,10 +11,13 @@
   verdict: wrong
   fault: softcap after the masks, so that hidden keys leak
   reason: The cap follows the masks. See attention-cap-before-mask.
-- features: [attention, empty_rows]
+- &empty
+  features: [attention, empty_rows]
   verdict: wrong
   fault: NaN in a row that sees nothing
   reason: A row that sees nothing is NaN. See attention-one-empty-row.
+# Without the past, the causal mask may leave a query only keys that the other mask hides.
+- {<<: *empty, features: [attention, is_causal, growing_cache], intermittent: true}
 - features: [attention, capped_scores]
   verdict: wrong
   fault: the masks in place of softcap in score mode 1
@@ -28,6 +31,10 @@
   verdict: refused
   message: cannot be broadcast to a single shape
   reason: *short
+- cases: [attention-softmax-in-float64, "attention-softmax-precision[in_float64-*"]
+  verdict: refused
+  message: "KeyError: 11"
+  reason: A softmax in float64 is refused. See attention-softmax-in-float64.
 - cases: ["attention-bad-qkv[*key_batch_of_1]", "attention-bad-qkv[*-rank_*]", "attention-bad-qkv[*value_batch]",
           "attention-bad-heads[*counts_on_rank_4]", "attention-bad-past[*present_*_alone]", "attention-bad-mask[*rank_5]",
           "attention-bad-types[*integer_*]", "attention-bad-types[*key]", "attention-bad-types[*past_value]",

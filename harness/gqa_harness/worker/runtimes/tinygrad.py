@@ -13,6 +13,8 @@ from ..protocol import Reply, Request, Stop, cpu_name
 from ..wire import Tensor
 from .in_python import refusals
 
+BFLOAT16_CODE = 16  # in onnx.TensorProto
+
 
 def to_tinygrad(feed: Tensor) -> Any:
     if feed.dtype == "bfloat16":  # NumPy has none, so it travels as its bits
@@ -54,7 +56,8 @@ class Tinygrad:
         }
 
     def run(self, request: Request) -> Reply:
-        if "bfloat16" in request.inputs.values() and not self.has_bfloat16:
+        in_softmax = request.attributes.get("softmax_precision") == BFLOAT16_CODE
+        if (in_softmax or "bfloat16" in request.inputs.values()) and not self.has_bfloat16:
             raise Stop("unsupported", "the compiler that tinygrad uses here has no bfloat16")
         feeds = {name: to_tinygrad(feed) for name, feed in request.feeds.items()}
         with refusals():
