@@ -14,6 +14,7 @@ FILL = 0xFF  # NaN in every floating-point type, so a stray read shows
 # What an output holds before the run. These are signalling NaNs, which any arithmetic changes, so a cell that
 # was never written can be told from one that was computed from such a cell. Other types get FILL.
 UNWRITTEN: dict[str, np.unsignedinteger[Any]] = {
+    "float64": np.uint64(0xFFF5A5A5A5A5A5A5),
     "float32": np.uint32(0xFFA5A5A5),
     "float16": np.uint16(0xFDA5),
     "bfloat16": np.uint16(0xFFA5),
