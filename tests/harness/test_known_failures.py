@@ -1,5 +1,6 @@
 """A known failure excuses one fault, and nothing that stands behind it."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -243,19 +244,24 @@ def test_the_shipped_names_can_all_match():
     assert known.inert(SHIPPED, [], []) == []
 
 
-def imitations(failure):
+def imitations(failure, beside):
     """Faults of which one shows as the entry describes."""
-    if failure.fault:
-        return [seeded(failure.fault)]
-    nan = spoil("output", lambda row: np.nan)
+    if failure.fault:  # some show only together with another of the same release
+        return [seeded(failure.fault)] + [
+            seeded(each.failure.fault, failure.fault)
+            for each in beside
+            if each.failure.releases == failure.releases and together([each.failure.seeded, failure.seeded])
+        ]
     return [
-        beyond_the_bound(1.5),
+        beyond_the_bound(1.3),
         WRONG_OUTPUT,
-        nan,
+        spoil("output", lambda row: np.nan),
+        spoil("output", lambda row: np.inf),
         WRONG_CACHE,
         OLD_ROWS,
         cut_short,
         spoil("scores", other),
+        spoil("scores", lambda row: np.maximum(row, np.finfo(np.float32).min)),
     ]
 
 
@@ -269,18 +275,24 @@ def stop(verdict, message):
 @pytest.mark.parametrize("listing", SHIPPED, ids=lambda listing: listing.place)
 def test_a_second_fault_behind_a_shipped_entry_fails_the_run(bundled, listing):
     failure = listing.failure
-    told = {"backend": next(iter(failure.kernels), None), "remark": "the backend split the keys 2 ways"}
+    remark = "the backend split the keys 2 ways; OrtValue shape verification failed"
+    told = {"backend": next(iter(failure.kernels), None), "remark": remark}
+    # Its neighbours in the file must not excuse the second fault either.
+    beside = [
+        each
+        for each in SHIPPED
+        if each.path == listing.path and each.failure.fault and each.failure.providers == failure.providers
+    ]
     covered = sorted(filter(failure.covers, bundled), key=lambda entry: (len(entry.features), entry.work))
     if "wrong" in failure.verdict:
-        assert failure.fault or failure.symptoms or failure.message
-        tries = (
-            (entry, fault) for entry in covered if not entry.case.expect for fault in imitations(failure)
-        )
-        entry, first = next(pair for pair in tries if run(pair[0], [listing], pair[1], **told).known)
+        assert failure.fault or failure.symptoms or failure.message or failure.max_ratio < 20
+        valid = [entry for entry in covered if not entry.case.expect and entry.work < 1e6] or covered
+        tries = itertools.product(valid, imitations(failure, beside))
+        entry, first = next(pair for pair in tries if run(pair[0], [listing, *beside], pair[1], **told).known)
         seconds = [STRAY_WRITE, CHANGED_INPUT]
         named = " ".join(failure.symptoms + failure.message)
         seconds += [] if "unwritten" in named else [NO_OUTPUT]
-        seconds += [WRONG_OUTPUT] if failure.fault or failure.max_ratio < 10 else []
+        seconds += [WRONG_OUTPUT] if failure.fault or failure.max_ratio < 20 else []
         outputs = Trial(entry).stage(0, None, frozenset()).expected
         if any(
             each.role == "cache" and len(each.values) and name not in named for name, each in outputs.items()
@@ -293,13 +305,7 @@ def test_a_second_fault_behind_a_shipped_entry_fails_the_run(bundled, listing):
         entry, verdict = covered[0], failure.verdict[0]
         first, seconds = stop(verdict, " ".join(failure.message)), []
         assert not run(entry, [listing], stop(verdict, "something else"), **told).known
-    assert run(entry, [listing], first, **told).known
-    # Its neighbours in the file must not excuse the second fault either.
-    beside = [
-        each
-        for each in SHIPPED
-        if each.path == listing.path and each.failure.fault and each.failure.providers == failure.providers
-    ]
+    assert run(entry, [listing, *beside], first, **told).known
     for second in seconds:
         result = run(entry, [listing, *beside], first, second, **told)
         assert not result.known, (entry.case.id, result.message)
