@@ -160,6 +160,15 @@ def test_each_symptom_must_be_excused(listed, keys, faults, excused):
     assert (result.verdict, result.known, result.fails_run) == ("wrong", excused, not excused)
 
 
+@pytest.mark.parametrize(("change", "is_unwritten"), [(lambda row: 0xFF, False), (unwritten, True)])
+def test_saturated_codes_are_not_called_unwritten(change, is_unwritten):
+    entry = entry_of(
+        "past: [5], steps: [{new: [1]}], heads: {size: 32}, cache: {mode: growing, dtype: int4, scales: per_tensor}"
+    )
+    result = run(entry, [], spoil("cache", change))
+    assert (result.verdict, "unwritten" in result.message) == ("wrong", is_unwritten)
+
+
 def test_entries_excuse_together_and_the_rest_is_named(listed):
     both = listed("fault: softcap ignored", "fault: the window ignored", "message: wrote outside")
     faults = seeded("softcap ignored", "the window ignored"), STRAY_WRITE

@@ -10,7 +10,7 @@
   kernels: [EFFICIENT_ATTENTION]
   verdict: wrong
   symptoms: ["Y: "]
-  reason: The weights are wrong if V has at most 64 channels and K has more. See attention-narrow-values.
+  reason: With a V of at most 64 channels, only the first 64 of Q and K count. See attention-narrow-values.
 
 - &split
   cases: [attention-split-keys-head-of-160]
@@ -23,7 +23,7 @@
 
 - cases: [attention-odd-head-on-a-past, "attention-head-size[size_63-*-growing]", "attention-value-size[v_odd-*-growing-*"]
   verdict: wrong
-  symptoms: ["Y: ", "present_key: ", "present_value: ", unwritten]
+  symptoms: ["Y: ", "present_key: ", "present_value: ", had to stay, unwritten]
   reason: &copy The past is copied 8 bytes at a time, and the rest of a head is lost. See attention-odd-head-on-a-past.
 - cases: ["attention-head-size[size_1-*-growing]"]
   verdict: crash
@@ -58,7 +58,7 @@
   verdict: refused
   message: softmax_precision must be a valid TensorProto data type
   reason: A softmax in float64 is refused. See attention-softmax-in-float64.
-- cases: ["attention-bad-scatter[*does_not_fit]"]
+- cases: ["attention-bad-scatter[*does_not_fit]", "attention-bad-rotary[*id_beyond_the_tables]"]
   verdict: accepted
   reason: &unchecked The rule is not checked.
 

@@ -12,12 +12,15 @@ from ..wire import Tensor
 GUARD = 4096  # bytes; keeps the alignment that kernels count on
 FILL = 0xFF  # NaN in every floating-point type, so a stray read shows
 # What an output holds before the run. These are signalling NaNs, which any arithmetic changes, so a cell that
-# was never written can be told from one that was computed from such a cell. Other types get FILL.
+# was never written can be told from one that was computed from such a cell. Integer caches have no
+# NaN, and get a code that is neither 0 nor where a wrong value saturates, as FILL is in int4.
 UNWRITTEN: dict[str, np.unsignedinteger[Any]] = {
     "float64": np.uint64(0xFFF5A5A5A5A5A5A5),
     "float32": np.uint32(0xFFA5A5A5),
     "float16": np.uint16(0xFDA5),
     "bfloat16": np.uint16(0xFFA5),
+    "int8": np.uint8(0xA5),
+    "uint8": np.uint8(0xA5),
 }
 # ONNX's numbers and the sizes of the types that NumPy lacks.
 EXTRA_TYPES = {"bfloat16": (16, 2), "float8_e4m3fn": (17, 1)}
