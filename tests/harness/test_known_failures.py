@@ -162,9 +162,7 @@ def test_each_symptom_must_be_excused(listed, keys, faults, excused):
 
 @pytest.mark.parametrize(("change", "is_unwritten"), [(lambda row: 0xFF, False), (unwritten, True)])
 def test_saturated_codes_are_not_called_unwritten(change, is_unwritten):
-    entry = entry_of(
-        "past: [5], steps: [{new: [1]}], heads: {size: 32}, cache: {mode: growing, dtype: int4, scales: per_tensor}"
-    )
+    entry = entry_of("past: [5], steps: [{new: [1]}], heads: {size: 32}, cache: {mode: growing, dtype: int4}")
     result = run(entry, [], spoil("cache", change))
     assert (result.verdict, "unwritten" in result.message) == ("wrong", is_unwritten)
 

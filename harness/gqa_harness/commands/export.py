@@ -8,8 +8,14 @@ from pathlib import Path
 from .. import providers
 from ..errors import UserError
 from ..exporting.export import SCRIPT, Export, folder_name, scriptable
+from ..exporting.short import writing
+from ..exporting.short.claims import NotShort
+from ..exporting.short.drivers import drivers_of
+from ..fuzzing.shrink import Bench
 from ..loading import catalogue
-from ..plugin.options import add_trial_options, settings_of
+from ..loading.entry import Entry
+from ..plugin.options import add_trial_options, positive, settings_of
+from ..providers.hosted import Hosted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("case", metavar="CASE", help="ID, FILE or FILE::ID; several cases get a folder each")
     add("--provider", default="ort-cpu", metavar="NAME", help="what the script runs on (default: ort-cpu)")
     add("-o", "--output", type=Path, metavar="DIR", help="default: a folder for each case under exported")
-    add("--no-run", action="store_true", help="do not start the provider, as when it is on another machine")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either(
+        "--no-run", action="store_true", help="do not start the provider, as when it is on another machine"
+    )
+    either("--short", action="store_true", help="shrink a failing case to one script and a bug report")
+    add("--shrink-seconds", type=positive, default=60, metavar="N", help="with --short (default: 60)")
     add_trial_options(add)
 
 
@@ -32,16 +43,44 @@ def main(args: argparse.Namespace) -> int:
                 provider.start()
             except UserError as error:
                 raise UserError(f"{error}\nTo export for another machine, add --no-run.") from None
+        written = 0
         for entry in entries:
             folder = args.output
             if folder is None or len(entries) > 1:
                 folder = (folder or Path("exported")) / folder_name(entry.case.id)
-            export = Export(entry, args.seed, args.reference, args.memory_limit, diagnose=False)
             try:
-                result = export.write(provider, folder, run=not args.no_run)
+                written += (_short if args.short else _full)(entry, provider, folder, args)
             except OSError as error:
                 raise UserError(f"cannot write to {folder}: {error.strerror}") from None
-            print(folder / SCRIPT, flush=True)
-            if result:
-                print(f"  {entry.case.id}: {result.verdict} on {provider.name}", file=sys.stderr)
+    if not written:
+        raise UserError("no script was written")
     return 0
+
+
+def _full(entry: Entry, provider: Hosted, folder: Path, args: argparse.Namespace) -> bool:
+    export = Export(entry, args.seed, args.reference, args.memory_limit, diagnose=False)
+    result = export.write(provider, folder, run=not args.no_run)
+    print(folder / SCRIPT, flush=True)
+    if result:
+        print(f"  {entry.case.id}: {result.verdict} on {provider.name}", file=sys.stderr)
+    return True
+
+
+def _short(entry: Entry, provider: Hosted, folder: Path, args: argparse.Namespace) -> bool:
+    drivers_of(provider)  # before the wait
+    bench = Bench(provider, [], args.reference, args.memory_limit)
+    attempt = bench.attempt(entry, args.seed)
+    status = f"{entry.case.id}: {attempt.result.verdict} on {provider.name}"
+    print(
+        f"{status}, {'shrinking it' if attempt.failed else 'so there is no fault to show'}", file=sys.stderr
+    )
+    if not attempt.failed:
+        return False
+    try:
+        script = writing.write(provider, bench, attempt, args.shrink_seconds, folder)
+    except NotShort as why:
+        print(f"  no short script, as {why}. Export it without --short.", file=sys.stderr)
+        return False
+    print(folder / writing.SCRIPT, folder / writing.REPORT, sep="\n", flush=True)
+    print(f"  it was run, and reproduces the fault: {' '.join(script.printed.split())}", file=sys.stderr)
+    return True

@@ -35,7 +35,7 @@ class Finding:
         again = bench.attempt(Entry.of(case), shrunk.seed, diagnose=True)
         if repeats := again.symptom == shrunk.symptom:
             return cls(again, repeats, minimal)
-        return cls(Attempt(again.entry, shrunk.seed, shrunk.result, shrunk.rule), repeats, minimal)
+        return cls(Attempt(again.entry, shrunk.seed, shrunk.result, shrunk.stage), repeats, minimal)
 
     @property
     def causes(self) -> frozenset[str]:

@@ -23,7 +23,16 @@ class Attempt:
     entry: Entry
     seed: int
     result: CaseResult
-    rule: str  # what the last step broke, in a case that expects a refusal
+    stage: Stage | None  # the last step that ran
+
+    @property
+    def rule(self) -> str:
+        """What that step broke, in a case that expects a refusal."""
+        return self.stage.invalid if self.stage else ""
+
+    @property
+    def shrinkable(self) -> bool:
+        return self.rule != "the case expects a refusal"
 
     @property
     def failed(self) -> bool:
@@ -45,12 +54,11 @@ def _gist(text: str) -> str:
 
 
 class _Watched(Trial):
-    rule = ""
+    last: Stage | None = None
 
     def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
-        stage = super().stage(index, caches, traits)
-        self.rule = stage.invalid
-        return stage
+        self.last = super().stage(index, caches, traits)
+        return self.last
 
 
 @dataclass
@@ -67,12 +75,12 @@ class Bench:
         trial = _Watched(entry, seed, self.reference, self.memory_limit, diagnose=diagnose)
         # A search is for new faults, so here the shipped entries hold beyond the catalogue.
         result = trial.run(self.provider, [replace(listing, shipped=False) for listing in self.listings])
-        return Attempt(entry, seed, result, trial.rule)
+        return Attempt(entry, seed, result, trial.last)
 
 
 def shrink(bench: Bench, failure: Attempt, deadline: float) -> tuple[Attempt, bool]:
     """The simplest failure found, and whether that was before the deadline on the monotonic clock."""
-    if failure.rule == "the case expects a refusal":
+    if not failure.shrinkable:
         raise UserError(
             f"{failure.entry.case.id} cannot be shrunk: the reference does not know which rule it breaks, "
             "so a simpler case might break none"

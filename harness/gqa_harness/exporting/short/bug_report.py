@@ -1,0 +1,60 @@
+"""The text that goes with a short script, as Markdown."""
+
+import platform
+import re
+
+from ...faults.diagnosis import diagnose
+from ...judge.outcome import Ran
+from ...loading.entry import Entry
+from ...providers.base import Identity
+from ...running.known import Listing
+from .script import Script
+
+FIRST_LINE = "<!-- Written by gqa-harness export --short -->"
+SAYS = {
+    "wrong": "gives a wrong result",
+    "refused": "refuses valid input",
+    "accepted": "accepts invalid input",
+}
+
+
+def _plain(text: str) -> str:
+    """A user's text on one line, with nothing that Markdown would act on."""
+    return re.sub(r"([\\`*_\[\]<>#&|@~])", r"\\\1", " ".join(text.split()))
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.strip()}\n{fence}"
+
+
+def bug_report(entry: Entry, name: str, identity: Identity, script: Script, known: list[Listing]) -> str:
+    """`entry` is the case before it was shrunk. `known` are the entries that the shrunk one matches."""
+    failure, case = script.failure, entry.case
+    judgement, call = failure.judgement, failure.stage.call
+    diagnosis = ""
+    if judgement.explanations and isinstance(failure.outcome, Ran):
+        expected, outputs = failure.stage.expected, failure.outcome.outputs
+        diagnosis = diagnose(entry.features, lambda fault: fault.attempt(call, None), expected, outputs)
+    versions = identity.versions | {"Python": platform.python_version()}
+    ranges = [listing.failure.releases for listing in known if listing.failure.releases]
+    facts = {
+        "Versions": ", ".join(f"{package} {version}" for package, version in versions.items()),
+        "Device": f"{identity.device}, {platform.system()}",
+        "Backend": judgement.backends[-1] or "",
+        "Shrunk from": f"the case {case.id}. {case.why}",
+        # A plain description, such as "all NaN", may hold only on the harness's poisoned buffers.
+        "Diagnosis": f"The output {diagnosis}." if diagnosis.startswith("matches") else "",
+        "Known cause": " ".join(dict.fromkeys(listing.failure.reason for listing in known)),
+        "Bad releases": "; ".join(dict.fromkeys(ranges)) or "The first is not known.",
+    }
+    parts = [
+        FIRST_LINE,
+        f"# {_plain(f'{case.op} on {name}')} {SAYS.get(judgement.verdict, 'crashes')}",
+        f"**The rule:** {script.claim.rule}",
+        "\n".join(f"- **{label}:** {_plain(text)}" for label, text in facts.items() if text),
+        "This script needs NumPy, onnx and the runtime. It was run, exited with 1, and printed:",
+        _fenced(script.printed, "text"),
+        _fenced(script.text, "python"),
+    ]
+    return "\n\n".join(parts) + "\n"

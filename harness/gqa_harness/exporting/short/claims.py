@@ -1,0 +1,137 @@
+"""The end of a short script: the one thing that it checks, and prints as seen and expected."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...judge.explain import Explanation
+from ...judge.outcome import Stopped
+from ...running.symptoms import Failure
+from .spelling import number
+
+
+class NotShort(Exception):
+    """No short script can show the failure."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    source: str
+    rule: str  # what is broken, for the bug report
+    proof: str = "seen"  # a run that prints this has met the fault, and not some other trouble
+
+    def lines(self) -> list[str]:
+        return textwrap.dedent(self.source).strip().splitlines()
+
+
+def claim_of(failure: Failure) -> Claim:
+    stage, outcome = failure.stage, failure.outcome
+    if isinstance(outcome, Stopped):
+        name = str(outcome).partition(" is ")[0]  # a backend's worker checks the shapes itself
+        if outcome.verdict == "wrong" and not stage.invalid and name in stage.expected:
+            return _wrong_shape(name, stage.expected[name].shape)
+        return _stopped(outcome, stage.invalid)
+    if stage.invalid:
+        return _accepted(stage.invalid)
+    if failure.judgement.explanations:
+        return _wrong_value(failure.judgement.explanations[0])
+    for name, expected in stage.expected.items():
+        if name in outcome.outputs and outcome.outputs[name].shape != expected.shape:
+            return _wrong_shape(name, expected.shape)
+    raise NotShort("its values are right, and only the full script has guard bands and checks the inputs")
+
+
+def _plainest(explanation: Explanation) -> tuple[int, ...]:
+    """The wrong cell with the largest error. Among NaNs, one that leftover zeros would not get right."""
+    rows, wrong = explanation.rows, np.nonzero(explanation.ratios > 1)
+    with np.errstate(invalid="ignore"):
+        error = np.nan_to_num(np.abs(rows.actual[wrong] - rows.expected[wrong]), nan=np.inf)
+    index = np.lexsort((np.abs(rows.expected[wrong]), error))[-1]
+    return tuple(int(axis[index]) for axis in wrong)
+
+
+def _wrong_value(explanation: Explanation) -> Claim:
+    rows, tensor = explanation.rows, explanation.rows.tensor
+    row, head, column = at = _plainest(explanation)
+    halves = tensor.dtype == "uint8"  # two int4 codes in each byte
+    places = tensor.by_row(np.arange(np.prod(tensor.shape)).reshape(tensor.shape))
+    place = places[(*(axis[row] for axis in rows.address), head, column // 2 if halves else column)]
+    index = [int(each) for each in np.unravel_index(place, tensor.shape)]
+    element = f"run()[{rows.name!r}]{index}"
+    seen = f"(int({element}) >> {4 * (column % 2)} & 15) - 8" if halves else f"float({element})"
+    expected, bound = float(rows.expected[at]), float(rows.bound[at])
+    rule = "must keep the value that it had" if rows.kept else "must lie within rounding of its exact value"
+    return Claim(
+        f"""
+        seen = {seen}
+        expected, bound = {number(expected)}, {number(bound)}  # the exact value, and what rounding may add
+        print({f"{rows.name}{index}:"!r}, f'seen {{seen:.7g}}, expected {{expected:.7g}}')
+        sys.exit(0 if seen == expected or abs(seen - expected) <= bound else 1)
+        """,
+        f"`{rows.name}{index}` {rule}.",
+    )
+
+
+def _wrong_shape(name: str, shape: tuple[int, ...]) -> Claim:
+    return Claim(
+        f"""
+        seen, expected = run()[{name!r}].shape, {tuple(map(int, shape))}
+        print({f"shape of {name}:"!r}, f'seen {{seen}}, expected {{expected}}')
+        sys.exit(0 if seen == expected else 1)
+        """,
+        f"`{name}` must have the shape {list(map(int, shape))}.",
+    )
+
+
+def _accepted(invalid: str) -> Claim:
+    return Claim(
+        f"""
+        try:
+            run()
+        except Exception as error:
+            print('refused, as expected:', error)
+            sys.exit(0)
+        print({f"seen: it ran; expected: a refusal, since {invalid}"!r})
+        sys.exit(1)
+        """,
+        f"The input must be refused, since {invalid}.",
+    )
+
+
+def _stopped(stop: Stopped, invalid: str) -> Claim:
+    due = "a clean refusal" if invalid else "a result"
+    rule = (
+        f"The input must be refused cleanly, since {invalid}."
+        if invalid
+        else "The input is valid, and must run."
+    )
+    if stop.verdict == "timeout":
+        raise NotShort("it hangs, and only the full script can stop it")
+    if re.match("the worker (died|exited)", str(stop)):
+        return Claim(
+            f"""
+            if sys.argv[1:]:  # the child, which may die
+                with contextlib.suppress(Exception): run()
+                sys.exit(0)
+            status = subprocess.run([sys.executable, __file__, 'child']).returncode
+            print(f'seen: exit status {{status}}; expected: {due}, and status 0')
+            sys.exit(1 if status else 0)
+            """,
+            rule,
+        )
+    # The last run of words, which leaves out the sizes, addresses and node names that may differ
+    words = re.findall(r"[A-Za-z_][A-Za-z_ ]{8,}[a-z]", str(stop).partition("\n")[0]) or [str(stop)[-30:]]
+    return Claim(
+        f"""
+        try:
+            run()
+        except Exception as error:
+            print(f'seen: {{error.__cause__ or error}}\\nexpected: {due}')
+            sys.exit({f"1 if {words[-1]!r} in str(error) else 0" if invalid else "1"})
+        print('it ran')
+        """,
+        rule,
+        proof=words[-1],
+    )

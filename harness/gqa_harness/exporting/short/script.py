@@ -1,0 +1,148 @@
+"""From a failing step to a short script that has been seen to fail."""
+
+import os
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import CaseError
+from ...fuzzing.shrink import Attempt
+from ...judge.outcome import Ran, Stopped
+from ...judge.verdict import Judge, Unjudgeable
+from ...providers.hosted import Hosted
+from ...running.stage import Stage
+from ...running.symptoms import Failure
+from . import spelling
+from .claims import Claim, NotShort, claim_of
+from .drivers import Driver, drivers_of
+from .spelling import Drawn
+
+MAX_LINES = 60
+MAX_CHARACTERS = 60_000  # a GitHub issue holds 65,536
+FIRST_LINE = "# Prints what is seen and what is expected. Exits with 1 for as long as the fault is there."
+LIBRARY = [
+    "base64",
+    "contextlib",
+    "importlib",
+    "json",
+    "os",
+    "shutil",
+    "subprocess",
+    "sys",
+    "tempfile",
+    "zlib",
+]
+
+
+@dataclass(frozen=True)
+class Script:
+    text: str
+    printed: str
+    claim: Claim
+    failure: Failure
+
+
+def short_script(provider: Hosted, attempt: Attempt) -> Script:
+    """Raises NotShort."""
+    assert attempt.stage
+    failure = _alone(provider, attempt.entry.features, attempt.stage)
+    if not failure or failure.judgement.verdict != attempt.result.verdict:
+        raise NotShort("its failing step does not fail alone, in a new session")
+    failure, drawn = _with_drawn_inputs(provider, attempt.entry.features, failure)
+    claim, job, troubles = claim_of(failure), failure.stage.job, []
+    for driver in drivers_of(provider)(provider, job):
+        text = _assemble(failure, drawn, driver, claim, spelling.WIDTH)
+        if text.count("\n") > MAX_LINES:
+            text = _assemble(failure, drawn, driver, claim, MAX_CHARACTERS)
+        if len(text) > MAX_CHARACTERS:
+            raise NotShort(f"its inputs cannot be made small, and take {len(text):,} characters")
+        done = _execute(provider, text)
+        if done.returncode == 1 and "seen" in done.stdout and claim.proof in done.stdout:
+            return Script(text, done.stdout.strip(), claim, failure)
+        troubles += [f"status {done.returncode}, {(done.stdout.strip() or done.stderr.strip())[-300:]}"]
+    raise NotShort(f"the script was run, and does not show the fault ({troubles[0]})")
+
+
+def _alone(provider: Hosted, features: frozenset[str], stage: Stage) -> Failure | None:
+    """How a step fails with no step before it, if it does."""
+    outcome: Ran | Stopped
+    try:
+        outcome = provider.run(stage.job, features, first=True)
+    except Stopped as stopped:
+        outcome = stopped
+    judge = Judge("own_wording" in provider.traits, provider.pinned_backend)
+    with np.errstate(invalid="ignore"):
+        return None if judge.add(stage.demand(), outcome) else Failure(judge.conclude(), stage, None, outcome)
+
+
+def _kind(failure: Failure) -> tuple[object, ...]:
+    judgement = failure.judgement
+    said = re.sub(r"[\d,]+", "#", judgement.message.partition("\n")[0])
+    return judgement.verdict, judgement.backends, failure.stage.invalid, said
+
+
+def _with_drawn_inputs(
+    provider: Hosted, features: frozenset[str], failure: Failure
+) -> tuple[Failure, list[Drawn]]:
+    """Puts random numbers in place of each large input, if the step then fails in the same way."""
+    drawn = []
+    for seed, (name, tensor) in enumerate(failure.stage.call.inputs.items()):
+        for stand_in in spelling.stand_ins(tensor, seed):
+            old = failure.stage
+            call = replace(old.call, inputs={**old.call.inputs, name: stand_in.tensor})
+            try:
+                again = _alone(provider, features, Stage(call, old.inputs, old.index, old.reference))
+            except (CaseError, Unjudgeable):
+                continue
+            if again and _kind(again) == _kind(failure):
+                failure = again
+                drawn.append(stand_in)
+                break
+    return failure, drawn
+
+
+def _assemble(failure: Failure, drawn: list[Drawn], driver: Driver, claim: Claim, width: int) -> str:
+    job = failure.stage.job
+    body = [
+        *driver.imports.splitlines(),
+        "",
+        *spelling.model_and_feeds(job.model, job.feeds, drawn, width),
+        "names = [each.name for each in outputs]",
+        "",
+        *driver.lines(),
+        "",
+        *claim.lines(),
+    ]
+    code = "\n".join(body)
+    head = [
+        FIRST_LINE,
+        f"import {', '.join(name for name in LIBRARY if f'{name}.' in code)}",
+        f"import numpy as np{', onnx' if 'onnx.save' in code else ''}",
+        f"from onnx import TensorProto, helper{', numpy_helper' if 'numpy_helper.' in code else ''}",
+    ]
+    return "\n".join([*head, code, ""])
+
+
+def _execute(provider: Hosted, text: str) -> subprocess.CompletedProcess[str]:
+    """With the provider's own release first on the path, and this environment's onnx behind it."""
+    client = provider.client
+    path = [*client.path, str(Path.cwd()), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = {**os.environ, **client.environment, "PYTHONPATH": os.pathsep.join(path)}
+    environment |= {"PYTHONUTF8": "1", "ORT_DISABLE_TELEMETRY": "1"}
+    with tempfile.TemporaryDirectory() as folder:
+        (script := Path(folder, "short.py")).write_text(text, encoding="utf-8")
+        try:
+            return subprocess.run(
+                [client.python[0], script],
+                env=environment,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=max(client.timeout, 120),
+            )
+        except subprocess.TimeoutExpired:
+            raise NotShort("the script was run, and did not end") from None
