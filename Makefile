@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 TORCH ?= torch==2.13.0
+# The tests start hundreds of processes, which would each compile the harness anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint
 

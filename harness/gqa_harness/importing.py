@@ -10,7 +10,7 @@ from .cases.schema import Case
 from .errors import UserError
 from .loading.entry import Entry
 from .models import scope, skeleton
-from .operators import OPERATORS
+from .operators import OPERATORS, node_types
 from .operators.base import Hints
 from .running.runner import Trial
 
@@ -22,9 +22,8 @@ def cases_of(path: Path, name: str | None, hints: Hints) -> list[Case]:
         if (operator := OPERATORS.get(node.op_type)) and scope.domain_of(node.domain) == operator.domain
     ]
     if not found:
-        *others, last = OPERATORS
         raise UserError(
-            f"{path} has no {', '.join(others)} or {last} node. "
+            f"{path} has no {node_types()} node. "
             "torch.onnx.export writes Attention with dynamo=True and an opset_version of 23 or more"
         )
     kinds: dict[str, tuple[Case, list[int]]] = {}

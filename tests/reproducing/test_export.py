@@ -166,7 +166,8 @@ def test_an_earlier_export_is_replaced_and_other_files_are_not(cli, case_file, t
 def test_a_case_can_be_exported_for_another_machine(cli, case_file):
     assert cli("export", case_file(STEPS), "-o", "out", "--provider", "ort-cuda:flash", "--no-run")[0] == 0
     settings = json.loads(Path("out/case.json").read_text())
-    assert (settings["backend"], settings["options"]) == ("FLASH_ATTENTION", {"sdpa_kernel": "1"})
+    assert settings["backend"] == "FLASH_ATTENTION"
+    assert settings["options"] == {"sdpa_kernel": "1", "use_tf32": "0"}
     assert all(name.startswith("ORT_") for name in settings["environment"])
     on_gpu = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
     assert run_script(Path("out")).returncode == (0 if on_gpu else 125)

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from gqa_harness import providers
 from gqa_harness.cases.features import FEATURES
+from gqa_harness.fuzzing import generate
 from gqa_harness.fuzzing.findings import Finding
 from gqa_harness.fuzzing.generate import draw
 from gqa_harness.fuzzing.listed import Listed
@@ -11,6 +13,7 @@ from gqa_harness.fuzzing.search import Search
 from gqa_harness.fuzzing.shrink import Bench
 from gqa_harness.fuzzing.steering import Steering
 from gqa_harness.loading import catalogue
+from gqa_harness.operators import OPERATORS
 from gqa_harness.running import known
 from gqa_harness.running.runner import Trial
 
@@ -26,9 +29,11 @@ if 'do_rotary' in attributes:
 
 
 def test_drawn_cases_keep_the_contract_and_use_every_valid_feature():
-    rng = random.Random(0)
-    entries = [draw(rng) for _ in range(600)]
-    assert set(FEATURES).difference(*(entry.features for entry in entries)) == {"rejection", "sanitising"}
+    rng, kernel = random.Random(0), providers.create("torch-sdpa", providers.Settings())
+    entries = [draw(rng, kernel) for _ in range(1200)]
+    never = set(FEATURES).difference(*(entry.features for entry in entries))
+    # The schema is unclear about the types, so a failure there would prove nothing.
+    assert never == {"rejection", "sanitising", "integer_mask", "mask_type", "value_type"}
     for entry in entries[:60]:
         assert not Trial(entry).stage(0, None, frozenset()).invalid
 
@@ -87,7 +92,9 @@ def test_what_cannot_be_shrunk_is_a_clear_error(cli, case_file, case, words):
     assert (status, words in said) == (4, True)
 
 
-def test_a_search_tells_faults_apart_and_passes_over_known_ones(faulty, started, tmp_path):
+def test_a_search_tells_faults_apart_and_passes_over_known_ones(faulty, started, tmp_path, monkeypatch):
+    # The entries for Attention name ort-cpu's kernel, and a backend does not say what served it.
+    monkeypatch.setattr(generate, "operators_for", lambda _: [OPERATORS["GroupQueryAttention"]])
     provider = started(faulty(TWO_FAULTS))
     (tmp_path / "known.yaml").write_text(
         "[{features: rotary, verdict: refused, message: no rotary, reason: r}]"

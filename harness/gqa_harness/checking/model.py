@@ -13,7 +13,7 @@ from gqa_references.problem import Array
 
 from ..errors import UserError
 from ..models import scope, skeleton
-from ..operators import OPERATORS
+from ..operators import OPERATORS, node_types
 from ..operators.base import Operator
 from ..operators.layer import attributes_of
 
@@ -65,9 +65,8 @@ class TappedModel:
             obstacle = "it lies in the body of an If or a Loop" if nested else self._unknown(operator, node)
             taps.append(Tap(name, node.name, operator, node, inputs, outputs, obstacle))
         if not taps:
-            *others, last = OPERATORS
             raise UserError(
-                f"{self.path} has no {', '.join(others)} or {last} node"
+                f"{self.path} has no {node_types()} node"
                 + (f", only {', '.join(strangers)}" if strangers else "")
                 + ". torch.onnx.export writes Attention with dynamo=True and an opset_version of 23 or more"
             )

@@ -7,7 +7,7 @@ import numpy as np
 
 from gqa_references import codes
 from gqa_references.engines.numpy_engine import NumpyEngine
-from gqa_references.problem import Array, Pool, Problem
+from gqa_references.problem import Array, Pool, Problem, Solution
 
 from .fault import Changed, Fault
 
@@ -34,12 +34,17 @@ class Decoded(NumpyEngine):
         return stored if pool.scale is None else self.change(stored, pool.scale[head])
 
 
+class ValuesReadUnscaled(NumpyEngine):
+    def run(self, problem: Problem) -> Solution:
+        self.value_pool = problem.value_pool
+        return super().run(problem)
+
+    def read(self, pool: Pool, slots: Array, head: int) -> Array:
+        return super().read(Pool(pool.cells) if pool is self.value_pool else pool, slots, head)
+
+
 def _scale_of(pool: Pool | None, other: Pool | None) -> Pool | None:
     return pool and other and replace(pool, scale=other.scale)
-
-
-def _unscaled(pool: Pool | None) -> Pool | None:
-    return pool if pool is None or pool.scale is None else replace(pool, scale=np.ones_like(pool.scale))
 
 
 def _first_head(problem: Problem) -> Pool:
@@ -102,6 +107,6 @@ FAULTS = [
         Changed(value_pool=lambda p: _scale_of(p.value_pool, p.key_pool)),
         f"{ANY} -mixed_scales -latent -value_size",
     ),
-    Fault("V's scale ignored", Changed(value_pool=lambda p: _unscaled(p.value_pool)), f"{ANY} -latent"),
+    Fault("V's scale ignored", ValuesReadUnscaled(), f"{ANY} -latent"),
     Fault("the first head's K scales for all", Changed(key_pool=_first_head), "per_channel_scales"),
 ]

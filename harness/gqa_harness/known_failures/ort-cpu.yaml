@@ -47,7 +47,7 @@
   cases: [int8-broadcast-bias, "*one_head*"]
   features: [int8_cache, bias, batch]
   reason: On a quantised cache, later entries of a bias with one head are read past its end. See int8-broadcast-bias.
-- {<<: *bias, features: [int4_cache, bias, batch]}
+- {<<: *bias, cases: "*one_head*", features: [int4_cache, bias, batch]}
 - features: [output_qk, batch]
   verdict: wrong
   releases: ">=1.23,<1.32"

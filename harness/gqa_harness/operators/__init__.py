@@ -17,6 +17,12 @@ OPERATORS: dict[str, Operator] = {
 }
 
 
+def node_types() -> str:
+    """Those that a model can hold, for a message."""
+    *others, last = (name for name, operator in OPERATORS.items() if not operator.kernels_only)
+    return f"{', '.join(others)} or {last}"
+
+
 def add_option(add: Callable[..., object]) -> None:
     add("--operator", action="append", default=[], metavar="MODULE", help="a module that adds an operator")
 

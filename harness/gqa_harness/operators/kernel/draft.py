@@ -41,6 +41,7 @@ class KernelDraft(Draft):
             "causal": 0,
             "window": self.window(),
             "top_left": 1,
+            "lse": 1,
             "softcap": self.pick(2.0, 30.0),
             "scale": self.pick(0.05, 0.2),
         }
