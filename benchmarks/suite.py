@@ -68,7 +68,7 @@ def by_stage(name: str, rounds: int) -> None:
     watch(provider, "run", "provider")
     watch(Call, "expected", "reference")
     watch(verdict, "compare", "comparison")
-    watch(runner, "diagnose", "diagnosis")
+    watch(runner, "diagnose_call", "diagnosis")
     entries = [entry for entry in catalogue.load_all() if "long" not in entry.case.tags]
     for seed in range(rounds):
         verdicts: Counter[str] = Counter()

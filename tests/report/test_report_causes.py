@@ -1,5 +1,6 @@
 """Failures by cause, faults over releases, and the findings that known failures lead to."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -39,7 +40,9 @@ def test_the_terminal_tells_one_failure_of_each_cause(tmp_path):
     roots = [str(Path(__file__).parents[2] / folder) for folder in ("harness", "references")]
     start = f"import sys; sys.path[:0] = {roots}; from gqa_harness.cli import main; sys.exit(main())"
     words = [sys.executable, "-c", start, "run", "c.yaml", "--provider", "backend:picky"]
-    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    # On CI, pytest repeats each whole message in its summary.
+    terminal = {name: value for name, value in os.environ.items() if name not in ("CI", "BUILD_NUMBER")}
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, env=terminal)
     assert done.returncode == 1
     assert "     12  refused: ValueError: not today\n" in done.stdout
     assert (done.stdout.count("repeat: "), done.stdout.count("FAILED")) == (1, 1)

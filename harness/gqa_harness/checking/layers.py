@@ -10,13 +10,12 @@ from gqa_references import ContractError
 from gqa_references.problem import Array
 
 from .. import oracle
-from ..faults.diagnosis import diagnose
+from ..diagnosing.diagnosis import diagnose_call
 from ..judge.expected import Expectations
 from ..judge.outcome import Ran
 from ..judge.verdict import Demand, Judge, Judgement, Unjudgeable
 from ..operators.base import Call
 from ..running.results import CaseResult
-from ..running.runner import MAX_DIAGNOSED_WORK
 from ..running.weakness import MEAN, ZEROS, dull_ratio
 from .model import Tap
 from .recording import features_of
@@ -28,11 +27,12 @@ MAX_KEPT_BYTES = 2**16  # of an input that is kept for the faults which use that
 class Budget:
     """Multiplications that diagnoses may still cost. A fault in every layer is not worth naming in each."""
 
-    left: float = MAX_DIAGNOSED_WORK
+    left: float = 1e9
 
     def spend(self, work: int) -> bool:
-        affordable = work <= self.left
-        self.left -= work * affordable
+        """The first is always made."""
+        affordable = self.left > 0
+        self.left -= work
         return affordable
 
 
@@ -105,7 +105,7 @@ class LayerCheck:
     ) -> None:
         assert self.failure
         if self.failure.explanations and self.budget.spend(work):
-            self.diagnosis = diagnose(features, lambda fault: fault.attempt(call, self._before), right, seen)
+            self.diagnosis = diagnose_call(features, call, self._before, right, seen)
         # The explanations hold the step's tensors, so only their results stay.
         explanations, self.failure.explanations = self.failure.explanations, []
         self._worst = explanations[0].worst() if explanations else []

@@ -13,6 +13,7 @@ from .positions import turned
 from .weights import BiasBeforeCap
 
 POSITIONED = "is_causal|window|window_right"
+MAX_LOGITS = 2**27  # of one head, for the faults that hold them all at once
 
 
 def _positions(problem: Problem) -> Array:
@@ -23,6 +24,8 @@ def _positions(problem: Problem) -> Array:
 
 def _visible(problem: Problem) -> Array:
     """(token, head or 1, row of the cache), for a cache with one block for each sequence."""
+    if len(problem.query) * problem.block_size > MAX_LOGITS:
+        raise MemoryError
     keys, queries, (before, after) = (
         np.arange(problem.block_size),
         _positions(problem)[:, None],

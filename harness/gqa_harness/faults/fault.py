@@ -1,5 +1,6 @@
 """What a seeded fault is."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,14 +9,45 @@ import numpy as np
 
 from gqa_references import ContractError, Problem, Solution
 from gqa_references.engines.numpy_engine import NumpyEngine
+from gqa_references.problem import Array, Engine
 
 from ..judge.expected import Expectations
 from ..operators.base import Call
 
 # A fault in how an operator is called: given this call, and the one before if there was one
 OnCall = Callable[[Call, Call | None], Expectations]
-# What a fault raises if it turns a step into nonsense
-NONSENSE = (ContractError, IndexError, KeyError)
+# What a fault raises if it turns a step into nonsense, or cannot be worked out at its size
+NONSENSE = (ContractError, IndexError, KeyError, MemoryError)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some query tokens and query heads of a problem, in rising order. By default, all."""
+
+    tokens: Array | None = None
+    heads: Array | None = None
+
+    def limit(self, engine: NumpyEngine) -> NumpyEngine:
+        limited = copy.copy(engine)
+        limited.only_tokens, limited.only_heads = self.tokens, self.heads
+        return limited
+
+    def of(self, rows: Array) -> Array:
+        """Its part of an array of (token, head, ...)."""
+        return rows if self.tokens is None else rows[self.tokens][:, self.heads]
+
+
+EVERYTHING = Sample()
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnEngine(Call):
+    """A call that is always solved by one engine, whatever a fault then does to its inputs."""
+
+    engine: Engine
+
+    def expected(self, engine: str | Engine = "numpy") -> Expectations:
+        return super().expected(self.engine)
 
 
 @dataclass(frozen=True)
@@ -31,13 +63,13 @@ class Fault:
             for need in f"{self.needs} {self.ignores}".split()
         )
 
-    def attempt(self, call: Call, before: Call | None) -> Expectations | None:
+    def attempt(self, call: Call, before: Call | None, sample: Sample = EVERYTHING) -> Expectations | None:
         """What an implementation with the fault gives, or None if the fault makes no sense here."""
         try:
             with np.errstate(all="ignore"):
-                return (
-                    call.expected(self.how) if isinstance(self.how, NumpyEngine) else self.how(call, before)
-                )
+                if isinstance(self.how, NumpyEngine):
+                    return call.expected(sample.limit(self.how))
+                return self.how(OnEngine(**vars(call), engine=sample.limit(NumpyEngine())), before)
         except NONSENSE:
             return None
 

@@ -2,15 +2,15 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 from gqa_references import Problem, Solution
 from gqa_references.engines.numpy_engine import NumpyEngine
-from gqa_references.problem import Engine
 
 from ..judge.expected import Expectations
 from ..operators.base import Call
-from .fault import Changed, Fault
+from .fault import Changed, Fault, OnEngine
 
 
 class _Chain(NumpyEngine):
@@ -23,16 +23,6 @@ class _Chain(NumpyEngine):
         for changer in self.changers:
             problem = replace(problem, **{name: change(problem) for name, change in changer.changes.items()})
         return self.engine.run(problem)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _OnEngine(Call):
-    """A call that is always solved by one engine, whatever a fault then does to its inputs."""
-
-    engine: Engine
-
-    def expected(self, engine: str | Engine = "numpy") -> Expectations:
-        return super().expected(self.engine)
 
 
 def _mixed(engines: Sequence[NumpyEngine]) -> NumpyEngine:
@@ -58,6 +48,7 @@ def together(faults: Sequence[Fault]) -> Fault | None:
         return Fault(says, chain)
 
     def run(call: Call, before: Call | None) -> Expectations:
-        return on_call[0](_OnEngine(**vars(call), engine=chain), before)
+        fields: dict[str, Any] = vars(call) | {"engine": chain}
+        return on_call[0](OnEngine(**fields), before)
 
     return Fault(says, run)

@@ -26,7 +26,7 @@ def causes_of(column: Column, suspects: list[Suspect]) -> list[Cause]:
         says = symptom(result)
         if result.stale_known:
             says = f"passes, but is listed as a known failure: {result.known_reason}"
-        elif result.verdict == "wrong" and not result.diagnosis:
+        elif result.verdict == "wrong" and not _cause(result):
             found = suspects_at(position, suspects)
             says += f", no diagnosis; suspect: {found[0].name}" if found else ", no diagnosis"
         groups[says][row] = result
@@ -39,10 +39,16 @@ def suspects_at(position: int, suspects: list[Suspect]) -> list[Suspect]:
     return sorted(found, key=lambda suspect: -suspect.failed / suspect.judged)
 
 
+def _cause(result: CaseResult) -> str:
+    """The diagnosis without what changes from case to case: where it holds, and which other faults fit."""
+    what = re.sub("^wrong only in [^;]*(; (there it )?)?", "", result.diagnosis)
+    return what.partition(", or with ")[0].removesuffix(", on a single number")
+
+
 def symptom(result: CaseResult) -> str:
     """What a failure has in common with others of its cause, whatever their sizes."""
-    if result.diagnosis:
-        return result.diagnosis.removesuffix(", on a single number")
+    if cause := _cause(result):
+        return cause
     line = result.message.partition("\n")[0].partition(". Its last output")[0]
     if result.worst and ": " in line:
         return f"wrong {line.partition(':')[0]}"

@@ -14,8 +14,8 @@ from gqa_references.arithmetic import KINDS
 
 from .. import oracle
 from ..cases.traits import TRAITS, WAIVED, lacking
+from ..diagnosing.diagnosis import MATCHES, diagnose_call
 from ..errors import CaseError
-from ..faults.diagnosis import diagnose
 from ..jobs.job import Job
 from ..judge.outcome import Ran, Stopped
 from ..judge.verdict import Demand, Judge, Judgement, Unjudgeable
@@ -31,7 +31,6 @@ from .stage import Stage
 from .symptoms import Failure
 from .weakness import weakness
 
-MAX_DIAGNOSED_WORK = 1e9  # in each step; some fifty references of a larger one would take minutes
 MAX_DIAGNOSED_KNOWN_WORK = 1e6  # a failure that is known is not worth a wait
 # Providers share the first few steps of any case, and as many more as fit into so many bytes.
 SHARED_STEPS, SHARED_BYTES = 4, 2**24
@@ -145,7 +144,7 @@ class Trial:
             result = self._result(provider, replace(ending.judgement, message=ending.message))
             excuse = excuses.of(ending)
             if excuse.whole and excuse.fault:
-                result.diagnosis = f"matches the reference with {excuse.fault}"
+                result.diagnosis = MATCHES + excuse.fault
             elif not excuse.whole and (self.diagnose or excuses.by_words):
                 result.diagnosis = self._diagnosis(ending)
                 excuse = excuses.of(ending, result.diagnosis)
@@ -231,12 +230,7 @@ class Trial:
         return replace(stage.job, meanwhile=lambda: stage.expected)
 
     def _diagnosis(self, failure: Failure) -> str:
-        affordable = self.entry.work <= MAX_DIAGNOSED_WORK * len(self.entry.plan.steps)
-        if not (affordable and failure.judgement.explanations and isinstance(failure.outcome, Ran)):
+        if not (failure.judgement.explanations and isinstance(failure.outcome, Ran)):
             return ""
-        return diagnose(
-            self.entry.features,
-            lambda fault: fault.attempt(failure.stage.call, failure.before),
-            failure.stage.expected,
-            failure.outcome.outputs,
-        )
+        stage, outputs = failure.stage, failure.outcome.outputs
+        return diagnose_call(self.entry.features, stage.call, failure.before, stage.expected, outputs)

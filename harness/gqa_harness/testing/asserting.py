@@ -127,9 +127,7 @@ class _Check:
         ratios = np.maximum.reduce([rows.ratios().max(axis=2) for rows in wrong])
         if self.empty[ratios > 1].all():
             lines.append("only rows that see no key are wrong; empty_rows='any' leaves those out")
-        lines.append(
-            cause_of(self.problem, self.expectations, self.outputs, self.unjudged, ratios.max(axis=1))
-        )
+        lines.append(cause_of(self.problem, self.expectations, self.outputs, self.unjudged))
         return "\n".join(filter(None, lines))
 
 

@@ -1,9 +1,7 @@
-"""The diagnosis of a user's wrong output. The faults are tried on a sample of the rows, at any length."""
+"""The diagnosis of a user's wrong output."""
 
 import contextlib
-import copy
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,56 +9,22 @@ from gqa_references import Problem, codes
 from gqa_references.engines.numpy_engine import NumpyEngine
 from gqa_references.problem import Array
 
-from ..faults.diagnosis import diagnose
-from ..faults.fault import NONSENSE, Fault
-from ..judge.compare import compare
+from ..diagnosing.diagnosis import diagnose
+from ..faults.fault import NONSENSE, Fault, Sample
 from ..judge.expected import Expectations
 from .expecting import expectations_of
 
-SAMPLE = 24  # tokens among the worst, and as many again that are spread over all
-MAX_CELLS = 4e7  # of the keys; each of some sixty faults reads them all
-
 
 def cause_of(
-    problem: Problem,
-    right: Expectations,
-    outputs: Mapping[str, Array],
-    unjudged: Mapping[str, Array],
-    token_ratios: Array,
+    problem: Problem, right: Expectations, outputs: Mapping[str, Array], unjudged: Mapping[str, Array]
 ) -> str:
-    """Empty if nothing explains the outputs. `token_ratios` is each token's worst error over its bound."""
-    if problem.key_lengths.sum() * problem.kv_heads * problem.query.shape[2] > MAX_CELLS:
-        return "no cause was looked for, as there are too many keys; fewer heads or sequences would allow it"
-    spread = np.linspace(0, len(token_ratios) - 1, SAMPLE).astype(int)
-    worst = np.argsort(-token_ratios, kind="stable")[:SAMPLE]
-    tokens = np.union1d(worst, spread)
-
-    def faulty(engine: NumpyEngine, chosen: Array) -> Expectations:
-        engine = copy.copy(engine)
-        engine.only_tokens = chosen
-        return _sample(expectations_of(problem, engine.run(problem), outputs, unjudged), chosen)
-
-    def attempt(fault: Fault) -> Expectations | None:
+    def attempt(fault: Fault, sample: Sample) -> Expectations | None:
         with contextlib.suppress(*NONSENSE):
-            # The worst token alone rules most faults out.
-            if (
-                isinstance(fault.how, NumpyEngine)
-                and compare(faulty(fault.how, worst[:1]), outputs).ratio <= 1
-            ):
-                return faulty(fault.how, tokens)
+            if isinstance(fault.how, NumpyEngine):  # the others misread an operator's inputs
+                return expectations_of(problem, sample.limit(fault.how).run(problem), outputs, unjudged)
         return None
 
-    cause = diagnose(features_of(problem), attempt, _sample(right, tokens), outputs)
-    if not cause.startswith("the output is all") or len(tokens) == len(token_ratios):
-        return cause
-    return diagnose(frozenset(), lambda _: None, right, outputs)  # "all" must hold beyond the sample
-
-
-def _sample(expectations: Expectations, tokens: Array) -> Expectations:
-    return {
-        name: replace(each, address=(tokens,), values=each.values[tokens], bound=each.bound[tokens])
-        for name, each in expectations.items()
-    }
+    return diagnose(features_of(problem), problem, attempt, right, outputs)
 
 
 def features_of(problem: Problem) -> frozenset[str]:

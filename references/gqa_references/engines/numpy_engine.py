@@ -18,7 +18,9 @@ TILE_LOGITS = 1 << 16  # about how many a tile holds
 
 
 class NumpyEngine(Attending, Caching):
-    only_tokens: Array | None = None  # for a diagnosis on a sample: the other query tokens are left at 0
+    # For a diagnosis on a sample: the other query tokens and query heads are left at 0
+    only_tokens: Array | None = None
+    only_heads: Array | None = None
 
     def run(self, problem: Problem) -> Solution:
         new_key, new_value = self.append(problem)
@@ -37,14 +39,24 @@ class NumpyEngine(Attending, Caching):
             if not len(own):
                 continue
             positions, slots = self.locate(problem, sequence)
-            for head in range(problem.kv_heads):
-                keys = self.read(problem.key_pool, slots, head)
-                values = self.read(problem.value_pool, slots, head) if problem.value_pool else keys
-                values = values[:, : problem.value_size]
+            for head in self._kv_heads(problem):
+                keys, values = self._keys_and_values(problem, slots, head)
                 bound = HeadBound(problem, keys, values, slots, head, uncertainty)
                 for tile in self._tiles(problem, sequence, own, head, query, positions, keys, values):
                     self._solve(problem, tile, bound, solution)
         return solution
+
+    def _kv_heads(self, problem: Problem) -> list[int]:
+        return [head for head in range(problem.kv_heads) if len(self._query_heads(problem, head))]
+
+    def _query_heads(self, problem: Problem, kv_head: int) -> Array:
+        heads = self.group(problem, kv_head)
+        return heads if self.only_heads is None else heads[(heads[:, None] == self.only_heads).any(axis=1)]
+
+    def _keys_and_values(self, problem: Problem, slots: Array, head: int) -> tuple[Array, Array]:
+        keys = self.read(problem.key_pool, slots, head)
+        values = self.read(problem.value_pool, slots, head) if problem.value_pool else keys
+        return keys, values[:, : problem.value_size]
 
     def _tiles(
         self,
@@ -57,7 +69,7 @@ class NumpyEngine(Attending, Caching):
         keys: Array,
         values: Array,
     ) -> Iterator[Tile]:
-        heads = self.group(problem, kv_head)
+        heads = self._query_heads(problem, kv_head)
         offset = problem.first_positions[sequence] - problem.query_starts[sequence]
         height = max(8, TILE_LOGITS // max(1, len(heads) * len(positions)))
         for first in range(0, len(all_tokens), height):

@@ -3,7 +3,7 @@
 import platform
 import re
 
-from ...faults.diagnosis import diagnose
+from ...diagnosing.diagnosis import MATCHES, diagnose_call
 from ...judge.outcome import Ran
 from ...loading.entry import Entry
 from ...providers.base import Identity
@@ -35,7 +35,7 @@ def bug_report(entry: Entry, name: str, identity: Identity, script: Script, know
     diagnosis = ""
     if judgement.explanations and isinstance(failure.outcome, Ran):
         expected, outputs = failure.stage.expected, failure.outcome.outputs
-        diagnosis = diagnose(entry.features, lambda fault: fault.attempt(call, None), expected, outputs)
+        diagnosis = diagnose_call(entry.features, call, None, expected, outputs)
     versions = identity.versions | {"Python": platform.python_version()}
     ranges = [listing.failure.releases for listing in known if listing.failure.releases]
     facts = {
@@ -44,7 +44,7 @@ def bug_report(entry: Entry, name: str, identity: Identity, script: Script, know
         "Backend": judgement.backends[-1] or "",
         "Shrunk from": f"the case {case.id}. {case.why}",
         # A plain description, such as "all NaN", may hold only on the harness's poisoned buffers.
-        "Diagnosis": f"The output {diagnosis}." if diagnosis.startswith("matches") else "",
+        "Diagnosis": f"The output {diagnosis}." if diagnosis.startswith(MATCHES) else "",
         "Known cause": " ".join(dict.fromkeys(listing.failure.reason for listing in known)),
         "Bad releases": "; ".join(dict.fromkeys(ranges)) or "The first is not known.",
     }

@@ -90,7 +90,7 @@ function causeView(cell, result, x) {
   const lines = [
     (result.diagnosis || unexplained) &&
       element("p", {}, element("b", {}, "Diagnosis: "), result.diagnosis ?? "none. No seeded fault was found to give these values."),
-    ...(suspects?.length ? suspects : [unexplained && !result.diagnosis && element("p", {}, "No feature stands out among the failures.")]),
+    ...(suspects?.length ? suspects : [unexplained && !result.diagnosis?.includes("matches") && element("p", {}, "No feature stands out among the failures.")]),
   ].filter(Boolean);
   return lines.length > 0 && element("div", { class: "banner diagnosis" }, lines);
 }
