@@ -1,6 +1,7 @@
 """Measures the diagnosis: how often it is right, and what it costs."""
 
 import argparse
+import functools
 import random
 import time
 from collections import Counter
@@ -18,11 +19,13 @@ from gqa_harness.judge.compare import compare
 from gqa_harness.loading import catalogue
 from gqa_harness.loading.entry import Entry
 from gqa_harness.operators.base import exact_outputs
+from gqa_harness.running.audit import reaches
 from gqa_harness.running.runner import Trial
 
 NOISE = 0.1  # of the bound: the spread of a real kernel's rounding
 
 
+@functools.cache
 def valid_cases() -> list[Entry]:
     return [
         entry for entry in catalogue.load_all() if not entry.case.expect and "long" not in entry.case.tags
@@ -73,8 +76,8 @@ def naming(per_fault: int) -> None:
                 ties = result in ("right, among others", "among more than three") and blind != "no name"
                 counts["unknown to the diagnosis"]["a fault with the same values" if ties else blind] += 1
     for corner in CORNERS:
-        fitting = [entry for entry in valid_sizes(entries) if corner.phase in entry.features]
-        for entry in rng.sample(fitting, 12 * per_fault):
+        fitting = [entry for entry in valid_cases() if "sizes" in entry.case.tags and reaches(entry, corner)]
+        for entry in rng.sample(fitting, min(len(fitting), 2 * per_fault)):
             fault = rng.choice([fault for fault in corner.faults if fault.applies(entry.features)])
             if (said := said_of(entry, fault)) is not None:
                 counts["in one corner"][outcome(said, fault.says)] += 1
@@ -82,10 +85,6 @@ def naming(per_fault: int) -> None:
     for name, count in counts.items():
         shares = ", ".join(f"{what} {n} ({n / count.total():.1%})" for what, n in count.most_common())
         print(f"{name}, {count.total()} failures: {shares}", flush=True)
-
-
-def valid_sizes(entries: list[Entry]) -> list[Entry]:
-    return [entry for entry in entries if "sizes" in entry.case.tags]
 
 
 def failing_run(every: int) -> None:

@@ -1,4 +1,4 @@
-# The smallest inputs for what docs/findings-attention.md describes.
+# The smallest inputs for what docs/findings/ describes.
 op: Attention
 dtype: float32
 heads: {query: 1, kv: 1, size: 8}

@@ -1,4 +1,4 @@
-# The smallest case of each fault in docs/findings-kernels.md.
+# The smallest case of each fault in docs/findings/.
 op: Kernel
 heads: {query: 1, kv: 1, size: 8}
 cases:

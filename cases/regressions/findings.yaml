@@ -1,4 +1,4 @@
-# The smallest inputs for what docs/findings.md describes, and for what the fuzzer found.
+# The smallest inputs for what docs/findings/ describes, and for what the fuzzer found.
 op: GroupQueryAttention
 dtype: float32
 heads: {query: 1, kv: 1, size: 8}

@@ -1,4 +1,4 @@
-# The smallest inputs for faults of the portable providers. docs/findings.md describes each.
+# The smallest inputs for faults of the portable providers. docs/findings/ describes each.
 op: GroupQueryAttention
 dtype: float32
 heads: {query: 1, kv: 1, size: 8}

@@ -1,4 +1,4 @@
-# Measured on 1.32.0. docs/findings.md describes each fault.
+# Measured on 1.32.0. docs/findings/ort-cuda.md describes each fault.
 - cases: [unmapped-visible, bad-block-read, bad-block-write]
   kernels: [EFFICIENT_ATTENTION]
   verdict: wrong

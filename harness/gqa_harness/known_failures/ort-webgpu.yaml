@@ -1,4 +1,4 @@
-# Measured on plugin 0.4.0, through Vulkan. docs/findings.md describes each fault.
+# Measured on plugin 0.4.0, through Vulkan. docs/findings/ort-webgpu.md describes each fault.
 - features: [gqa, softcap]
   verdict: wrong
   fault: softcap ignored

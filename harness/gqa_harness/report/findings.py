@@ -2,29 +2,20 @@
 
 import functools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
 # The wheel holds the manual inside the package, and a checkout holds it at its root.
 MANUAL = _PACKAGE / "docs" if (_PACKAGE / "docs").is_dir() else _PACKAGE.parents[1] / "docs"
-# The chapters that speak of each provider, by the first word of its name
-CHAPTERS = {
-    "ort-cpu": "CPU",
-    "ort-cuda": "CUDA",
-    "ort-webgpu": "WebGPU plugin",
-    "ort-web": "onnxruntime-web|on the CPU",
-    "onnx-reference": "evaluator",
-    "torch-sdpa": "PyTorch",
-    "torch-flex": "PyTorch",
-}
+# A provider's page has the first word of its name. These have others, which are searched in order.
+PAGES = {"ort-web": ("ort-web", "ort-cpu"), "torch-sdpa": ("torch",), "torch-flex": ("torch",)}
 
 
 @dataclass(frozen=True)
 class WrittenFinding:
     page: str
-    chapter: str
     title: str
     text: str
     cases: tuple[str, ...]
@@ -39,8 +30,8 @@ def named_case(reason: str) -> str:
 def findings_for(provider: str, named: str, cases: Collection[str]) -> list[WrittenFinding]:
     """Those of a known failure that names one case, and excuses `cases` on the provider."""
     kind, variants = re.split("[:@]", provider)[0], [case for case in cases if _covers(named, case)]
-    for chapter in CHAPTERS.get(kind, re.escape(kind)).split("|"):
-        own = [each for each in _findings() if re.search(rf"\b{chapter}\b", each.chapter, re.IGNORECASE)]
+    for page in PAGES.get(kind, (kind,)):
+        own = written_findings().get(page, [])
         for wanted in (variants, [named]) if named else (cases,):
             pairs = ((each, name, case) for each in own for name in each.cases for case in wanted)
             if found := [each for each, name, case in pairs if _covers(name, case) or _covers(case, name)]:
@@ -53,14 +44,14 @@ def _covers(written: str, expanded: str) -> bool:
 
 
 @functools.cache
-def _findings() -> list[WrittenFinding]:
-    findings = []
-    for path in sorted(MANUAL.glob("findings*.md")):
-        for chapter in path.read_text("utf-8").split("\n## ")[1:]:
-            for section in chapter.split("\n### ")[1:]:
-                title, _, text = section.partition("\n")
-                listed = "".join(re.findall(r"^- Cases?: .*(?:\n  .*)*", text, re.MULTILINE))
-                cases = tuple(re.findall("`([^`]+)`", listed))
-                plain = text.strip().replace("\n  ", " ").replace("**", "")
-                findings.append(WrittenFinding(path.name, chapter.partition("\n")[0], title, plain, cases))
-    return findings
+def written_findings() -> dict[str, list[WrittenFinding]]:
+    """By the name of their page."""
+    return {path.stem: list(_read(path)) for path in sorted(MANUAL.glob("findings/*.md"))}
+
+
+def _read(path: Path) -> Iterator[WrittenFinding]:
+    for section in path.read_text("utf-8").split("\n### ")[1:]:
+        title, _, text = section.partition("\n## ")[0].partition("\n")
+        listed = "".join(re.findall(r"^- Cases?: .*(?:\n  .*)*", text, re.MULTILINE))
+        plain = text.strip().replace("\n  ", " ").replace("**", "")
+        yield WrittenFinding(f"findings/{path.name}", title, plain, tuple(re.findall("`([^`]+)`", listed)))

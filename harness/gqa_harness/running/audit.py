@@ -81,7 +81,7 @@ class Audit:
         entries = sorted(_judging(entries), key=lambda entry: entry.footprint + entry.work // 16)
         for corner in CORNERS:
             self.corners |= dict.fromkeys(_possible(corner, entries), "")
-            for entry in (entry for entry in entries if _reaches(entry, corner)):
+            for entry in (entry for entry in entries if reaches(entry, corner)):
                 trial = self._trial(entry, seed)
                 for fault in corner.faults:
                     key = corner.says, fault.says, entry.case.op
@@ -122,7 +122,7 @@ def _possible(corner: Corner, entries: list[Entry]) -> list[tuple[str, str, str]
     )
 
 
-def _reaches(entry: Entry, corner: Corner) -> bool:
+def reaches(entry: Entry, corner: Corner) -> bool:
     heads = entry.case.heads
     sizes = heads.size, heads.query // heads.kv, entry.plan.window
     return corner.phase in entry.features and any(

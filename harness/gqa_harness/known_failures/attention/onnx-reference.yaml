@@ -1,4 +1,4 @@
-# docs/findings-attention.md describes these.
+# docs/findings/onnx-reference.md describes these.
 - features: [attention, is_causal, mask_over_queries]
   without: [window] # for which the mask is broadcast first
   verdict: wrong

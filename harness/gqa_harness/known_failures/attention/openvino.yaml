@@ -1,4 +1,4 @@
-# docs/findings-attention.md describes these.
+# docs/findings/openvino.md describes these.
 - features: [attention, opset_25]
   verdict: wrong
   fault: both sides of the window ignored

@@ -1,4 +1,4 @@
-# docs/findings-attention.md describes these.
+# docs/findings/ort-cpu.md describes these.
 - features: [attention, is_causal, more_keys, growing_cache]
   kernels: [kernel]
   verdict: wrong

@@ -1,4 +1,4 @@
-# Measured on 1.32.0. docs/findings-attention.md describes these.
+# Measured on 1.32.0. docs/findings/ort-cuda.md describes these.
 - features: [attention, is_causal, growing_cache, query_offsets]
   without: [prompt]
   kernels: [FLASH_ATTENTION, EFFICIENT_ATTENTION]

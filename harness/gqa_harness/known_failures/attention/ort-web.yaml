@@ -1,4 +1,4 @@
-# docs/findings-attention.md describes these. Measured on 1.31.1.
+# docs/findings/ort-web.md describes these. Measured on 1.31.1.
 - features: [attention, is_causal, more_keys, growing_cache]
   kernels: [kernel]
   verdict: wrong

@@ -1,4 +1,4 @@
-# Measured on plugin 0.4.0, through Vulkan. docs/findings-attention.md describes these.
+# Measured on plugin 0.4.0, through Vulkan. docs/findings/ort-webgpu.md describes these.
 - &sums
   features: [attention, float16]
   kernels: [function body]

@@ -1,4 +1,4 @@
-# docs/findings-attention.md describes these.
+# docs/findings/tinygrad.md describes these.
 - features: [attention]
   verdict: wrong
   fault: query heads mapped to KV heads by remainder

@@ -1,4 +1,4 @@
-# docs/findings-attention.md describes these.
+# docs/findings/tract.md describes these.
 - features: [attention, is_causal, growing_cache]
   verdict: wrong
   fault: the queries at the first key, despite the past
