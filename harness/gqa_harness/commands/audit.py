@@ -55,10 +55,14 @@ def main(args: argparse.Namespace) -> int:
     gaps = _print_coverage(entries, with_gaps=args.coverage or not args.cases)
     if not args.coverage:
         audit = Audit(enough=None if args.all else 1 if args.quick else 3, memory_limit=args.memory_limit)
-        audit.add_all(entries, args.seed, not args.quick, progress=lambda text: print(text, file=sys.stderr))
-        audit.add_corners(entries, args.seed)
+        audit.add_all(entries, args.seed, not args.quick, _progress)
+        audit.add_corners(entries, args.seed, _progress)
         gaps += _print_corners(audit) + _print_faults(audit)
     return int(bool(gaps) and not args.cases)
+
+
+def _progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 def _print_coverage(entries: list[Entry], with_gaps: bool = True) -> int:
@@ -107,10 +111,10 @@ def _print_judged(entries: list[Entry], results: Path) -> None:
 
 def _print_let_through(entries: list[Entry], args: argparse.Namespace) -> None:
     default, declared = (Audit(1, args.memory_limit, frozenset(kinds)) for kinds in ((), args.arithmetic))
-    default.add_all(entries, args.seed, False, progress=lambda text: print(text, file=sys.stderr))
+    default.add_all(entries, args.seed, False, _progress)
     caught = [key for key, cases in default.catches.items() if cases]
     declared.catches = {key: ["missed anyway"] for key in default.missed}  # so that these are not run again
-    declared.add_all(entries, args.seed, False, progress=lambda text: print(text, file=sys.stderr))
+    declared.add_all(entries, args.seed, False, _progress)
     for says, dtype in sorted(declared.missed):
         print(f"let through in {dtype}: {says}")
     print(

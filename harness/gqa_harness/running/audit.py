@@ -1,5 +1,6 @@
 """Running seeded faults against cases."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -15,6 +16,8 @@ from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..operators.base import Call, exact_outputs
 from ..providers.base import Identity
 from .runner import Trial
+
+PROGRESS_SECONDS = 5
 
 
 class Seeded:
@@ -58,10 +61,12 @@ class Audit:
     def add_all(
         self, entries: list[Entry], seed: int, check_idle: bool, progress: Callable[[str], None] = print
     ) -> None:
-        for done, entry in enumerate(_varied_first(_judging(entries)), 1):
+        entries, shown = _varied_first(_judging(entries)), time.monotonic()
+        for done, entry in enumerate(entries, 1):
             self._add(entry, seed, check_idle)
-            if done % 500 == 0:
-                progress(f"{done} of {len(entries)} cases")
+            if time.monotonic() - shown >= PROGRESS_SECONDS:
+                shown = time.monotonic()
+                progress(f"{done:,} of {len(entries):,} cases")
 
     def _add(self, entry: Entry, seed: int, check_idle: bool) -> None:
         case, trial = entry.case, self._trial(entry, seed)
@@ -77,9 +82,10 @@ class Audit:
             elif verdict == "pass" and probes:
                 self.idle.append((entry, fault.ignores))
 
-    def add_corners(self, entries: list[Entry], seed: int) -> None:
+    def add_corners(self, entries: list[Entry], seed: int, progress: Callable[[str], None] = print) -> None:
         entries = sorted(_judging(entries), key=lambda entry: entry.footprint + entry.work // 16)
-        for corner in CORNERS:
+        for number, corner in enumerate(CORNERS, 1):
+            progress(f"corner {number} of {len(CORNERS)}: {corner.says}")
             self.corners |= dict.fromkeys(_possible(corner, entries), "")
             for entry in (entry for entry in entries if reaches(entry, corner)):
                 trial = self._trial(entry, seed)
