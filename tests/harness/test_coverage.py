@@ -104,6 +104,13 @@ def test_every_fault_is_caught_in_every_corner(bundled, op):
     assert [key for key, case in audit.corners.items() if not case] == []
 
 
+def test_an_operator_without_a_covering_array_has_no_corners_to_miss(bundled):
+    audit, entries = Audit(enough=1), default_tier(bundled, "Kernel")
+    audit.add_corners(entries, seed=3)
+    assert entries
+    assert audit.corners == {}
+
+
 def test_a_fault_in_a_corner_acts_nowhere_else(write):
     short, long = catalogue.load(write("""
         attributes: {softcap: 2}

@@ -28,10 +28,12 @@ def test_wasm_in_node(tmp_path):
 
 
 def test_jsep_in_chromium(tmp_path):
-    entry, results = slices.run(tmp_path, "ort-web:jsep", CASES)
+    large = "  - {id: many-pieces, heads: {size: 64}, past: [4000], steps: [{new: [1]}]}\n"
+    entry, results = slices.run(tmp_path, "ort-web:jsep", CASES + large)
     assert list(entry["versions"]) == ["onnxruntime-web", "Chromium"]
     assert slices.verdicts(results) == {
         "steps": "pass",
+        "many-pieces": "pass",
         "mask": "pass",  # some of its nodes stay on the CPU
         "window": "wrong",  # release 1.31.1 ignores it, which the CPU kernel does not
         "softcap": "unsupported",

@@ -113,14 +113,17 @@ def _judging(entries: list[Entry]) -> list[Entry]:
 
 
 def _possible(corner: Corner, entries: list[Entry]) -> list[tuple[str, str, str]]:
-    """The faults that could act in the corner, going by the features of the cases and not by their sizes."""
+    """The faults that could act in the corner, going by the features of the cases and not by their sizes.
+
+    An operator with no covering array is left out: a kernel meets the corners in the others' cases.
+    """
     other_phases = PHASES.keys() - {corner.phase}
     kinds = {
         (entry.operator, entry.features - other_phases) for entry in entries if corner.phase in entry.features
     }
     return sorted(
         (corner.says, fault.says, operator.name)
-        for operator in {operator for operator, _ in kinds}
+        for operator in {operator for operator, _ in kinds if operator.sized_features}
         for fault in corner.faults
         if fault.ignores in ("", *operator.sized_features)
         and operator.can_meet(fault.ignores, corner.phase, corner.sizes)

@@ -26,7 +26,7 @@ for (const level of ["log", "debug", "info", "warn", "error"]) {
 }
 
 let ort, provider;
-const sessions = new Map();
+const sessions = [];
 
 export async function start(request) {
   ort = await import(request.bundle);
@@ -44,38 +44,39 @@ export async function start(request) {
   return reply;
 }
 
-export async function run(request) {
+async function attempt(work) {
   log = [];
-  const reply = {};
   try {
-    if (request.first) {
-      for (const session of sessions.values()) await session.release();
-      sessions.clear();
-    }
-    const key = `${request.optimise} ${request.model}`;
-    if (!sessions.has(key)) {
-      const options = { executionProviders: [provider], logSeverityLevel: 0 };
-      if (!request.optimise) options.graphOptimizationLevel = "disabled";
-      sessions.set(key, await ort.InferenceSession.create(decode(request.model), options));
-      reply.loading = log.splice(0).join("\n");
-    }
+    return await work();
+  } catch (error) {
+    // A trap, an abort or a C++ exception that nothing caught leaves the module in an unknown state.
+    const fatal = error instanceof WebAssembly.RuntimeError || !(error instanceof Error);
+    return { error: String(error?.message ?? error), fatal };
+  }
+}
+
+export const load = (request) =>
+  attempt(async () => {
+    if (request.first) for (const session of sessions.splice(0)) await session.release();
+    const options = { executionProviders: [provider], logSeverityLevel: 0 };
+    if (!request.optimise) options.graphOptimizationLevel = "disabled";
+    sessions.push(await ort.InferenceSession.create(decode(request.model), options));
+    return { session: sessions.length - 1, log: log.join("\n") };
+  });
+
+export const run = (request) =>
+  attempt(async () => {
     const feeds = {};
     for (const [name, [type, shape, data]] of Object.entries(request.feeds)) {
       feeds[name] = new ort.Tensor(type, new ARRAYS[type](decode(data).buffer), shape);
     }
-    const outputs = await sessions.get(key).run(feeds, { logSeverityLevel: 3 });
-    reply.outputs = {};
-    for (const [name, { type, dims, data }] of Object.entries(outputs)) {
-      reply.outputs[name] = [type, dims, encode(new Uint8Array(data.buffer, data.byteOffset, data.byteLength))];
+    const tensors = await sessions[request.session].run(feeds, { logSeverityLevel: 3 });
+    const outputs = {};
+    for (const [name, { type, dims, data }] of Object.entries(tensors)) {
+      outputs[name] = [type, dims, encode(new Uint8Array(data.buffer, data.byteOffset, data.byteLength))];
     }
-  } catch (error) {
-    reply.error = String(error?.message ?? error);
-    // A trap, an abort or a C++ exception that nothing caught leaves the module in an unknown state.
-    reply.fatal = error instanceof WebAssembly.RuntimeError || !(error instanceof Error);
-  }
-  reply.log = log.join("\n").slice(-2000);
-  return reply;
-}
+    return { outputs };
+  });
 
 if (globalThis.process) {
   // In Node, the runtime's log bypasses the console.
@@ -86,6 +87,6 @@ if (globalThis.process) {
   const { createInterface } = await import("node:readline");
   for await (const line of createInterface({ input: process.stdin })) {
     const [name, request] = JSON.parse(line);
-    process.stdout.write(`${JSON.stringify(await { start, run }[name](request))}\n`);
+    process.stdout.write(`${JSON.stringify(await { start, load, run }[name](request))}\n`);
   }
 }

@@ -51,7 +51,7 @@ class WebRuntime:
         )
         if "error" in self.facts:
             raise Stop("crash", self.facts["error"])
-        self.backends: dict[tuple[bytes, bool], str | None] = {}  # of each session that the host keeps
+        self.loaded: dict[tuple[bytes, bool], tuple[int, str | None]] = {}
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -60,34 +60,47 @@ class WebRuntime:
             "details": {"shader-f16": "yes" if self.facts["f16"] else "no"} if self.jsep else {},
         }
 
+    def call(self, function: str, arguments: dict[str, Any], backend: str | None = None) -> Any:
+        reply = self.host.call(function, arguments)
+        if reply.get("fatal"):
+            raise Stop("crash", f"the WebAssembly module stopped: {reply['error']}")
+        if "error" in reply:
+            verdict = "unsupported" if ort_refusals.is_lacking(reply["error"]) else "refused"
+            raise Stop(verdict, reply["error"], backend)
+        return reply
+
+    def load(self, request: Request) -> tuple[int, str | None]:
+        """The session's number and backend. A misplaced node stops the step before any tensor travels."""
+        if request.first:
+            self.loaded.clear()
+        key = request.model, request.optimise
+        if key not in self.loaded:
+            step = {"first": request.first, "model": text(request.model), "optimise": request.optimise}
+            reply = self.call("load", step)
+            nodes = placed_nodes(reply["log"], request)
+            self.loaded[key] = (
+                reply["session"],
+                ort_placement.check(request, nodes, JSEP if self.jsep else CPU),
+            )
+        return self.loaded[key]
+
     def run(self, request: Request) -> Reply:
         for dtype in request.inputs.values():
             if dtype in NO_TENSOR:
                 raise Stop("unsupported", f"onnxruntime-web has no {dtype} tensors")
             if dtype == "float16" and self.jsep and not self.facts["f16"]:
                 raise Stop("unsupported", "the WebGPU adapter lacks shader-f16")
+        session, backend = self.load(request)
         feeds = {
             name: [feed.dtype, list(feed.shape), text(feed.data)] for name, feed in request.feeds.items()
         }
-        step = {"first": request.first, "model": text(request.model), "optimise": request.optimise}
-        reply = self.host.call("run", step | {"feeds": feeds})
-        if reply.get("fatal"):
-            raise Stop("crash", f"the WebAssembly module stopped: {reply['error']}")
-        if request.first:
-            self.backends.clear()
-        session = request.model, request.optimise
-        if "loading" in reply:
-            nodes = placed_nodes(reply["loading"], request)
-            self.backends[session] = ort_placement.check(request, nodes, JSEP if self.jsep else CPU)
-        if "error" in reply:
-            verdict = "unsupported" if ort_refusals.is_lacking(reply["error"]) else "refused"
-            raise Stop(verdict, reply["error"], self.backends.get(session))
+        reply = self.call("run", {"session": session, "feeds": feeds}, backend)
         return Reply(
             {
                 name: Tensor(dtype, tuple(shape), np.frombuffer(base64.b64decode(data), np.uint8))
                 for name, (dtype, shape, data) in reply["outputs"].items()
             },
-            backend=self.backends[session],
+            backend=backend,
         )
 
 

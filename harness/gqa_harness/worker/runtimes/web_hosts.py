@@ -13,6 +13,13 @@ BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 # WebGPU needs a secure origin. Nothing listens there: each request is answered from a file.
 ORIGIN = "http://localhost"
 FLAGS = ("--enable-unsafe-webgpu", "--host-resolver-rules=MAP * ~NOTFOUND", "--disable-gpu-watchdog")
+# Playwright's time for a message grows with the square of its length, so a large cache would time out.
+PIECE = 2**20
+CALL = f"""async (name) => {{
+  const request = JSON.parse(pieces.splice(0).join(""));
+  globalThis.answer = JSON.stringify(await (await import("/{SCRIPT.name}"))[name](request));
+  return answer.length;
+}}"""
 
 
 class Node:
@@ -45,6 +52,7 @@ class Chromium:
         self.page = browser.new_page()
         self.page.route("**", self.answer)
         self.page.goto(f"{ORIGIN}/")
+        self.page.evaluate("globalThis.pieces = []")
 
     def answer(self, route: Any) -> None:
         if file := self.files.get(route.request.url):
@@ -54,5 +62,9 @@ class Chromium:
             route.fulfill(body="", content_type="text/html")
 
     def call(self, function: str, request: dict[str, Any]) -> Any:
-        code = f"async ([name, request]) => (await import('/{SCRIPT.name}'))[name](request)"
-        return self.page.evaluate(code, [function, request])
+        text = json.dumps(request)
+        for start in range(0, len(text), PIECE):
+            self.page.evaluate("piece => { pieces.push(piece) }", text[start : start + PIECE])
+        starts = range(0, self.page.evaluate(CALL, function), PIECE)
+        pieces = (self.page.evaluate(f"answer.slice({start}, {start + PIECE})") for start in starts)
+        return json.loads("".join(pieces))
