@@ -63,13 +63,13 @@ def seeded(*says):
     )
 
 
-def beyond_the_bound(times):
+def beyond_the_bound(times, role="output"):
     def fault(job, ran):
         expectations = job.call.expected()
         moved = {
             n: replace(e, values=e.values + times * e.bound)
             for n, e in expectations.items()
-            if e.role == "output"
+            if e.role == role
         }
         return replace(ran, outputs=ran.outputs | exact_outputs(moved))
 
@@ -267,6 +267,7 @@ def imitations(failure, beside):
         WRONG_CACHE,
         OLD_ROWS,
         cut_short,
+        beyond_the_bound(1.3, "scores"),
         spoil("scores", other),
         spoil("scores", lambda row: np.maximum(row, np.finfo(np.float32).min)),
     ]

@@ -10,7 +10,7 @@ def create(choice: Choice) -> Hosted:
         family="onnx-reference",
         runtime="onnx_reference",
         remedy="Install it with: pip install onnx",
-        traits=frozenset({"own_wording"}),
+        traits=frozenset({"own_wording", "narrow_softmax"}),  # it subtracts the maximum in the input's type
         package="onnx",
         oldest="1.18",
         standard_only=True,

@@ -18,13 +18,22 @@
   without: [softmax_precision]
   verdict: wrong
   fault: the weights summed in 16 bits
-  reason: The softmax sums in bfloat16, one term at a time. See attention-even-weights-in-bfloat16.
-- &rounding
+  reason: &sum The softmax sums in bfloat16, one term at a time. See attention-even-weights-in-bfloat16.
+# A long sum turns on the last bit of its terms, so the seeded fault does not always give the same one.
+- cases: ["attention-sized-*"]
   features: [attention, bfloat16]
+  without: [softmax_precision]
   verdict: wrong
   max_ratio: 1.5
   intermittent: true
-  reason: Each of the softmax's four steps is rounded to the 16-bit type. See attention-softmax-in-steps.
+  reason: *sum
+- &rounding
+  features: [attention, bfloat16]
+  verdict: wrong
+  symptoms: ["qk_matmul_output: "] # Y has the bound of narrow_softmax
+  max_ratio: 1.5
+  intermittent: true
+  reason: The weights in the scores are rounded in each of the softmax's four steps. See attention-softmax-in-steps.
 - {<<: *rounding, features: [attention, float16]}
 
 - features: [attention, is_causal, mask_rank_1]
