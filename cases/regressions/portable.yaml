@@ -39,6 +39,13 @@ cases:
     inputs: {query: {fill: 0}}
     steps: [{new: [32]}]
 
+  - id: sums-in-float16
+    why: Even weights on values of 0.7 give 0.7. WebGPU keeps the sum in float16, where it drifts.
+    dtype: float16
+    past: [0]
+    inputs: {query: {fill: 0}, value: {fill: 0.7}}
+    steps: [{new: [9]}]
+
   - id: paged-even-weights-in-window
     why: A paged window takes the same WebGPU kernel at any length.
     op: PagedAttention

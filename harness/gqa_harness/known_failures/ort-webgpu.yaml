@@ -39,7 +39,7 @@
   symptoms: "output: "
   max_ratio: 2
   intermittent: true
-  reason: Values are summed in float16, and the bound allows for sums in float32. See large-values[float16].
+  reason: Values are summed in float16, and the bound allows for sums in float32. See sums-in-float16.
 
 - &lost
   features: [omitted_outputs, smooth_softmax]
