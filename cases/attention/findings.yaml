@@ -177,6 +177,15 @@ cases:
     matrix: {graph.opset: [23, 25]}
     idle: [bidirectional]
 
+  - id: attention-product-beyond-float16
+    why: 300 times 300 overflows float16, but the logit is 0.9. The function body scales Q and K first.
+    dtype: float16
+    heads: {size: 1}
+    attributes: {scale: 1.0e-5}
+    inputs: {Q: {fill: 300}, K: {values: [[[[300], [0]]]]}}
+    steps: [{new: [2], rows: 1}]
+    idle: [bidirectional]
+
   - id: attention-softmax-in-steps
     why: The bound allows a softmax one rounding. Here its four steps, each rounded to float16, all err the same way.
     dtype: float16

@@ -64,6 +64,8 @@ class NanWhenEmpty(NumpyEngine):
         for part in (solution.output, solution.scores if problem.scores == "weights" else None):
             if part:
                 part.expected[...] = np.where(empty, np.nan, part.expected)
+                # A score with a bound of 0 counts as hidden, and would be set to 0.
+                part.bound[...] = np.where(empty, np.finfo(np.float32).tiny, part.bound)
         return solution
 
 

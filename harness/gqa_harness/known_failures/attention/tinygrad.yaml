@@ -22,6 +22,14 @@
   verdict: wrong
   fault: the masks in place of softcap in score mode 1
   reason: Score mode 1 comes after the masks, and before the cap. See attention-least-scores.
+- cases: [attention-product-beyond-float16, "attention-large-products[float16]"]
+  verdict: wrong
+  message: ["Y: ", seen nan]
+  reason: Q times K is rounded to float16 before it is scaled. See attention-product-beyond-float16.
+- cases: ["attention-scatter[*no_indices*"]
+  verdict: refused
+  message: "missing 1 required positional argument: 'indices'"
+  reason: TensorScatter's write_indices is taken to be required. See attention-scatter.
 - cases: ["attention-mask-one-column[opset_24-*", "attention-mask-one-column[opset_25-*"]
   verdict: wrong
   fault: a short mask's last column broadcast
