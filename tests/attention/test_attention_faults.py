@@ -1,5 +1,6 @@
 """Each seeded fault of the standard operator is caught by its own catalogue, and then named."""
 
+import numpy as np
 import pytest
 
 from gqa_harness.faults import alignment, standard
@@ -40,3 +41,10 @@ def test_a_fault_is_caught_and_named(small_cases, fault):
             if name in diagnoses[-1] or len(diagnoses) == 25:
                 break
     assert any(name in diagnosis for diagnosis in diagnoses), set(diagnoses)
+
+
+def test_nan_in_an_empty_row_reaches_its_weights(small_cases):
+    (fault,) = (fault for fault in alignment.FAULTS if fault.says == "NaN in a row that sees nothing")
+    entry = next(entry for entry in small_cases if {"empty_rows", "softmax_scores"} <= entry.features)
+    faulty = fault.attempt(Trial(entry).stage(0, None, frozenset()).call, None)
+    assert np.isnan(faulty["qk_matmul_output"].values).any()

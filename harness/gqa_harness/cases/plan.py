@@ -1,5 +1,6 @@
 """The lengths of every step of a case, and the size of its cache."""
 
+import functools
 from dataclasses import dataclass
 
 from .document import At
@@ -28,7 +29,7 @@ class Plan:
     capacity: int = 0  # rows of the first step's past, or of a whole pool of blocks
     columns: int = 0  # of a block table
 
-    @property
+    @functools.cached_property  # each step asks, and there may be 10,000
     def longest(self) -> int:
         return max(max(*step.after, step.total) for step in self.steps)
 

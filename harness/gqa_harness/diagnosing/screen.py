@@ -74,7 +74,7 @@ class _Glancing(NumpyEngine):
                 problem, sequence, self.only_tokens, head, query, positions, keys, values
             ):
                 output[tile.tokens[:, None], tile.heads] = self.attend(problem, tile).output
-        return Solution(output=Bounded(output, output))
+        return Solution(output=Bounded(output, np.zeros(output.shape)))
 
     def append(self, problem: Problem) -> tuple[None, None]:
         screen = self.screen
