@@ -46,6 +46,13 @@ cases:
     inputs: {query: {fill: 0}, value: {fill: 0.7}}
     steps: [{new: [9]}]
 
+  - id: product-beyond-float16
+    why: 256 times 256 overflows float16, but the logit is 0.5. With a window, WebGPU multiplies in float16.
+    dtype: float16
+    attributes: {scale: 1.0e-6, local_window_size: 2}
+    past: [2]
+    inputs: {query: {fill: 256}, key: {fill: 256}}
+
   - id: paged-even-weights-in-window
     why: A paged window takes the same WebGPU kernel at any length.
     op: PagedAttention

@@ -12,10 +12,12 @@ LARGE = 2e9  # multiplications in Q times K, from which a faster reference repay
 SMALL = 1e7  # up to which little is lost if the reference is worked out for a step that does not run
 
 
-def choose(reference: str, work: int) -> str:
+def choose(reference: str, work: int, steps: int = 1) -> str:
     if reference != "auto":
         return reference
-    return _fastest() if work > LARGE else "numpy"
+    fastest = _fastest() if work > LARGE else "numpy"
+    # PyTorch gains only on large steps. On thousands of small ones it is slower than NumPy.
+    return "numpy" if fastest == "torch" and work / steps <= SMALL else fastest
 
 
 @functools.cache

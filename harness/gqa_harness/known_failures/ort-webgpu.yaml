@@ -4,6 +4,7 @@
   fault: softcap ignored
   reason: softcap is ignored. See two-keys[softcap].
 - features: [gqa, rotary, position_ids]
+  but: [fusable] # where other nodes rotate
   verdict: wrong
   fault: position_ids ignored
   reason: position_ids is ignored. See position-ids-ignored.
@@ -40,6 +41,12 @@
   max_ratio: 2
   intermittent: true
   reason: Values are summed in float16, and the bound allows for sums in float32. See sums-in-float16.
+- cases: [product-beyond-float16, "extreme-products[float16-*_4e6-window]"]
+  verdict: wrong
+  message: ["output: ", seen nan]
+  reason: &product With a window, Q times K overflows float16 before it is scaled. See product-beyond-float16.
+# Where every logit of a row overflows to minus infinity, the weights come out even.
+- {cases: ["extreme-products[float16-minus_4e6-window]"], verdict: wrong, fault: Q ignored, reason: *product}
 
 - &lost
   features: [omitted_outputs, smooth_softmax]

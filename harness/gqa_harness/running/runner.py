@@ -67,7 +67,7 @@ class Trial:
 
     @functools.cached_property
     def engine(self) -> str:
-        return oracle.choose(self.reference, self.entry.work)
+        return oracle.choose(self.reference, self.entry.work, len(self.entry.plan.steps))
 
     def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
         """One step, from the caches that the provider really has. None stands for the case's first ones."""
