@@ -125,6 +125,15 @@ cases:
     past: [0]
     steps: [{new: [4]}]
 
+  - id: as-many-tokens-as-heads-in-bfloat16
+    why: In bfloat16, OpenVINO needs no rotary for the same fault.
+    dtype: bfloat16
+    heads: {query: 4, kv: 2, size: 64}
+    cache: {mode: static}
+    graph: {dims: literal}
+    past: [5]
+    steps: [{new: [4]}]
+
   - id: rotary-of-the-second-entry
     why: JSEP rotates every entry of a batch by the positions of the first.
     heads: {size: 16}

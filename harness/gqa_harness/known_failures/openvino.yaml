@@ -52,6 +52,16 @@
   verdict: wrong
   message: "output: "
   reason: *square
+- &square_bfloat16
+  cases: [as-many-tokens-as-heads-in-bfloat16]
+  verdict: wrong
+  message: "output: "
+  intermittent: true  # it needs a CPU with bfloat16
+  reason: In bfloat16, the output is spoilt where tokens and query heads are equal in number. See as-many-tokens-as-heads-in-bfloat16.
+- <<: *square_bfloat16
+  cases: ["rollback[bfloat16]", "empty-kv[bfloat16]", "smallest-bias[bfloat16-*-int*]",
+          "computed-total-steps[decodes-shared-bfloat16]"]
+  providers: ["openvino:static"]
 - features: [float8_cache]
   verdict: wrong
   fault: float8 codes rounded to float16 first
