@@ -60,7 +60,7 @@
   reason: In bfloat16, the output is spoilt where tokens and query heads are equal in number. See as-many-tokens-as-heads-in-bfloat16.
 - <<: *square_bfloat16
   cases: ["rollback[bfloat16]", "empty-kv[bfloat16]", "smallest-bias[bfloat16-*-int*]",
-          "computed-total-steps[decodes-shared-bfloat16]"]
+          "computed-total-steps[decodes-shared-bfloat16]", "prompt[bfloat16-*-qwen3-*-s16]", "prompt[bfloat16-*-phi4-*-s24]"]
   providers: ["openvino:static"]
 - features: [float8_cache]
   verdict: wrong

@@ -82,6 +82,7 @@
   fault: position_ids ignored
   reason: position_ids is ignored. See position-ids-ignored.
 - features: [gqa, partial_rotary]
+  but: [half-a-head-rotated-by-a-node]
   without: [rejection]
   providers: *jsep
   verdict: wrong
@@ -102,13 +103,13 @@
   without: [rejection]
   providers: *jsep
   verdict: wrong
-  symptoms: &all ["output: ", (codes)]
+  symptoms: ["output: ", (codes)]
   reason: &unquantised On an empty past, quantisation is ignored. See int8-on-an-empty-past.
 - features: [int4_cache, growing_cache, prompt]
   without: [rejection]
   providers: *jsep
   verdict: wrong
-  symptoms: *all
+  symptoms: ["output: ", (codes), present_key is uint8, present_value is uint8] # not packed, so twice as wide
   reason: *unquantised
 - cases: [tables-without-rotary]
   providers: *jsep
