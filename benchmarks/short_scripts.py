@@ -8,7 +8,12 @@ from pathlib import Path
 from gqa_harness.report.findings import written_findings
 
 # A finding may need any one of these
-PROVIDERS = {"openvino": ("openvino", "openvino:static"), "ort-web": ("ort-web:jsep", "ort-web:wasm")}
+PROVIDERS = {
+    "openvino": ("openvino", "openvino:static"),
+    "ort-web": ("ort-web:jsep", "ort-web:wasm"),
+    "jax": ("jax@0.8.1",),
+    "torch": ("torch-sdpa",),
+}
 
 
 def exported(case: str, provider: str, folder: Path) -> str:

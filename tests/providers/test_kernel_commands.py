@@ -1,15 +1,20 @@
 """`export` and `fuzz` on a kernel."""
 
+import ast
 import random
+import re
 from pathlib import Path
 
 import pytest
 from test_kernel_declarations import OPERATORS
+from test_kernel_libraries import needs_ggml
 
 from gqa_harness.cli import main
 from gqa_harness.exporting import replay
+from gqa_harness.exporting.short import adapters
 from gqa_harness.fuzzing.generate import draw
 from gqa_harness.loading import catalogue
+from gqa_harness.providers.kernels.shipped import LIBRARIES
 from gqa_harness.running.runner import Trial
 
 TREE = """
@@ -44,6 +49,45 @@ def test_the_script_gives_the_verdict(capsys, function, fault, status, says):
     assert main(["export", "tree.yaml", *chosen, "-o", "out"]) == 0
     assert replay.main(Path("out")) == status
     assert says in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("fault", "says"), [("base 2", "lse[0, 0]: seen"), ("append", "seen"), ("strides", "k[")]
+)
+def test_a_short_script_calls_the_function_until_it_is_mended(monkeypatch, fault, says):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    Path("tree.yaml").write_text(TREE)
+    chosen = ["--provider", "kernel:serving:everything", "--provider-option", f"fault={fault}"]
+    assert main(["export", "tree.yaml", *chosen, "--short", "--shrink-seconds", "2", "-o", "bug"]) == 0
+    script = Path("bug/short.py").read_text()
+    assert len(script.splitlines()) <= 60
+    assert says in Path("bug/short.md").read_text()
+    with pytest.raises(SystemExit, match="1"):
+        exec(script, {})
+    with pytest.raises(SystemExit, match="0"):
+        exec(script.replace(repr(fault), "''"), {})
+
+
+@pytest.mark.parametrize(
+    ("name", "case", "says"),
+    [
+        ("torch-sdpa", "negative-scale[bfloat16]", "seen nan"),
+        pytest.param("ggml", "kernel-sum-overflows", "seen inf", marks=needs_ggml),
+    ],
+)
+def test_the_short_script_of_a_shipped_kernel_imports_nothing_of_ours(name, case, says):
+    assert main(["export", case, "--provider", name, "--short", "--shrink-seconds", "1", "-o", "bug"]) == 0
+    script = Path("bug/short.py").read_text()
+    assert len(script.splitlines()) <= 60
+    assert not re.search(r"^(from|import) (\.|gqa)", script, re.MULTILINE)
+    assert says in Path("bug/short.md").read_text()
+
+
+@pytest.mark.parametrize("library", LIBRARIES.values(), ids=LIBRARIES)
+def test_an_adapter_stands_alone_and_means_the_same_when_folded(library):
+    lines = adapters.source_of(*library.function.split(":"))
+    assert [line for line in lines if line.startswith("from .")] == []
+    assert ast.dump(ast.parse("\n".join(adapters.folded(lines)))) == ast.dump(ast.parse("\n".join(lines)))
 
 
 def test_every_operator_can_be_exported_for_a_kernel():

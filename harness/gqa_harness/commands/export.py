@@ -10,7 +10,6 @@ from ..errors import UserError
 from ..exporting.export import SCRIPT, Export, folder_name, scriptable
 from ..exporting.short import writing
 from ..exporting.short.claims import NotShort
-from ..exporting.short.drivers import drivers_of
 from ..fuzzing.shrink import Bench
 from ..loading import catalogue
 from ..loading.entry import Entry
@@ -67,7 +66,6 @@ def _full(entry: Entry, provider: Hosted, folder: Path, args: argparse.Namespace
 
 
 def _short(entry: Entry, provider: Hosted, folder: Path, args: argparse.Namespace) -> bool:
-    drivers_of(provider)  # before the wait
     bench = Bench(provider, [], args.reference, args.memory_limit)
     attempt = bench.attempt(entry, args.seed)
     status = f"{entry.case.id}: {attempt.result.verdict} on {provider.name}"

@@ -48,12 +48,13 @@ def bug_report(entry: Entry, name: str, identity: Identity, script: Script, know
         "Known cause": " ".join(dict.fromkeys(listing.failure.reason for listing in known)),
         "Bad releases": "; ".join(dict.fromkeys(ranges)) or "The first is not known.",
     }
+    needs = "NumPy, onnx and the runtime" if "from onnx " in script.text else "NumPy and the kernel"
     parts = [
         FIRST_LINE,
         f"# {_plain(f'{case.op} on {name}')} {SAYS.get(judgement.verdict, 'crashes')}",
         f"**The rule:** {script.claim.rule}",
         "\n".join(f"- **{label}:** {_plain(text)}" for label, text in facts.items() if text),
-        "This script needs NumPy, onnx and the runtime. It was run, exited with 1, and printed:",
+        f"This script needs {needs}. It was run, exited with 1, and printed:",
         _fenced(script.printed, "text"),
         _fenced(script.text, "python"),
     ]

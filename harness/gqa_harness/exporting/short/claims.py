@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...judge.explain import Explanation
-from ...judge.outcome import Stopped
-from ...running.symptoms import Failure
+from ...judge.outcome import Ran, Stopped
+from ...judge.verdict import Demand, Judgement
 from .spelling import number
 
 
@@ -26,18 +26,17 @@ class Claim:
         return textwrap.dedent(self.source).strip().splitlines()
 
 
-def claim_of(failure: Failure) -> Claim:
-    stage, outcome = failure.stage, failure.outcome
+def claim_of(demand: Demand, outcome: Ran | Stopped, judgement: Judgement) -> Claim:
     if isinstance(outcome, Stopped):
-        name = str(outcome).partition(" is ")[0]  # a backend's worker checks the shapes itself
-        if outcome.verdict == "wrong" and not stage.invalid and name in stage.expected:
-            return _wrong_shape(name, stage.expected[name].shape)
-        return _stopped(outcome, stage.invalid)
-    if stage.invalid:
-        return _accepted(stage.invalid)
-    if failure.judgement.explanations:
-        return _wrong_value(failure.judgement.explanations[0])
-    for name, expected in stage.expected.items():
+        name = str(outcome).partition(" is ")[0].removeprefix("its ")  # some workers check the shapes
+        if outcome.verdict == "wrong" and not demand.invalid and name in demand.expected():
+            return _wrong_shape(name, demand.expected()[name].shape)
+        return _stopped(outcome, demand.invalid)
+    if demand.invalid:
+        return _accepted(demand.invalid)
+    if judgement.explanations:
+        return _wrong_value(judgement.explanations[0])
+    for name, expected in demand.expected().items():
         if name in outcome.outputs and outcome.outputs[name].shape != expected.shape:
             return _wrong_shape(name, expected.shape)
     raise NotShort("its values are right, and only the full script has guard bands and checks the inputs")
@@ -77,7 +76,7 @@ def _wrong_value(explanation: Explanation) -> Claim:
 def _wrong_shape(name: str, shape: tuple[int, ...]) -> Claim:
     return Claim(
         f"""
-        seen, expected = run()[{name!r}].shape, {tuple(map(int, shape))}
+        seen, expected = tuple(run()[{name!r}].shape), {tuple(map(int, shape))}
         print({f"shape of {name}:"!r}, f'seen {{seen}}, expected {{expected}}')
         sys.exit(0 if seen == expected else 1)
         """,

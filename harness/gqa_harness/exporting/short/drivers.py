@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...errors import UserError
 from ...jobs.job import Job
 from ...providers.hosted import Hosted
 
@@ -189,6 +188,7 @@ def _web(provider: Hosted, job: Job) -> Iterator[Driver]:
     )
 
 
+# By runtime. The drivers of one are tried in order, until one shows the fault.
 DRIVERS: dict[str, Callable[[Hosted, Job], Iterator[Driver]]] = {
     "ort": _ort,
     "ort_cuda": _ort,
@@ -200,12 +200,3 @@ DRIVERS: dict[str, Callable[[Hosted, Job], Iterator[Driver]]] = {
     "tract": _tract,
     "tinygrad": _tinygrad,
 }
-
-
-def drivers_of(provider: Hosted) -> Callable[[Hosted, Job], Iterator[Driver]]:
-    """They are tried in order, until one shows the fault."""
-    if provider.runtime not in DRIVERS:
-        raise UserError(
-            f"--short needs a provider that runs ONNX models; export for {provider.name} without it"
-        )
-    return DRIVERS[provider.runtime]

@@ -4,21 +4,25 @@ import os
 import re
 import subprocess
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ...errors import CaseError
 from ...fuzzing.shrink import Attempt
+from ...jobs.job import Job
 from ...judge.outcome import Ran, Stopped
 from ...judge.verdict import Judge, Unjudgeable
 from ...providers.hosted import Hosted
+from ...providers.kernels.provider import KernelProvider
 from ...running.stage import Stage
 from ...running.symptoms import Failure
-from . import spelling
+from . import calls, spelling
 from .claims import Claim, NotShort, claim_of
-from .drivers import Driver, drivers_of
+from .drivers import DRIVERS, Driver
 from .spelling import Drawn
 
 MAX_LINES = 60
@@ -52,14 +56,23 @@ def short_script(provider: Hosted, attempt: Attempt) -> Script:
     failure = _alone(provider, attempt.entry.features, attempt.stage)
     if not failure or failure.judgement.verdict != attempt.result.verdict:
         raise NotShort("its failing step does not fail alone, in a new session")
-    failure, drawn = _with_drawn_inputs(provider, attempt.entry.features, failure)
-    claim, job, troubles = claim_of(failure), failure.stage.job, []
-    for driver in drivers_of(provider)(provider, job):
-        text = _assemble(failure, drawn, driver, claim, spelling.WIDTH)
+    sources: list[Callable[[int], list[str]]]  # each defines `run()`, in lines of some width
+    if isinstance(provider, KernelProvider):
+        request, claim = calls.failing_call(provider, failure.stage, attempt.entry.features)
+        sources = [partial(calls.source, provider, request)]
+    else:
+        failure, drawn = _with_drawn_inputs(provider, attempt.entry.features, failure)
+        claim, job = claim_of(failure.stage.demand(), failure.outcome, failure.judgement), failure.stage.job
+        sources = [partial(_of_model, job, drawn, each) for each in DRIVERS[provider.runtime](provider, job)]
+    troubles = []
+    for source in sources:
+        text = _assemble(source(spelling.WIDTH), claim)
         if text.count("\n") > MAX_LINES:
-            text = _assemble(failure, drawn, driver, claim, MAX_CHARACTERS)
+            text = _assemble(source(MAX_CHARACTERS), claim)
         if len(text) > MAX_CHARACTERS:
             raise NotShort(f"its inputs cannot be made small, and take {len(text):,} characters")
+        if (count := text.count("\n")) > MAX_LINES:
+            raise NotShort(f"it would have {count} lines")
         done = _execute(provider, text)
         if done.returncode == 1 and "seen" in done.stdout and claim.proof in done.stdout:
             return Script(text, done.stdout.strip(), claim, failure)
@@ -105,26 +118,27 @@ def _with_drawn_inputs(
     return failure, drawn
 
 
-def _assemble(failure: Failure, drawn: list[Drawn], driver: Driver, claim: Claim, width: int) -> str:
-    job = failure.stage.job
-    body = [
+def _of_model(job: Job, drawn: list[Drawn], driver: Driver, width: int) -> list[str]:
+    model = spelling.model_and_feeds(job.model, job.feeds, drawn, width)
+    code = "\n".join([*model, driver.body])
+    return [
+        *(["import onnx"] if "onnx.save" in code else []),
+        f"from onnx import TensorProto, helper{', numpy_helper' if 'numpy_helper.' in code else ''}",
         *driver.imports.splitlines(),
         "",
-        *spelling.model_and_feeds(job.model, job.feeds, drawn, width),
+        *model,
         "names = [each.name for each in outputs]",
         "",
         *driver.lines(),
-        "",
-        *claim.lines(),
     ]
-    code = "\n".join(body)
-    head = [
-        FIRST_LINE,
-        f"import {', '.join(name for name in LIBRARY if f'{name}.' in code)}",
-        f"import numpy as np{', onnx' if 'onnx.save' in code else ''}",
-        f"from onnx import TensorProto, helper{', numpy_helper' if 'numpy_helper.' in code else ''}",
-    ]
-    return "\n".join([*head, code, ""])
+
+
+def _assemble(source: list[str], claim: Claim) -> str:
+    lines = [*source, "", *claim.lines()]
+    library = [name for name in LIBRARY if any(f"{name}." in line for line in lines)]
+    in_head = {f"import {name}" for name in (*library, "numpy as np")}
+    head = [FIRST_LINE, f"import {', '.join(library)}", "import numpy as np"]
+    return "\n".join([*head, *(line for line in lines if line not in in_head), ""])
 
 
 def _execute(provider: Hosted, text: str) -> subprocess.CompletedProcess[str]:

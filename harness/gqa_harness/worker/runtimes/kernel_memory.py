@@ -32,7 +32,7 @@ class NumpyArrays:
     kind = "a NumPy array"
 
     def describe(self) -> dict[str, Any]:
-        return {"versions": {"numpy": np.__version__}, "device": cpu_name()}
+        return {"versions": {"numpy": np.__version__}, "device": cpu_name(), "arrays": "numpy"}
 
     def upload(self, image: Bytes) -> Any:
         spare = np.empty(len(image) + ALIGNMENT, np.uint8)
@@ -67,7 +67,8 @@ class TorchArrays:
 
     def describe(self) -> dict[str, Any]:
         device = self.torch.cuda.get_device_name() if self.on_gpu else cpu_name()
-        return {"versions": {"torch": str(self.torch.__version__)}, "device": device}
+        versions = {"torch": str(self.torch.__version__)}
+        return {"versions": versions, "device": device, "arrays": "cuda" if self.on_gpu else "cpu"}
 
     def upload(self, image: Bytes) -> Any:
         return self.torch.from_numpy(image).to("cuda" if self.on_gpu else "cpu", copy=True)
