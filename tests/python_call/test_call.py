@@ -342,3 +342,21 @@ def test_one_number_is_weak_evidence_for_a_cause():
     v = k + np.float32([[1], [3]])
     assert "matches" not in failure(q + 1, q, k, v, sink=[0])  # the sink twice, or the first value lost
     assert failure(q + 2, q, k, v, sink=[0]).endswith("with the sink ignored, on a single number")
+
+
+@pytest.mark.parametrize(("dtype", "limit"), [(torch.bfloat16, 400), (torch.float16, 3200)])
+def test_rounded_logits_pass_up_to_the_size_that_the_manual_gives(dtype, limit):
+    def judge(size, logit_type):
+        q, k, v = make_inputs(heads=4, kv_heads=4, dtype=dtype)
+        mean = (size / 8) ** 0.5
+        q, k = (q.float() + mean).to(dtype), (k.float() * 2 / mean + mean).to(dtype)
+        logits = (q.float() @ k.float().mT / 8).to(logit_type).float()
+        weights = logits.masked_fill(torch.ones(128, 128).triu(1).bool(), -torch.inf).softmax(-1)
+        assert_attention_close((weights @ v.float()).to(dtype), q, k, v)
+
+    with pytest.warns(UserWarning, match="zeros would pass"):
+        judge(limit, dtype)
+    with pytest.warns(UserWarning, match="zeros would pass"):
+        judge(8 * limit, torch.float32)
+    with pytest.raises(AssertionError):
+        judge(8 * limit, dtype)

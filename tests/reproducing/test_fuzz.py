@@ -76,6 +76,14 @@ def test_a_named_case_shrinks_to_the_edge_of_its_fault(cli, faulty, case_file):
     assert cli("export", "out", "--provider", provider)[2].endswith(f"wrong on {provider}\n")
 
 
+def test_nan_does_not_shrink_to_another_error_of_the_same_output(cli, faulty, case_file):
+    provider = faulty("outputs[0] += np.nan if feeds['seqlens_k'].max() >= 17 else 1")
+    path = case_file("id: long, past: [40], steps: [{new: [1]}]")
+    assert cli("fuzz", path, "--provider", provider, "-o", "out")[0] == 0
+    (entry,) = catalogue.load_all([Path("out")])
+    assert [step.after for step in entry.plan.steps] == [(18,)]
+
+
 def test_a_wrongly_accepted_case_still_breaks_its_rule_once_shrunk(cli, case_file):
     case = "id: a, attributes: {local_window_size: 0, softcap: 2}, steps: [{new: [9]}], expect: {error: true}"
     assert cli("fuzz", case_file(case), "-o", "out")[0] == 0

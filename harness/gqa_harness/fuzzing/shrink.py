@@ -1,5 +1,6 @@
 """From a failing case to the simplest one that fails in the same way."""
 
+import math
 import re
 import time
 from dataclasses import dataclass, field, replace
@@ -46,6 +47,14 @@ class Attempt:
             message = message.partition(":")[0]  # the tensor
         backend = (self.result.kernel or "").rpartition("+")[2]
         return self.entry.case.op, self.result.verdict, backend, _gist(message), _gist(self.rule)
+
+    def fails_like(self, other: "Attempt") -> bool:
+        """An overflow stays one. Just short of it lie errors of rounding, which are another matter."""
+        return self.failed and self.symptom == other.symptom and self._overflows >= other._overflows
+
+    @property
+    def _overflows(self) -> bool:
+        return any(not math.isfinite(element.seen) for element in self.result.worst)
 
 
 def _gist(text: str) -> str:
@@ -101,7 +110,7 @@ def shrink(bench: Bench, failure: Attempt, deadline: float) -> tuple[Attempt, bo
                 attempt = bench.attempt(entry, best.seed)
             except (ValueError, UserError):  # no valid case
                 continue
-            if attempt.failed and attempt.symptom == best.symptom:
+            if attempt.fails_like(best):
                 best, position, improved = attempt, max(index - 2, 0), True
                 break
         else:
@@ -115,4 +124,4 @@ def _at_default_seed(bench: Bench, failure: Attempt) -> Attempt:
     if failure.seed == DEFAULT_SEED:
         return failure
     attempt = bench.attempt(failure.entry)
-    return attempt if attempt.failed and attempt.symptom == failure.symptom else failure
+    return attempt if attempt.fails_like(failure) else failure

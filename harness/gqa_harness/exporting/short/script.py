@@ -95,7 +95,8 @@ def _alone(provider: Hosted, features: frozenset[str], stage: Stage) -> Failure 
 def _kind(failure: Failure) -> tuple[object, ...]:
     judgement = failure.judgement
     said = re.sub(r"[\d,]+", "#", judgement.message.partition("\n")[0])
-    return judgement.verdict, judgement.backends, failure.stage.invalid, said
+    finite = all(np.isfinite(each.rows.actual).all() for each in judgement.explanations)
+    return judgement.verdict, judgement.backends, failure.stage.invalid, said, finite
 
 
 def _with_drawn_inputs(
