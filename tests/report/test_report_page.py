@@ -1,4 +1,4 @@
-"""The page, in real Chromium."""
+"""The page, in real Chromium and Firefox."""
 
 import math
 import random
@@ -53,10 +53,15 @@ RUN = run_of(
 )
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        if request.param == "chromium":
+            yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        elif path := shutil.which("firefox-esr"):
+            yield playwright.firefox.launch(executable_path=path, channel="moz-firefox")
+        else:
+            pytest.skip("needs firefox-esr")
 
 
 @pytest.fixture
@@ -233,16 +238,18 @@ def test_a_run_cut_short_before_any_result_says_so(show):
     expect(page.locator("#incomplete")).to_be_visible()
 
 
-def test_the_theme_follows_the_system_and_the_button(show):
+def test_the_theme_follows_the_system_and_the_button(show, browser):
     page = show()
-    light, dark = "rgb(246, 247, 249)", "rgb(16, 19, 24)"
-    expect(page.locator("body")).to_have_css("background-color", light)
-    page.emulate_media(color_scheme="dark")
-    expect(page.locator("body")).to_have_css("background-color", dark)
+    first, other = "rgb(246, 247, 249)", "rgb(16, 19, 24)"
+    expect(page.locator("body")).to_have_css("background-color", first)
+    if browser.browser_type.name == "chromium":  # Playwright cannot set the system's theme in Firefox
+        page.emulate_media(color_scheme="dark")
+        first, other = other, first
+        expect(page.locator("body")).to_have_css("background-color", first)
     page.locator("#theme").click()
-    expect(page.locator("body")).to_have_css("background-color", light)
+    expect(page.locator("body")).to_have_css("background-color", other)
     page.reload()
-    expect(page.locator("body")).to_have_css("background-color", light)
+    expect(page.locator("body")).to_have_css("background-color", other)
 
 
 def test_20000_results_stay_under_10_mb_and_every_case_can_be_reached(show, tmp_path):
@@ -296,8 +303,9 @@ def test_one_provider_or_two_can_be_singled_out(show):
 
 
 def test_back_undoes_one_thing_each_time(show):
-    page = show()
+    page = show(q="near")
     page.get_by_role("button", name="Clear").click()
+    page.get_by_role("button", name="Clear").click()  # with nothing to clear
     page.get_by_label("Operator").select_option("GQA")
     page.get_by_label("Search").press_sequentially("fin")
     page.locator("#matrix td a").first.click()
@@ -309,7 +317,7 @@ def test_back_undoes_one_thing_each_time(show):
     page.go_back()
     expect(page.locator(NAMES)).to_have_count(5)
     page.go_back()
-    assert page.url == "about:blank"
+    expect(page.locator(NAMES)).to_have_text(["near"])
 
 
 def sweep():

@@ -24,6 +24,7 @@ function resetStops(table) {
 
 for (const table of document.querySelectorAll("[data-grid]")) {
   resetStops(table);
+  table.parentElement.tabIndex = -1; // or Firefox makes the box that scrolls a second stop
   table.addEventListener("focusin", ({ target }) => {
     table.querySelector("[tabindex='0']")?.setAttribute("tabindex", -1);
     target.tabIndex = 0;
