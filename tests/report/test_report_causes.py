@@ -66,6 +66,13 @@ def test_a_fault_has_a_first_bad_and_a_first_good_release(verdicts, spans):
     assert f"| `wrong` | 1 | `{spans[0][0]}` | `{spans[0][1]}` |" in markdown.render(run)
 
 
+@pytest.mark.parametrize(("faulty", "went"), [("function body", "1.1"), ("kernel", "none")])
+def test_a_pass_by_the_function_body_mends_only_a_fault_of_the_body(faulty, went):
+    before = run_of(result(verdict="wrong", kernel=faulty), release="1.0")
+    (trend,) = trends(tabulate(merge([before, run_of(result(kernel="function body"), release="1.1")])))
+    assert [each.went for each in trend.episodes] == [went]
+
+
 def test_a_range_is_every_published_release_in_it(monkeypatch):
     published = ["1.9.0", "1.23.2", "1.24.1", "1.24.4", "1.32.0", "1.32.1", "1.33.0"]
     monkeypatch.setattr(releases, "published", lambda package: published)

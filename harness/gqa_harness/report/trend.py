@@ -60,8 +60,10 @@ def _episodes(columns: list[Column]) -> list[Episode]:
     episodes = []
     for says, failing in rows.items():
         cases = list(dict.fromkeys(row for each in failing for row in each))
+        releases = list(zip(failing, columns, strict=True))
+        in_body = all(column.results[row].by_body for own, column in releases for row in own)
         presence: list[Presence] = [
-            "bad" if own else _without(column, cases) for own, column in zip(failing, columns, strict=True)
+            "bad" if own else _without(column, cases, in_body) for own, column in releases
         ]
         judged = [
             (state, column) for state, column in zip(presence, columns, strict=True) if state != "unknown"
@@ -69,13 +71,16 @@ def _episodes(columns: list[Column]) -> list[Episode]:
         for index, (state, column) in enumerate(judged):
             if state == "bad" and (index == 0 or judged[index - 1][0] == "good"):
                 mended = next((later for then, later in judged[index:] if then == "good"), None)
-                example = next(own[0] for own, at in zip(failing, columns, strict=True) if at is column)
+                example = next(own[0] for own, at in releases if at is column)
                 episodes.append(Episode(says, cases, presence, column, index == 0, mended, example))
     return sorted(episodes, key=lambda each: (bool(each.first_good), each.from_start, -len(each.cases)))
 
 
-def _without(column: Column, cases: list[str]) -> Presence:
-    """A release that lacks the feature, or fails it in another way, has not mended the fault."""
+def _without(column: Column, cases: list[str], in_body: bool) -> Presence:
+    """A release that lacks the feature, or fails it in another way, has not mended the fault.
+
+    Nor has a pass by the function body, unless the fault was `in_body`.
+    """
     results = [column.results[row] for row in cases if row in column.results]
-    passed = sum(result.verdict == "pass" and not result.by_body for result in results)
+    passed = sum(result.verdict == "pass" and (in_body or not result.by_body) for result in results)
     return "good" if passed > sum(result.verdict in FAILING for result in results) else "unknown"
