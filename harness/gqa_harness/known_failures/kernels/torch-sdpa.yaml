@@ -9,3 +9,10 @@
   message: seen nan
   intermittent: true # it fails on a CPU, and passes on a GPU
   reason: *nan
+- cases: ["attention-zero-scale[float16]", "attention-zero-scale[bfloat16]", "attention-zero-scale[float32]"]
+  verdict: wrong
+  message: seen nan
+  intermittent: true # seen on a CPU, and not tried on a GPU
+  reason: >-
+    With is_causal and a scale of 0 the fused kernel gives NaN, where the math backend is right.
+    Two tokens with Q = K = 0 and V = 1 show it.
