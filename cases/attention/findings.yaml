@@ -134,6 +134,7 @@ cases:
       mask:
         additive: {inputs.attn_mask.values: [[0, 0], [-.inf, -.inf]]}
         float64: {inputs.attn_mask.values: [[true, true], [false, false]], dtype: float64}
+        bfloat16: {inputs.attn_mask.values: [[true, true], [false, false]], dtype: bfloat16}
 
   # Scores
   - id: attention-least-scores

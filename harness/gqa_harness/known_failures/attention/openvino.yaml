@@ -23,6 +23,18 @@
   verdict: wrong
   message: ["Y: ", "due 0,"]
   reason: *lowest
+- &mean
+  features: [attention, bfloat16, empty_rows, bidirectional]
+  verdict: wrong
+  fault: the mean of V for a row that sees nothing
+  intermittent: true # it needs a CPU without bfloat16
+  reason: &widened On a CPU without bfloat16, minus infinity in that type becomes a number. See attention-least-empty-row[bfloat16].
+- {<<: *mean, fault: the mean of the whole cache in a row that sees nothing}
+- features: [attention, bfloat16, empty_rows, is_causal]
+  verdict: wrong
+  message: ["Y: ", "due 0,"]
+  intermittent: true
+  reason: *widened
 - features: [attention, float64, biased_scores]
   verdict: wrong
   message: ["qk_matmul_output: ", "seen -3.402823e+38, due -inf"]
