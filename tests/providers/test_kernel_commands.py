@@ -52,7 +52,7 @@ def test_the_script_gives_the_verdict(capsys, function, fault, status, says):
 
 
 @pytest.mark.parametrize(
-    ("fault", "says"), [("base 2", "lse[0, 0]: seen"), ("append", "seen"), ("strides", "k[")]
+    ("fault", "says"), [("base 2", "lse[0, 0]: seen"), ("append", "seen"), ("strides", "(size, strides)")]
 )
 def test_a_short_script_calls_the_function_until_it_is_mended(monkeypatch, fault, says):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
