@@ -20,6 +20,11 @@ Q, K, V = make_inputs(batch=2, heads=4, queries=5, keys=20, head_size=16, dtype=
 OUT = sdpa(Q, K, V)
 
 
+@pytest.fixture(autouse=True)
+def same_draws():
+    torch.manual_seed(0)
+
+
 def failure(*tensors, **keywords):
     with pytest.raises(AssertionError) as caught:
         assert_attention_close(*tensors, **keywords)
@@ -155,7 +160,7 @@ def test_kv_heads_may_be_an_expanded_view():
 def test_the_tensors_stay_as_they_are(reference):
     qkv = [x.double() for x in (Q, K, V)]  # the engines' own type, which they need not copy
     keywords = {
-        "mask": torch.rand(5, 1) < 0.5,
+        "mask": torch.tensor([[True], [False], [True], [True], [False]]),
         "bias": torch.randn(2, 4, 5, 20).double(),
         "sink": torch.ones(4),
     }
@@ -310,7 +315,6 @@ def test_nor_is_one_that_returns_its_heads_and_tokens_in_the_other_order(name):
 
 
 def test_dull_tensors_draw_a_warning():
-    torch.manual_seed(0)
     q, k, v = ((0.1 * torch.randn(1, 1, tokens, 8)).bfloat16() for tokens in (1, 2**19, 2**19))
     with pytest.warns(UserWarning, match="zeros would pass") as caught:
         assert_attention_close(sdpa(q, k, v), q, k, v)
