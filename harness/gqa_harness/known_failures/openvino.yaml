@@ -47,7 +47,8 @@
   verdict: wrong
   message: "output: "
   reason: *square
-- cases:
+- &square_static
+  cases:
     - ragged-prompt[qk_norm-bidirectional-qwen3-*-s16]
     - sized-prompt[float32-size_96-group_6-batch_2-unlimited-rows_8-rotary]
     - sized-prompt[int4-size_512-group_8-batch_1-unlimited-rows_8-partial]
@@ -56,14 +57,11 @@
   verdict: wrong
   message: "output: "
   reason: *square
-- cases:
+- <<: *square_static
+  cases:
     - sized-chunk[bias-size_64-group_2-batch_1-wide-rows_2-past_8193-packed]
     - sized-chunk[float32-size_64-group_2-batch_1-wide-rows_2-past_1025-rotary]
-  providers: ["openvino:static"]
-  verdict: wrong
-  message: "output: "
   intermittent: true  # with two heads it fails in some runs only
-  reason: *square
 - &square_bfloat16
   cases: [as-many-tokens-as-heads-in-bfloat16]
   verdict: wrong
