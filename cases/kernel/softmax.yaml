@@ -37,6 +37,15 @@ cases:
       with:
         plain: {}
         window: {attributes: {window: 20}}
+  - id: kernel-tree-alone
+    why: Some kernels take one tree for the whole batch, so this has one sequence.
+    inputs: {tree_mask: {}}
+    past: [53]
+    steps: [{new: [7]}, {undo: [4], new: [33]}]
+    matrix:
+      with:
+        plain: {}
+        window: {attributes: {window: 20}}
   - id: kernel-top-left
     why: The first query lines up with the first key, so the later keys are hidden from all.
     attributes: {top_left: 1}

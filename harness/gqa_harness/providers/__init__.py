@@ -6,6 +6,7 @@ import importlib
 from ..errors import UserError
 from .base import Provider
 from .choice import Choice, Settings
+from .kernels.shipped import LIBRARIES
 
 __all__ = ["NAMES", "Provider", "Settings", "create"]
 
@@ -30,12 +31,7 @@ NAMES = {
     "ort:NAME": "ort_named",
     "backend:MODULE": "onnx_module",
     "kernel:MODULE:FUNCTION": "kernels.provider",
-    "torch-sdpa": "kernels.provider",
-    "torch-flex": "kernels.provider",
-    "jax": "kernels.provider",
-    "jax:xla": "kernels.provider",
-    "mlx": "kernels.provider",
-    "ggml": "kernels.provider",
+    **dict.fromkeys(LIBRARIES, "kernels.provider"),
 }
 
 

@@ -101,10 +101,15 @@ class KernelProvider(Hosted):
 
 
 def create(choice: Choice) -> Hosted:
-    if library := LIBRARIES.get(choice.kind):
+    if library := LIBRARIES.get(choice.name.partition("@")[0]):
         module, _, function = library.function.partition(":")
+        settings = replace(
+            choice.settings,
+            options={**choice.settings.options, **library.options},
+            timeout=choice.settings.timeout + library.compile_seconds,
+        )
         return KernelProvider(
-            choice,
+            replace(choice, settings=settings),
             family=choice.kind,
             runtime="kernel",
             remedy=library.remedy,
@@ -113,6 +118,7 @@ def create(choice: Choice) -> Hosted:
             companions=library.companions,
             oldest=library.oldest,
             gaps=library.gaps,
+            environment=library.environment,
         )
     module, _, function = choice.variant.partition(":")
     if not (module and function):

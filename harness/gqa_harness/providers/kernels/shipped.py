@@ -1,6 +1,6 @@
 """The kernel libraries that have a provider's name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from ..gaps import Gap
 
@@ -16,12 +16,78 @@ class Library:
     companions: tuple[str, ...] = ()
     oldest: str = "0"
     gaps: tuple[Gap, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict)
+    options: dict[str, str] = field(default_factory=dict)  # keyword arguments that the name stands for
+    compile_seconds: float = 0  # added to a step's time limit
 
 
+def _refusing(*messages: str) -> tuple[Gap, ...]:
+    return tuple(Gap(set(), message) for message in messages)
+
+
+JAX = Library(
+    "jax:attention",
+    "Install it with: pip install jax",
+    "jax",
+    oldest="0.8",
+    environment={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},  # or the first worker would take the whole GPU
+)
+FLASH_ATTN = Library(
+    "flash_attn:attention",
+    "It needs a Hopper GPU, and the build in vLLM's wheel: pip install vllm",
+    "vllm",
+    ARRAYS,
+    oldest="0.35",
+    gaps=_refusing(
+        "head_size(_v)? should be a multiple of",
+        "only supports head dimension at most",
+        "If V headdim is different from Q/K dim",
+        "q_v is only supported for",
+        "We only support query heads <= 64 with S aux",
+        "We don't support S aux with hdim != hdim_v",
+        "For FP8 input, output must have dtype BF16",
+        "Output tensor must have contiguous last dimension",
+    ),
+)
+FLASHINFER = Library(
+    "flashinfer:attention",
+    "It needs an NVIDIA GPU and nvcc. Install it with: pip install flashinfer-python",
+    "flashinfer-python",
+    ARRAYS,
+    oldest="0.7.8",
+    gaps=_refusing("Unsupported head_dim", "must be positive multiples of 64", "must be a multiple of 256", "strides must be identical", "JIT compilation is disabled"),
+    compile_seconds=1800,
+)
+VLLM_TRITON = Library(
+    "vllm_triton:attention", "It needs a GPU. Install it with: pip install vllm", "vllm", ARRAYS, oldest="0.35"
+)
+
+# By the provider's name
 LIBRARIES = {
     "torch-sdpa": Library("sdpa:sdpa", "Install it with: pip install torch"),
     "torch-flex": Library("flex:flex", "Install it with: pip install torch"),
-    "jax": Library("jax:attention", "Install it with: pip install jax", "jax", oldest="0.8"),
+    "flash-attn": FLASH_ATTN,
+    "flash-attn:3": FLASH_ATTN,
+    "flash-attn:4": Library(
+        "flash_attn_4:attention",
+        "It needs a Hopper GPU or a later one. Install it with: pip install --pre flash-attn-4",
+        "flash-attn-4",
+        ARRAYS,
+    ),
+    "flashinfer": FLASHINFER,
+    "flashinfer:fa3": replace(FLASHINFER, options={"backend": "fa3"}),
+    "flashinfer:no-append": replace(FLASHINFER, function="flashinfer:attend"),
+    "vllm-triton": VLLM_TRITON,
+    "vllm-triton:float8": replace(VLLM_TRITON, function="vllm_triton:on_float8_queries"),
+    "jax": JAX,
+    "jax:xla": JAX,
+    "jax:cudnn": replace(
+        JAX,
+        function="jax:on_cudnn",
+        remedy="It needs an NVIDIA GPU. Install it with: pip install 'jax[cuda13]'",
+        companions=("jax[cuda13]",),
+        gaps=_refusing("cuDNN doesn't support right window"),
+    ),
     "mlx": Library(
         "mlx:attention",
         "Install it with: pip install 'mlx[cpu]'",

@@ -1,6 +1,5 @@
-"""`jax`: jax.nn.dot_product_attention in its XLA implementation, on JAX's default device."""
+"""`jax`: jax.nn.dot_product_attention in its XLA or cuDNN implementation, on JAX's default device."""
 
-import functools
 import itertools
 from typing import Any
 
@@ -18,8 +17,9 @@ ON_CPU = jax.default_backend() == "cpu"
 DEVICE_NAME = cpu_name() if ON_CPU else jax.devices()[0].device_kind
 MAX_COMPILED = 200  # each shape is a program, and thousands would exhaust the process's memory maps
 
-eager = functools.partial(jax.nn.dot_product_attention, implementation="xla")
-compiled = jax.jit(eager, static_argnames=("is_causal", "local_window_size"))
+jax.config.update("jax_default_matmul_precision", "highest")  # or a GPU would multiply float32 as TF32
+eager = jax.nn.dot_product_attention
+compiled = jax.jit(eager, static_argnames=("scale", "is_causal", "local_window_size", "implementation"))
 calls = itertools.count(1)
 
 
@@ -49,14 +49,16 @@ def attention(
     window_right: int | None,
     mask: Array | None,
     bias: Array | None,
+    backend: str = "xla",
 ) -> Array:
     rows, keys = q.shape[2], k.shape[2]
-    own: dict[str, Any] = {}
+    own: dict[str, Any] = {"implementation": backend}
     if (query_lengths < rows).any() or (key_lengths < keys).any():
         own |= {"query_seq_lengths": query_lengths, "key_value_seq_lengths": key_lengths}
     windowed = window is not None or window_right is not None
     if not query_offsets.any():  # JAX's own causal mask and window count from the first key
-        sides = min(window or rows, rows) - 1, keys if window_right is None else min(window_right, keys)
+        right = 0 if causal else keys if window_right is None else min(window_right, keys)
+        sides = min(window or rows, rows) - 1, right
         own |= {"is_causal": causal, "local_window_size": sides if windowed else None}
     elif causal or windowed:
         reach = in_reach(query_offsets, rows, keys, window, 0 if causal else window_right)
@@ -67,3 +69,9 @@ def attention(
     attend = eager if q.dtype == np.float16 and ON_CPU else compiled
     out = attend(*(x.swapaxes(1, 2) for x in (q, k, v)), bias, mask, scale=scale, **own)
     return np.asarray(out).swapaxes(1, 2)
+
+
+@kernel(*sorted(attention.features - {"float32"}), device="numpy")
+def on_cudnn(q: Array, k: Array, v: Array, **rest: Any) -> Array:
+    out: Array = attention(q, k, v, backend="cudnn", **rest)
+    return out

@@ -1,0 +1,76 @@
+"""`flash-attn`: FlashAttention 3 on a paged cache. vLLM's wheel holds the build, as it has none of its own."""
+
+import torch
+import vllm
+from torch import Tensor
+from vllm.vllm_flash_attn import flash_attn_interface as flash
+
+from ....kernel import kernel
+from .serving import mapped
+
+VERSIONS = {"vllm": vllm.__version__}
+if not flash.is_fa_version_supported(3):
+    raise RuntimeError(flash.fa_version_unsupported_reason(3))
+
+
+@kernel(
+    *("float16", "bfloat16", "varlen", "paged", "any_block_size", "strided", "latent", "value_size"),
+    *("float8_cache", "float8_query", "bidirectional", "window", "window_right", "empty_rows"),
+    *("softcap", "sink", "lse", "out", "deterministic"),
+    device="cuda",
+    arithmetic="float8_weights",
+)
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    scale: float,
+    query_starts: Tensor,
+    key_lengths: Tensor,
+    block_table: Tensor,
+    q_scale: Tensor | None,
+    k_scale: Tensor,
+    v_scale: Tensor,
+    dtype: str,
+    causal: bool,
+    window: int | None,
+    window_right: int | None,
+    softcap: float | None,
+    sink: Tensor | None,
+    out: Tensor,
+    splits: str = "0",  # the kernel chooses
+) -> tuple[Tensor, Tensor]:
+    if q.dtype != k.dtype:
+        raise NotImplementedError("a float8 cache needs float8 queries")
+    if sink is not None and (sink.bfloat16() != sink).any():
+        raise NotImplementedError("the sinks must be bfloat16")
+    more = {}
+    if q_scale is not None:
+        if any((x != x[:, :1]).any() for x in (k_scale, v_scale)):
+            raise NotImplementedError("the library takes one scale for each KV head")
+        scales = {"q": q_scale.view(k.shape[1], -1), "k": k_scale, "v": v_scale}
+        more = {f"{name}_descale": x[:, 0].expand(len(key_lengths), -1) for name, x in scales.items()}
+    if q.shape[2] > v.shape[3] >= 256 and k.data_ptr() == v.data_ptr():  # MLA's decode multiplies V twice
+        more["q_v"], q, k = q[..., : v.shape[3]], q[..., v.shape[3] :], k[..., v.shape[3] :]
+    _, lse = flash.flash_attn_varlen_func(
+        q,
+        k.transpose(1, 2),
+        v.transpose(1, 2),
+        max_seqlen_q=int(query_starts.diff().max()),
+        cu_seqlens_q=query_starts,
+        max_seqlen_k=int(key_lengths.max()),
+        seqused_k=key_lengths,
+        block_table=mapped(block_table),
+        softmax_scale=scale,
+        causal=causal,
+        window_size=[(window or 0) - 1, -1 if window_right is None else window_right],
+        softcap=softcap or 0.0,
+        s_aux=None if sink is None else sink.to(torch.bfloat16),
+        out=out,
+        return_softmax_lse=True,
+        num_splits=int(splits),
+        fa_version=3,
+        **more,
+    )
+    return out, lse.T

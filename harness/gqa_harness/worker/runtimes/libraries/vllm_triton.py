@@ -1,0 +1,84 @@
+"""`vllm-triton`: vLLM's cache writer, and then its unified attention kernel."""
+
+import os
+from typing import Any
+
+import torch
+import triton
+import vllm
+from torch import Tensor
+from vllm.v1.attention.ops.triton_reshape_and_cache_flash import triton_reshape_and_cache_flash
+from vllm.v1.attention.ops.triton_unified_attention import unified_attention
+from vllm.v1.kv_cache_interface import KVQuantMode
+
+from ....kernel import DTYPES, kernel
+from .serving import mapped, one_scale
+
+VERSIONS = {"vllm": vllm.__version__, "triton": triton.__version__}
+os.environ.setdefault("TRITON_F32_DEFAULT", "ieee")  # or float32 would be multiplied as TF32
+DECLARED = (
+    *(*DTYPES, "varlen", "paged", "any_block_size", "strided", "append", "float8_cache"),
+    *("bidirectional", "window", "window_right", "tree_mask", "softcap", "alibi", "sink", "out"),
+)
+
+
+@kernel(*DECLARED, device="cuda", block_size=16)
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    *,
+    scale: float,
+    query_starts: Tensor,
+    key_lengths: Tensor,
+    block_table: Tensor,
+    new_k: Tensor,
+    new_v: Tensor,
+    slots: Tensor,
+    k_scale: Tensor | None,
+    v_scale: Tensor | None,
+    causal: bool,
+    window: int | None,
+    window_right: int | None,
+    tree_mask: Tensor | None,
+    softcap: float | None,
+    alibi: Tensor | None,
+    sink: Tensor | None,
+    out: Tensor,
+    q_scale: Tensor | None = None,
+) -> Tensor:
+    if not causal and (window_right != (window and window - 1) or alibi is not None):
+        raise NotImplementedError("without the causal mask, a window is symmetric and there is no ALiBi")
+    if tree_mask is not None and len(tree_mask) > 1:
+        raise NotImplementedError("the library takes one tree for the whole batch")
+    scales = [x if x is None else one_scale(x) for x in (q_scale, k_scale, v_scale)]
+    k, v, kind = k.transpose(1, 2), v.transpose(1, 2), "auto" if k_scale is None else "fp8"
+    triton_reshape_and_cache_flash(new_k, new_v, k, v, slots.long(), kind, *scales[1:])
+    # With these buffers a small batch of decodes has its keys split. The two numbers are vLLM's own.
+    partial = q.new_full((*q.shape[:2], 16), torch.nan, dtype=torch.float32)
+    split: dict[str, Any] = {
+        "seq_threshold_3D": 128 // k.shape[2],
+        "num_par_softmax_segments": 16,
+        "softmax_segm_output": partial[..., None].repeat(1, 1, 1, triton.next_power_of_2(q.shape[2])),
+        "softmax_segm_max": partial.clone(),
+        "softmax_segm_expsum": partial,
+    }
+    unified_attention(
+        *(q, k, v, out, query_starts, int(query_starts.diff().max()), key_lengths, int(key_lengths.max())),
+        *(scale, causal, ((window or 0) - 1, 0), mapped(block_table), softcap or 0.0, *scales),
+        alibi_slopes=alibi,
+        qq_bias=None if tree_mask is None else tree_mask[0].float().log(),
+        sinks=sink,
+        kv_quant_mode=KVQuantMode.NONE if k_scale is None else KVQuantMode.FP8_PER_TENSOR,
+        **split,
+    )
+    return out
+
+
+# Only with float8 queries are the weights rounded to float8, so other calls keep the default bound.
+@kernel(*DECLARED, "float8_query", device="cuda", block_size=16, arithmetic="float8_weights")
+def on_float8_queries(q: Tensor, k: Tensor, v: Tensor, *, dtype: str, **rest: Any) -> Tensor:
+    if rest["q_scale"] is None:
+        raise NotImplementedError("the queries are not float8")
+    out: Tensor = attention(q, k, v, **rest)
+    return out
