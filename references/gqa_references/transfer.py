@@ -1,18 +1,23 @@
 """Moving arrays between NumPy and PyTorch, bit for bit and without copies on the host."""
 
 import warnings
+from typing import cast
 
 import numpy as np
 import torch
 
 from .problem import Array
+from .resident import Resident
 
 # The two libraries share no bfloat16 or float8, so every type travels as integers of its size.
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+WORTH_KEEPING = 2**18  # elements; fewer are judged sooner on the host
 
 
 def upload(x: Array, device: torch.device) -> torch.Tensor:
     """A transposed array keeps its layout. On the CPU the tensor may share the array's memory."""
+    if isinstance(resident := cast(object, x), Resident):  # a copy is aligned, and has no gaps
+        return resident.tensor.to(device, copy=True, memory_format=torch.contiguous_format)
     if not x.size or any(stride < 0 or stride % x.itemsize for stride in x.strides):  # PyTorch refuses these
         x = x.copy()
     with warnings.catch_warnings():
@@ -21,14 +26,15 @@ def upload(x: Array, device: torch.device) -> torch.Tensor:
     return bits.to(device).view(getattr(torch, x.dtype.name))
 
 
-def download(x: torch.Tensor) -> Array:
-    """A float64 result."""
-    if x.is_cpu:
-        return x.numpy()
-    # NumPy asks for huge pages, which large results fill faster than PyTorch's own memory.
-    array = np.empty(x.shape)
-    torch.from_numpy(array).copy_(x)
-    return array
+def stays(x: torch.Tensor) -> bool:
+    return x.is_cuda and x.numel() >= WORTH_KEEPING
+
+
+def download(x: torch.Tensor, keep: bool = False) -> Array:
+    """A float64 result. With `keep`, a large one stays on the GPU."""
+    if keep and stays(x):
+        return cast(Array, Resident(x))
+    return x.numpy() if x.is_cpu else np.asarray(Resident(x))
 
 
 def as_integers(x: torch.Tensor) -> torch.Tensor:

@@ -79,8 +79,8 @@ def diagnose(
                 whole += _match(fault, faulty, evidence, wrong)
                 if confined is not None and (distance := evidence.distance(faulty, confined)) <= 1:
                     partial.append(Match(fault, distance))
-    numbers = np.concatenate([rows.actual[own > 1] for rows, own in zip(wrong, ratios, strict=True)])
-    single = bool((numbers == numbers[0]).all())
+    numbers = [rows.actual[own > 1] for rows, own in zip(wrong, ratios, strict=True)]
+    single = all((each == numbers[0][0]).all() for each in numbers)
     there = _named(partial, single)
     return _named(whole, single) or "; ".join(filter(None, [where, f"there it {there}" if there else values]))
 

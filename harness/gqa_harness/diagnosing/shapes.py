@@ -20,12 +20,13 @@ AXES = {
 def kind_of_values(rows: Rows, wrong: Array, output: Array) -> str:
     """Such as "the output is all zeros". `wrong` marks the values that are out of bounds."""
     kinds = {"all NaN": np.isnan(rows.actual), "all infinite": np.isinf(rows.actual)}
-    if (fill := UNWRITTEN.get(rows.tensor.dtype)) is not None:
-        kinds = {"unwritten": rows.tensor.computed_rows(output).view(fill.dtype) == fill} | kinds
+    if (fill := UNWRITTEN.get(rows.tensor.dtype)) is not None and kinds["all NaN"].any():
+        bits = np.asarray(rows.tensor.computed_rows(output)).view(fill.dtype)
+        kinds = {"unwritten": bits == fill} | kinds
     for kind, cells in (kinds | {"all zeros": rows.actual == 0}).items():
         if cells.all():
             return f"the output is {kind}"
-        if cells[wrong].all() and wrong.sum() >= FEWEST:
+        if (cells | ~wrong).all() and wrong.sum() >= FEWEST:
             return f"the wrong values are {kind}"
     return ""
 

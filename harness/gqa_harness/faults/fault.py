@@ -33,8 +33,8 @@ class Sample:
         return limited
 
     def of(self, rows: Array) -> Array:
-        """Its part of an array of (token, head, ...)."""
-        return rows if self.tokens is None else rows[self.tokens][:, self.heads]
+        """Its part of an array of (token, head, ...), on the host."""
+        return np.asarray(rows if self.tokens is None else rows[self.tokens][:, self.heads])
 
 
 EVERYTHING = Sample()

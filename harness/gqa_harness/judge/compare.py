@@ -1,4 +1,7 @@
-"""Holding actual tensors against the expected ones, element by element."""
+"""Holding actual tensors against the expected ones, element by element.
+
+A large array may be a `Resident` on the GPU, so this and `explain` keep to what that does in place.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -31,10 +34,10 @@ class Rows:
         """Error over bound. NaN, and any error where none is allowed, count as infinite."""
         with np.errstate(all="ignore"):
             ratios: Array = np.abs(self.actual - self.expected)
-            ratios /= self.bound + (ratios == 0)  # an exact copy is 0, and not 0 / 0
-        odd = ~np.isfinite(ratios)
-        if odd.any():
-            ratios[odd] = np.where(self.actual[odd] == self.expected[odd], 0, np.inf)
+            ratios = ratios / self.bound
+        if not np.isfinite(ratios.max(initial=0)):
+            ratios[np.isnan(ratios)] = np.inf
+            ratios[self.actual == self.expected] = 0  # an exact copy, where 0 / 0 is no fault
         if self.tensor.role == "lse":  # of a row that sees no key, it may be anything
             ratios[np.isinf(self.bound)] = 0
         return ratios

@@ -12,13 +12,14 @@ from .compare import Rows
 from .expected import row_axes
 from .numbers import Array
 
-WORST = 5
+WORST, SEARCHED = 5, 2048
 MAP_ROWS, MAP_COLUMNS = 32, 16
 
 
 class Explanation:
     def __init__(self, rows: Rows) -> None:
         self.rows, self.ratios = rows, rows.ratios()
+        self.peaks = self.ratios.max(axis=2)  # (row, head)
         self.axes, self.address = row_axes(rows.tensor.axes), rows.address
         if (starts := rows.tensor.starts) is not None:
             sequence = np.searchsorted(starts, rows.address[0], side="right") - 1
@@ -28,25 +29,30 @@ class Explanation:
         return ", ".join(f"{axis} {index[row]}" for axis, index in zip(self.axes, self.address, strict=True))
 
     def worst(self) -> list[dict[str, Any]]:
-        rows, elements = self.rows, []
-        out_of_bounds = self.ratios > 1
-        if out_of_bounds.sum() > 1_000_000:  # too many to sort
-            out_of_bounds = self.ratios >= np.partition(self.ratios, -WORST, axis=None)[-WORST]
-        bad = np.unravel_index(np.flatnonzero(out_of_bounds)[:1_000_000], self.ratios.shape)
+        rows, elements, peaks = self.rows, [], self.peaks.ravel()
+        # The worst elements lie in the worst pairs of row and head.
+        pairs = np.flatnonzero(peaks > 1)
+        pairs = np.sort(pairs[np.argsort(-peaks[pairs], kind="stable")[:SEARCHED]])
+        where = np.unravel_index(pairs, self.peaks.shape)
+        ratios, seen, due, bound = (
+            np.asarray(x[where]) for x in (self.ratios, rows.actual, rows.expected, rows.bound)
+        )
+        bad = np.nonzero(ratios > 1)
         # Among errors where none is allowed, the largest says the most.
         with np.errstate(invalid="ignore"):
-            error = np.nan_to_num(np.abs(rows.actual[bad] - rows.expected[bad]), nan=np.inf)
-        for index in np.lexsort((-error, -self.ratios[bad]))[:WORST]:
-            row, head, column = at = tuple(int(axis[index]) for axis in bad)
+            error = np.nan_to_num(np.abs(seen[bad] - due[bad]), nan=np.inf)
+        for index in np.lexsort((-error, -ratios[bad]))[:WORST]:
+            pair, column = at = tuple(int(axis[index]) for axis in bad)
+            row, head = (int(axis[pair]) for axis in where)
             column_name = {"scores": f", key {column}", "lse": ""}.get(
                 rows.tensor.role, f", channel {column}"
             )
             elements.append(
                 {
                     "where": f"{self._row(row)}, head {head}{column_name}",
-                    "seen": float(rows.actual[at]),
-                    "due": float(rows.expected[at]),
-                    "bound": float(rows.bound[at]),
+                    "seen": float(seen[at]),
+                    "due": float(due[at]),
+                    "bound": float(bound[at]),
                 }
             )
         return elements
@@ -64,7 +70,7 @@ class Explanation:
         )
 
     def heat_map(self) -> dict[str, Any]:
-        worst = self.ratios.max(axis=2)
+        worst = self.peaks
         rows, heads = _edges(worst.shape[0], MAP_ROWS), _edges(worst.shape[1], MAP_COLUMNS)
         pooled = np.maximum.reduceat(np.maximum.reduceat(worst, rows[:-1], axis=0), heads[:-1], axis=1)
         return {
@@ -73,7 +79,7 @@ class Explanation:
             "rows": [self._row(a) + (f" (+{b - a - 1})" if b - a > 1 else "") for a, b in pairwise(rows)],
             "columns": [f"{a}" if b - a == 1 else f"{a}-{b - 1}" for a, b in pairwise(heads)],
             # A ratio is infinite for a value that is, and for any error where the bound is 0.
-            "finite": bool(np.isfinite(self.rows.actual[np.isinf(self.ratios)]).all()),
+            "finite": bool((np.isfinite(self.ratios) | np.isfinite(self.rows.actual)).all()),
             # Rounding must not bring a ratio back within the bound.
             "ratios": [[r if 1 < r < 1.1 else float(f"{r:.2g}") for r in row] for row in pooled.tolist()],
         }

@@ -36,7 +36,7 @@ _FLOAT8 = _float8_table()
 def decode(tensor: Array) -> Array:
     """The values, or the codes of a quantised cache, in a floating-point type that holds them exactly."""
     name = name_of(tensor.dtype)
-    if name == "bfloat16":
+    if name == "bfloat16" and isinstance(tensor, np.ndarray):
         return (tensor.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     if name == "float8_e4m3fn":
         return np.asarray(_FLOAT8[tensor.view(np.uint8)])

@@ -220,6 +220,6 @@ def exact_outputs(expectations: Expectations) -> dict[str, Array]:
         outputs[name] = np.zeros(expected.shape, expected.dtype)
         with np.errstate(over="ignore"):
             expected.by_row(outputs[name])[expected.address] = codes.pack(
-                expected.values, outputs[name].dtype
+                np.asarray(expected.values), outputs[name].dtype
             )
     return outputs

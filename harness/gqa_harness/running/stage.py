@@ -2,7 +2,7 @@
 
 import functools
 
-from gqa_references import ContractError
+from gqa_references import ContractError, engines
 from gqa_references.problem import Array
 
 from ..errors import CaseError
@@ -36,7 +36,8 @@ class Stage:
     def expected(self) -> Expectations:
         """Of the outputs that the job has, and of a kernel's log-sum-exp."""
         returned = self.job.outputs.keys() | self.job.shared.keys() | {"lse"}
-        return {name: each for name, each in self.call.expected(self.reference).items() if name in returned}
+        expected = self.call.expected(engines.Keeping(self.reference))
+        return {name: each for name, each in expected.items() if name in returned}
 
     def demand(self) -> Demand:
         case, refusals = self.inputs.case, tuple[str, ...]()

@@ -21,7 +21,7 @@ class _EvenWeights:
 
     def run(self, problem: Problem) -> Solution:
         even = replace(problem, query=np.zeros_like(problem.query), bias=None, alibi=None, sink=None)
-        return engines.resolve(self.reference).run(even)
+        return engines.Keeping(self.reference).run(even)
 
 
 def weakness(stages: Iterable[Stage]) -> str:
@@ -47,5 +47,5 @@ def dull_ratio(dull: str, call: Call, right: Expectations, reference: str) -> fl
         if expected.role == "output":
             error = np.abs(expected.values - (other[name].values if other else 0))
             with np.errstate(all="ignore"):
-                worst = max(worst, float(np.where(error > 0, error / expected.bound, 0).max(initial=0)))
+                worst = max(worst, float((error / (expected.bound + (error == 0))).max(initial=0)))
     return worst

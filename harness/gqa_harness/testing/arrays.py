@@ -33,6 +33,17 @@ def as_array(name: str, tensor: Any) -> Array:
     return array
 
 
+def as_resident(name: str, tensor: Any) -> Array:
+    """Like `as_array`, but a large torch tensor stays on its GPU."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(tensor, torch.Tensor) and tensor.layout == torch.strided:
+        from gqa_references import transfer
+
+        if transfer.stays(tensor) and tensor.is_floating_point() and tensor.itemsize > 1:
+            return transfer.download(tensor.detach().resolve_neg(), keep=True)
+    return as_array(name, tensor)
+
+
 def _from_torch(tensor: Any) -> Array:
     import torch
 

@@ -7,17 +7,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gqa_references import Problem, Solution, solve
+from gqa_references import Problem, Solution, engines
 from gqa_references.arithmetic import named
 from gqa_references.problem import Array
 
 from .. import oracle
 from ..judge.compare import Comparison, compare, zeros_would_pass
 from ..judge.explain import Explanation
-from .arrays import as_array
+from .arrays import as_resident
 from .cause import cause_of
 from .expecting import expectations_of
-from .lowering import AXES, Arguments, Lowered
+from .lowering import AXES, Arguments, Lowered, on_host
 
 
 def assert_attention_close(
@@ -112,7 +112,7 @@ class _Check:
             raise ValueError("q has no tokens, so there is nothing to judge")
         solution = _solve(self.problem, reference)
         assert solution.lse
-        self.empty = np.isinf(solution.lse.bound)  # (token, head): the rows that see no key
+        self.empty = np.asarray(np.isinf(solution.lse.bound))  # (token, head): the rows that see no key
         self.unjudged = {"out": self.empty & (empty_rows == "any"), "lse": self.empty}
         self.outputs = {name: _blanked(x, self.unjudged[name]) for name, x in self.outputs.items()}
         self.expectations = expectations_of(self.problem, solution, self.outputs, self.unjudged)
@@ -127,13 +127,14 @@ class _Check:
         ratios = np.maximum.reduce([rows.ratios().max(axis=2) for rows in wrong])
         if self.empty[ratios > 1].all():
             lines.append("only rows that see no key are wrong; empty_rows='any' leaves those out")
-        lines.append(cause_of(self.problem, self.expectations, self.outputs, self.unjudged))
+        lines.append(cause_of(on_host(self.problem), self.expectations, self.outputs, self.unjudged))
         return "\n".join(filter(None, lines))
 
 
 def _solve(problem: Problem, reference: str) -> Solution:
     """Always with the log-sum-exp, whose bound tells the rows that see no key."""
-    solution = solve(replace(problem, lse=True), engine=oracle.choose(reference, oracle.work_of(problem)))
+    name = oracle.choose(reference, oracle.work_of(problem))
+    solution = engines.Keeping(name).run(replace(on_host(problem) if name == "numpy" else problem, lse=True))
     if not (np.isfinite(solution.output.expected).all() and np.isfinite(solution.output.bound).all()):
         raise ValueError(
             "q, k, v or bias holds NaN or infinity within a query's reach, so no output is right"
@@ -157,7 +158,7 @@ def _other_layouts(given: Arguments) -> Iterator[tuple[Arguments, str]]:
     for name in ("out", "lse"):
         if (tensor := getattr(given, name)) is not None:
             advice = f"{name} has its heads and tokens in the other order than q: swap its axes {axes}"
-            swapped: dict[str, Any] = {name: as_array(name, tensor).swapaxes(*axes)}
+            swapped: dict[str, Any] = {name: np.swapaxes(as_resident(name, tensor), *axes)}
             yield replace(given, **swapped), advice
 
 

@@ -21,7 +21,8 @@ def expectations_of(
     for name, output in outputs.items():
         solved = solution.output if name == "out" else solution.lse
         assert solved
-        solved.expected[unjudged[name]] = solved.bound[unjudged[name]] = 0
+        if unjudged[name].any():
+            solved.expected[unjudged[name]] = solved.bound[unjudged[name]] = 0
         expectations[name] = Expected.computed(
             "output" if name == "out" else "lse",
             ("token", "head", "channel")[: output.ndim],

@@ -1,7 +1,7 @@
 """From the arguments of `assert_attention_close` to a problem. Each error names the argument at fault."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ml_dtypes
@@ -11,7 +11,7 @@ from gqa_references import Pool, Problem, codes
 from gqa_references.problem import Array
 from gqa_references.solving import FLOATS, checked
 
-from .arrays import as_array
+from .arrays import as_array, as_resident
 
 AXES = {
     "bhsd": "(batch, heads, tokens, channels)",
@@ -93,7 +93,8 @@ class Lowered:
             self.outputs["lse"] = self._tokens(self._lse(q))
 
     def _array(self, name: str) -> Array:
-        return as_array(name, getattr(self.given, name))
+        convert = as_resident if name in ("q", "k", "v", "out") else as_array
+        return convert(name, getattr(self.given, name))
 
     def _rows_first(self, name: str, layout: str) -> Array:
         """A view in which heads and channels are the last two axes."""
@@ -225,7 +226,9 @@ class Lowered:
         return np.asarray(np.arange(self.rows) < self.counts[:, None])
 
     def _tokens(self, x: Array) -> Array:
-        return x if self.packed else x[self._real]
+        if self.packed:
+            return x
+        return x.reshape(len(x) * self.rows, *x.shape[2:]) if self._real.all() else x[self._real]
 
     def _integers(self, name: str) -> Array:
         x = self._array(name)
@@ -267,6 +270,13 @@ class Lowered:
             f"{name} must be a number of keys from {least}, or None for all",
         )
         return int(x.item())
+
+
+def on_host(problem: Problem) -> Problem:
+    """For the NumPy engine, which cannot read a `Resident`."""
+    assert problem.value_pool
+    keys, values = (replace(x, cells=np.asarray(x.cells)) for x in (problem.key_pool, problem.value_pool))
+    return replace(problem, query=np.asarray(problem.query), key_pool=keys, value_pool=values)
 
 
 def _activation_type(q: Array, k: Array, v: Array, out: Array) -> np.dtype[Any]:

@@ -33,14 +33,14 @@ class DeviceProblem:
             tensor.zero_()
         self.pack.launch(self.args)
 
-    def collect(self) -> Solution:
+    def collect(self, keep: bool = False) -> Solution:
         """Fetch the solution, and of the pools only the new rows."""
         problem, args = self.problem, self.args
         for pool, view in (problem.key_pool, args.key_pool), (problem.value_pool, args.value_pool):
             if pool and problem.slots is not None and len(problem.slots) and pool.cells.size:
                 without_padding = self._memory[view.cells.data][..., : pool.cells.shape[3]]
                 transfer.fetch_rows(without_padding, pool.cells, problem.slots)
-        parts = {name: self._fetch(getattr(args, name), shape) for name, shape in self._shapes.items()}
+        parts = {name: self._fetch(getattr(args, name), shape, keep) for name, shape in self._shapes.items()}
         return Solution(**parts)  # type: ignore[arg-type]
 
     def _set_numbers(self) -> None:
@@ -158,9 +158,9 @@ class DeviceProblem:
             self._zeroed.append(tensor)
         return self._keep(tensor)
 
-    def _fetch(self, view: BoundedView, shape: tuple[int, ...]) -> Bounded:
+    def _fetch(self, view: BoundedView, shape: tuple[int, ...], keep: bool) -> Bounded:
         tensors = (self._memory[address][: math.prod(shape)] for address in (view.expected, view.bound))
-        return Bounded(*(transfer.download(tensor.view(shape)) for tensor in tensors))
+        return Bounded(*(transfer.download(tensor.view(shape), keep) for tensor in tensors))
 
 
 def _solution_shapes(problem: Problem) -> dict[str, tuple[int, ...]]:

@@ -2,8 +2,10 @@
 
 import functools
 import importlib
+from dataclasses import dataclass
+from typing import Any
 
-from ..problem import Engine
+from ..problem import Engine, Problem, Solution
 
 _CLASSES = {"numpy": "NumpyEngine", "torch": "TorchEngine", "cuda": "CudaEngine"}
 _gpu = 0
@@ -40,3 +42,15 @@ def _load(name: str) -> Engine:
 
 def resolve(engine: str | Engine) -> Engine:
     return _load(engine) if isinstance(engine, str) else engine
+
+
+@dataclass(frozen=True)
+class Keeping:
+    """The engine of that name, but the large arrays of its solution stay on its GPU, as `Resident`."""
+
+    name: str
+
+    def run(self, problem: Problem) -> Solution:
+        engine: Any = _load(self.name)
+        solution: Solution = engine.run(problem) if self.name == "numpy" else engine.run(problem, keep=True)
+        return solution

@@ -30,9 +30,9 @@ class CudaEngine:
             )
         self.pack = Pack(shared_memory, flags)
 
-    def run(self, problem: Problem) -> Solution:
+    def run(self, problem: Problem, keep: bool = False) -> Solution:
         if not self.pack.holds(problem) or arithmetic.in_effect(problem):
-            return TorchEngine(self.pack.device).run(problem)
+            return TorchEngine(self.pack.device).run(problem, keep)
         on_device = DeviceProblem(self.pack, problem)
         on_device.run()
-        return on_device.collect()
+        return on_device.collect(keep)

@@ -26,8 +26,8 @@ class BoundedTensor(NamedTuple):
         expected = torch.zeros(shape, dtype=torch.float64, device=device)
         return cls(expected, torch.zeros_like(expected))
 
-    def download(self) -> Bounded:
-        return Bounded(transfer.download(self.expected), transfer.download(self.bound))
+    def download(self, keep: bool) -> Bounded:
+        return Bounded(*(transfer.download(x, keep) for x in self))
 
 
 def prepare(

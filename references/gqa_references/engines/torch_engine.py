@@ -23,8 +23,8 @@ class TorchEngine:
     def __init__(self, device: str | torch.device | None = None) -> None:
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
 
-    def run(self, problem: Problem) -> Solution:
-        return _TorchSolver(problem, self.device).solve()
+    def run(self, problem: Problem, keep: bool = False) -> Solution:
+        return _TorchSolver(problem, self.device).solve(keep)
 
 
 @dataclass(frozen=True)
@@ -64,17 +64,17 @@ class _TorchSolver:
         self.lse = BoundedTensor.zeros(tokens, heads, device=device) if problem.lse else None
         self.scores = BoundedTensor.zeros(tokens, heads, longest, device=device) if problem.scores else None
 
-    def solve(self) -> Solution:
+    def solve(self, keep: bool) -> Solution:
         new_key, new_value = self._append()
         self._note_uncertainty(new_key, new_value)
         for sequence in np.flatnonzero(self.problem.query_lengths).tolist():
             self._solve_sequence(sequence)
         return Solution(
-            output=self.output.download(),
-            lse=self.lse.download() if self.lse else None,
-            scores=self.scores.download() if self.scores else None,
-            new_key=new_key.download() if new_key else None,
-            new_value=new_value.download() if new_value else None,
+            output=self.output.download(keep),
+            lse=self.lse.download(keep) if self.lse else None,
+            scores=self.scores.download(keep) if self.scores else None,
+            new_key=new_key.download(keep) if new_key else None,
+            new_value=new_value.download(keep) if new_value else None,
         )
 
     def _upload(self, x: Array) -> Tensor:

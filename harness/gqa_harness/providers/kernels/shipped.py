@@ -55,11 +55,21 @@ FLASHINFER = Library(
     "flashinfer-python",
     ARRAYS,
     oldest="0.7.8",
-    gaps=_refusing("Unsupported head_dim", "must be positive multiples of 64", "must be a multiple of 256", "strides must be identical", "JIT compilation is disabled"),
+    gaps=_refusing(
+        "Unsupported head_dim",
+        "must be positive multiples of 64",
+        "must be a multiple of 256",
+        "strides must be identical",
+        "JIT compilation is disabled",
+    ),
     compile_seconds=1800,
 )
 VLLM_TRITON = Library(
-    "vllm_triton:attention", "It needs a GPU. Install it with: pip install vllm", "vllm", ARRAYS, oldest="0.35"
+    "vllm_triton:attention",
+    "It needs a GPU. Install it with: pip install vllm",
+    "vllm",
+    ARRAYS,
+    oldest="0.35",
 )
 
 # By the provider's name

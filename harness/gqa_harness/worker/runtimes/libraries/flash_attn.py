@@ -1,4 +1,4 @@
-"""`flash-attn`: FlashAttention 3 on a paged cache. vLLM's wheel holds the build, as it has none of its own."""
+"""`flash-attn`: FlashAttention 3 on a paged cache, as vLLM's wheel builds it. It has no wheel of its own."""
 
 import torch
 import vllm

@@ -52,17 +52,26 @@ def attend(
     if sink is not None and (softcap or mask is not None):
         raise NotImplementedError("the wrapper for sinks takes no softcap or mask")
     scales = {f"{n}_scale": one_scale(x).item() for n, x in (("k", k_scale), ("v", v_scale)) if x is not None}
-    shared: dict[str, Any] = {"q_data_type": q.dtype, "kv_data_type": k.dtype, "window_left": (window or 0) - 1}
+    shared: dict[str, Any] = {
+        "q_data_type": q.dtype,
+        "kv_data_type": k.dtype,
+        "window_left": (window or 0) - 1,
+    }
     sizes = *pages(k, block_table, key_lengths), q.shape[1], k.shape[1], q.shape[2], k.shape[2]
     scratch, counts = q.new_zeros(2**28, dtype=torch.uint8), query_starts.diff().tolist()
     # The decode kernel has only these sizes. A decode with `use_tensor_cores` runs the prefill kernel.
-    fits = q.shape[1] // k.shape[1] in (1, 2, 3, 4, 6, 8, 16) and q.shape[2] == v.shape[3] in (64, 128, 256, 512)
+    fits = q.shape[1] // k.shape[1] in (1, 2, 3, 4, 6, 8, 16) and q.shape[2] == v.shape[3] in (
+        64,
+        128,
+        256,
+        512,
+    )
     if fits and set(counts) == {1} and mask is None and sink is None and backend == "fa2":
         wrapper = flashinfer.BatchDecodeWithPagedKVCacheWrapper(scratch, "HND", backend=backend)
         wrapper.plan(*sizes, sm_scale=scale, logits_soft_cap=softcap, **shared)
     else:
         if mask is not None:  # it replaces the causal mask
-            rows = zip(mask[:, 0].split(counts), key_lengths.tolist(), strict=True)
+            rows = zip(torch.split(mask[:, 0], counts), key_lengths.tolist(), strict=True)
             mask = torch.cat([x[:, :n].tril(n - len(x) if causal else n).flatten() for x, n in rows])
         if sink is None:
             wrapper = flashinfer.BatchPrefillWithPagedKVCacheWrapper(scratch, "HND", backend=backend)
@@ -77,7 +86,9 @@ def attend(
             logits_soft_cap=softcap,
             **shared,
         )
-    _, lse = wrapper.run(q, (k, v), *(() if sink is None else (sink, scale)), out=out, return_lse=True, **scales)
+    _, lse = wrapper.run(
+        q, (k, v), *(() if sink is None else (sink, scale)), out=out, return_lse=True, **scales
+    )
     return out, lse * math.log(2)
 
 
