@@ -112,12 +112,15 @@ class HeadBound:
 
     def output(self, tile: Tile, weighed: Weighed, logit_error: Array) -> Array:
         rounding, size = self.precision.rounding, np.abs(weighed.output)
-        weight_error = weighed.weights * (rounding + logit_error)
-        numerator = matmul(weight_error, self.magnitudes[tile.columns])
-        denominator = size * (rounding + _mean(weighed, logit_error))
-        drift = size * DRIFT * tile.visible.sum(axis=-1, keepdims=True)
-        stored_values = matmul(weighed.weights, self.value_uncertainty[tile.columns, None])
-        return np.asarray(numerator + denominator + drift + self.underflow + stored_values)
+        weight_error = rounding + logit_error
+        weight_error *= weighed.weights
+        bound = matmul(weight_error, self.magnitudes[tile.columns])
+        denominator = rounding + _mean(weighed, logit_error)
+        bound += size * (denominator + DRIFT * tile.visible.sum(axis=-1, keepdims=True))
+        bound += self.underflow
+        if self.value_uncertainty.any():
+            bound += matmul(weighed.weights, self.value_uncertainty[tile.columns, None])
+        return bound
 
     def lse(self, tile: Tile, weighed: Weighed, logit_error: Array, lse: Array) -> Array:
         """The denominator's relative error is the absolute error of its logarithm."""
@@ -138,7 +141,8 @@ class HeadBound:
         size = np.abs(weighed.product)
         if weighed.logits is not weighed.product:
             size = np.where(weighed.logits > -np.inf, np.maximum(size, np.abs(weighed.logits)), 0)
-        return np.asarray(self.precision.rounding * size)
+        size *= self.precision.rounding
+        return np.asarray(size)
 
 
 def _mean(weighed: Weighed, logit_error: Array) -> Array:

@@ -29,6 +29,8 @@ def pack(x: Array, dtype: np.dtype[Any]) -> Array:
         nibbles = (x + 8).astype(np.uint8)
         packed: Array = nibbles[..., 0::2] | (nibbles[..., 1::2] << 4)
         return packed
+    if x.dtype == dtype:
+        return x
     # Going through float32 makes every engine round alike.
     return x.astype(np.float64 if dtype == np.float64 else np.float32, copy=False).astype(dtype)
 

@@ -95,24 +95,30 @@ class StepInputs(ABC):
         )
         rng = self.rng("value", index)
         value = np.concatenate(
-            [numbers.values(rng, self.case.data.values, n, heads.kv, self.value_size) for n in counts]
+            [
+                numbers.values(rng, self.case.data.values, n, heads.kv, self.value_size, self.dtype)
+                for n in counts
+            ]
         )
         return {
-            name: x.reshape(tokens, x.shape[1] * x.shape[2]).astype(self.dtype)
+            name: x.reshape(tokens, x.shape[1] * x.shape[2]).astype(self.dtype, copy=False)
             for name, x in zip(self.qkv, (query, key, value), strict=True)
         }
 
     def normal(self, name: str, index: int, tokens: int, heads: int) -> Array:
         """The new queries or keys of a step."""
-        return numbers.normal(self.rng(name, index), tokens, heads, self.heads.size)
+        return numbers.normal(self.rng(name, index), tokens, heads, self.heads.size, dtype=self.dtype)
 
     def past(self, side: str, sequence: int, first: int, end: int) -> Array:
         """Cells of the side "k" or "v" for the positions `first:end`, as (token, head, channel)."""
         rng, shape = self.rng(f"past {side}", sequence), self._shape(side, end - first)
-        rows = (
-            numbers.normal(rng, *shape) if side == "k" else numbers.values(rng, self.case.data.values, *shape)
-        )
-        if like := self.case.inputs.get(self.qkv[1 if side == "k" else 2]):
+        like = self.case.inputs.get(self.qkv[1 if side == "k" else 2])
+        dtype = np.float32 if like or self.case.cache.dtype else self.dtype  # the numbers are rounded once
+        if side == "k":
+            rows = numbers.normal(rng, *shape, dtype=dtype)
+        else:
+            rows = numbers.values(rng, self.case.data.values, *shape, dtype)
+        if like:
             rows = (rows if like.fill is None else np.full_like(rows, like.fill)) * like.std + like.mean
         if side == "v" and self.plan.window:
             hidden = max(0, min(at.before[sequence] for at in self.plan.steps) - self.plan.window + 1 - first)

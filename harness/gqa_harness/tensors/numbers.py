@@ -6,6 +6,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gqa_references import codes
 from gqa_references.problem import Array
@@ -33,33 +34,44 @@ def stream(seed: int, name: str, *place: int) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(name.encode()), *place])
 
 
-def normal(rng: np.random.Generator, *shape: int) -> Array:
+def normal(rng: np.random.Generator, *shape: int, dtype: DTypeLike = np.float32) -> Array:
+    """The float32 numbers rounded to `dtype`. That is slow, so it comes before they are repeated."""
     if math.prod(shape) <= PERIOD:
-        return rng.standard_normal(shape, np.float32)
-    return np.resize(rng.standard_normal(PERIOD, np.float32), shape)
+        return rng.standard_normal(shape, np.float32).astype(dtype, copy=False)
+    return np.resize(rng.standard_normal(PERIOD, np.float32).astype(dtype), shape)
 
 
-def values(rng: np.random.Generator, design: Design, tokens: int, heads: int, size: int) -> Array:
+def values(
+    rng: np.random.Generator,
+    design: Design,
+    tokens: int,
+    heads: int,
+    size: int,
+    dtype: DTypeLike = np.float32,
+) -> Array:
     """V for consecutive tokens of one sequence."""
     if design == "dense":
-        return normal(rng, tokens, heads, size)
+        return normal(rng, tokens, heads, size, dtype=dtype)
     if design == "positive":
-        return 1 + rng.random((tokens, heads, size), np.float32)
+        return (1 + rng.random((tokens, heads, size), np.float32)).astype(dtype)
     # One channel for each key, so that a key's weight can be read off the output. The channels are dealt
     # evenly, each round from another start. A thin V gives a key its channel in only one of the heads.
     hands = (heads, size) if design == "coded" else (1, heads * size)
     token = np.arange(tokens)[:, None]
     starts = rng.integers(hands[1], size=(tokens // hands[1] + 1, hands[0]))
     channel = (token + starts[token[:, 0] // hands[1]]) % hands[1]
-    coded = np.zeros((tokens, *hands), np.float32)
-    coded[token, np.arange(hands[0]), channel] = rng.uniform(1, 2, channel.shape) * rng.choice(
-        [-1, 1], channel.shape
-    )
+    coded = np.zeros((tokens, *hands), dtype)
+    coded[token, np.arange(hands[0]), channel] = _signed(rng, channel.shape)
     return coded.reshape(tokens, heads, size)
 
 
 def poison(rng: np.random.Generator, *shape: int) -> Array:
-    return np.asarray(POISON * rng.uniform(1, 2, shape) * rng.choice([-1, 1], shape), np.float32)
+    return POISON * _signed(rng, shape)
+
+
+def _signed(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """From 1 to 2 in size."""
+    return np.asarray(rng.uniform(1, 2, shape) * (2 * rng.integers(2, size=shape) - 1), np.float32)
 
 
 def angles(rng: np.random.Generator, positions: int, rotated: int) -> Array:

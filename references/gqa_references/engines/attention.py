@@ -55,7 +55,8 @@ class Attending:
     def softmax(self, logits: Array, sink: Array) -> Array:
         """A row that sees nothing has weights of 0."""
         top = _highest(logits, sink)
-        weights: Array = np.exp(logits - top)
+        weights: Array = logits - top
+        np.exp(weights, out=weights)
         total = weights.sum(axis=-1, keepdims=True) + np.exp(sink[:, None] - top)
         weights /= np.where(total == 0, 1, total)
         return weights

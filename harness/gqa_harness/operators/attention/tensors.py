@@ -33,7 +33,7 @@ class AttentionInputs(StepInputs):
         return _dtype(given.dtype) if given and given.dtype else self.dtype
 
     def cells(self, side: str, rows: Array) -> Array:
-        return rows.astype(self.dtype if side == "k" else self.value_dtype)
+        return rows.astype(self.dtype if side == "k" else self.value_dtype, copy=False)
 
     def override(self, name: str, tensor: Array | None, given: Input) -> Array:
         if tensor is not None and given.dtype:
@@ -50,7 +50,7 @@ class AttentionInputs(StepInputs):
 
     def derive(self, index: int, at: PlannedStep) -> dict[str, Array]:
         case, heads = self.case, self.heads
-        query = self.normal("query", index, case.batch * at.rows, heads.query).astype(self.dtype)
+        query = self.normal("query", index, case.batch * at.rows, heads.query)
         tensors = query.reshape(case.batch, at.rows, heads.query, heads.size), *self._keys(index, at)
         inputs = {name: self._laid_out(tensor) for name, tensor in zip(self.qkv, tensors, strict=True)}
         if given := masks.given_mask(case, at):
@@ -70,10 +70,11 @@ class AttentionInputs(StepInputs):
             rows, counts = at.total, [min(length, at.total) for length in at.after]
         key, value = (self._unused(side, rows) for side in "kv")
         for entry, count in enumerate(counts):
-            key[entry, :count] = numbers.normal(self.rng("key", index, entry), count, heads.kv, heads.size)
+            rng = self.rng("key", index, entry)
+            key[entry, :count] = numbers.normal(rng, count, heads.kv, heads.size, dtype=key.dtype)
             rng = self.rng("value", index, entry)
             value[entry, :count] = numbers.values(
-                rng, self.case.data.values, count, heads.kv, self.value_size
+                rng, self.case.data.values, count, heads.kv, self.value_size, value.dtype
             )
         return key, value
 

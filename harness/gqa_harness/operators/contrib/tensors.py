@@ -14,9 +14,11 @@ from ...tensors.base import StepInputs
 
 class ContribInputs(StepInputs):
     def normal(self, name: str, index: int, tokens: int, heads: int) -> Array:
-        x = super().normal(name, index, tokens, heads)
-        if "q_norm_weight" in self.constants:  # on heads that are normal already, a norm would do little
-            x *= self.rng(f"{name} size", index).uniform(0.3, 3, (tokens, heads, 1))
+        if "q_norm_weight" not in self.constants:
+            return super().normal(name, index, tokens, heads)
+        # On heads that are normal already, a norm would do little.
+        x = numbers.normal(self.rng(name, index), tokens, heads, self.heads.size)
+        x *= self.rng(f"{name} size", index).uniform(0.3, 3, (tokens, heads, 1))
         return x
 
     def cells(self, side: str, rows: Array) -> Array:

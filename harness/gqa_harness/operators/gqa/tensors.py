@@ -29,8 +29,8 @@ class GqaInputs(ContribInputs):
         if self.case.names("query_seqlens"):
             inputs["query_seqlens"] = np.array(at.step.new, np.int32)
         if self.case.names("attention_bias"):
-            bias = numbers.normal(self.rng("bias", index), batch, self.heads.query, at.rows, at.total)
-            inputs["attention_bias"] = bias.astype(self.dtype)
+            shape = batch, self.heads.query, at.rows, at.total
+            inputs["attention_bias"] = numbers.normal(self.rng("bias", index), *shape, dtype=self.dtype)
         if self.case.names("position_ids"):
             inputs["position_ids"] = self._position_ids(index, at)
         return inputs | self.constants

@@ -83,6 +83,7 @@ LIBRARIES = {
         "It needs a Hopper GPU or a later one. Install it with: pip install --pre flash-attn-4",
         "flash-attn-4",
         ARRAYS,
+        gaps=_refusing(r"\(head_dim, head_dim_v\)=.* is not supported"),
     ),
     "flashinfer": FLASHINFER,
     "flashinfer:fa3": replace(FLASHINFER, options={"backend": "fa3"}),

@@ -12,7 +12,7 @@ from ..wire import Tensor, Tensors
 from .buffers import FILL, GUARD
 
 Bytes = NDArray[np.uint8]
-ALIGNMENT = 64  # bytes, as torch gives
+ALIGNMENT = 512  # bytes, as torch gives on a GPU
 
 
 class View(NamedTuple):
@@ -81,7 +81,7 @@ class TorchArrays:
     def view(self, buffer: Any, tensor: Tensor, view: View) -> Any:
         # With `set_` the tensor has no base, which torch.compile would specialise on.
         empty = buffer.new_empty(0, dtype=getattr(self.torch, tensor.dtype))
-        offset = GUARD // empty.element_size() + view.offset
+        offset = (buffer.storage_offset() + GUARD) // empty.element_size() + view.offset
         return empty.set_(buffer.untyped_storage(), offset, tensor.shape, tuple(view.strides))
 
     def take(self, value: Any) -> Tensor | None:
@@ -104,15 +104,24 @@ class Arena:
             last = sum(max(size - 1, 0) * step for size, step in zip(feed.shape, view.strides, strict=True))
             end = (view.offset + last + 1) * dtype_named(feed.dtype).itemsize
             sizes[view.buffer] = max(sizes[view.buffer], end)
-        self.before = {name: np.full(size + 2 * GUARD, FILL, np.uint8) for name, size in sizes.items()}
+        # All buffers travel in one copy: on a GPU that workers share, each copy waits for its turn.
+        self.parts, end = {}, 0
+        for name, size in sizes.items():
+            start = end + -end % ALIGNMENT
+            self.parts[name] = slice(start, end := start + size + 2 * GUARD)
+        image = np.full(end, FILL, np.uint8)
+        self.before = self._cut(image)
         for name, feed in feeds.items():
             bits = self._bits(self.before, name)
             bits[...] = feed.data.view(bits.dtype).reshape(feed.shape)
-        self.buffers = {name: arrays.upload(image) for name, image in self.before.items()}
+        self.memory = arrays.upload(image)
+        buffers = self._cut(self.memory)
         self.given = {
-            name: arrays.view(self.buffers[views[name].buffer], feed, views[name])
-            for name, feed in feeds.items()
+            name: arrays.view(buffers[views[name].buffer], feed, views[name]) for name, feed in feeds.items()
         }
+
+    def _cut(self, memory: Any) -> dict[str, Any]:
+        return {name: memory[part] for name, part in self.parts.items()}
 
     def _bits(self, images: dict[str, Bytes], name: str) -> NDArray[Any]:
         feed, view = self.feeds[name], self.views[name]
@@ -124,7 +133,7 @@ class Arena:
 
     def collect(self, writable: Sequence[str]) -> tuple[Tensors, tuple[str, ...]]:
         """What the writable tensors hold now, and the damage to all else."""
-        after = {name: self.arrays.download(buffer) for name, buffer in self.buffers.items()}
+        after = self._cut(self.arrays.download(self.memory))
         written = {}
         for name in writable:
             now = self._bits(self.before, name)[...] = self._bits(after, name).copy()
