@@ -49,6 +49,8 @@ def attention(
 ) -> Tensor:
     if not causal and (window_right != (window and window - 1) or alibi is not None):
         raise NotImplementedError("without the causal mask, a window is symmetric and there is no ALiBi")
+    if q.shape[2] <= (8 if q_scale is None else 16):
+        raise NotImplementedError("Triton's matrix product needs a wider head")
     if tree_mask is not None and len(tree_mask) > 1:
         raise NotImplementedError("the library takes one tree for the whole batch")
     scales = [x if x is None else one_scale(x) for x in (q_scale, k_scale, v_scale)]
