@@ -19,3 +19,40 @@ cases:
     steps:
       - {new: [1]}
       - {new: [1], inputs: {query: {fill: 128}, key: {fill: 128}}}
+  - id: kernel-scale-not-positive
+    why: A kernel that masks with minus infinity before it scales gets plus infinity, or NaN.
+    heads: {size: 64}
+    inputs: {query: {fill: 0}, key: {fill: 0}, value: {fill: 1}}
+    steps: [{new: [2]}]
+    matrix:
+      scale:
+        negative: {attributes.scale: -1}
+        zero: {attributes.scale: 0}
+  - id: kernel-high-sink
+    why: A sink of 100 above every logit overflows the sum, unless it counts in the maximum.
+    attributes: {lse: 1}
+    inputs: {query: {fill: 0}, key: {fill: 0}, sink: {fill: 100}}
+    steps: [{new: [1]}]
+  - id: kernel-window-sees-ahead
+    why: With a window that is no whole number of tiles, the causal edge of a tile of queries lies in two tiles of keys.
+    heads: {size: 128}
+    attributes: {window: 326}
+    inputs: {query: {fill: 0}, key: {fill: 0}}
+    past: [396]
+    steps: [{new: [65]}]
+  - id: kernel-left-window-alone
+    why: Without the causal mask, a left window puts no limit on the keys ahead.
+    heads: {size: 64}
+    attributes: {causal: 0, window: 2}
+    inputs: {query: {fill: 0}, key: {fill: 0}}
+    steps: [{new: [257]}]
+  - id: kernel-alibi-beside-a-sink
+    why: A shift of all logits of a row is harmless only while there is no sink.
+    heads: {size: 16}
+    inputs: {query: {fill: 0}, key: {fill: 0}, value: {fill: 1}, alibi: {fill: 1}, sink: {fill: 0}}
+    steps: [{new: [2]}]
+  - id: kernel-append-from-a-slice
+    why: The heads of the new keys do not follow each other in memory.
+    heads: {query: 2, kv: 2, size: 16}
+    attributes: {layout: sliced}
+    steps: [{new: [1]}]

@@ -62,3 +62,15 @@ cases:
       sides:
         both: {attributes: {window: 7, window_right: 3}}
         right: {attributes: {window_right: 3}}
+  - id: kernel-model-windows
+    why: The windows of real models, in a chunk of several tiles. Tiles of keys are not always a power of two.
+    attributes: {window: 1024}
+    past: [1100]
+    steps: [{new: [300]}]
+    matrix:
+      model:
+        gemma3: {heads: {query: 8, kv: 4, size: 256}}
+        gemma3_1b: {heads: {query: 4, kv: 1, size: 256}, attributes.window: 512}
+        gemma2: {heads: {query: 4, kv: 2, size: 256}, attributes: {window: 4096, softcap: 50}, past: [4200]}
+        phi3: {heads: {query: 2, kv: 2, size: 96}, attributes.window: 2047, past: [2100]}
+        mistral: {heads: {query: 4, kv: 1, size: 128}, attributes.window: 4096, past: [4200]}

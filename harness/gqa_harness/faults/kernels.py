@@ -7,6 +7,7 @@ import numpy as np
 
 from gqa_references.engines.numpy_engine import NumpyEngine
 from gqa_references.problem import Array, Pool, Problem, Solution
+from gqa_references.tile import Tile
 
 from ..operators.kernel.problem import KernelProblem
 from .fault import Changed, Fault, without
@@ -67,6 +68,16 @@ class LseWithoutMaximum(NumpyEngine):
     def log_sum_exp(self, logits: Array, sink: Array) -> Array:
         top = np.maximum(logits.max(axis=-1, initial=np.finfo(np.float64).min), sink)
         return np.asarray(super().log_sum_exp(logits, sink) - top)
+
+
+class AlibiFromTheFirstQuery(NumpyEngine):
+    """It shifts all logits of a row alike, which only a sink or the log-sum-exp shows."""
+
+    def bias(self, problem: Problem, tile: Tile) -> Array | None:
+        if problem.alibi is None:
+            return super().bias(problem, tile)
+        first = np.full_like(tile.query_positions, problem.first_positions[tile.sequence])
+        return np.asarray(problem.alibi[tile.heads, None] * (tile.key_positions - first[:, None, None]))
 
 
 def _empty_sequences_skipped(problem: Problem) -> Array:
@@ -133,5 +144,6 @@ FAULTS = [
     Fault("the first sequence's tree for all", Changed(mask=_one_tree), "tree_mask batch"),
     Fault("q_scale ignored", Changed(query=_query_codes), ignores="float8_query"),
     Fault("ALiBi's slopes indexed by KV head", Changed(alibi=_slopes_by_kv_head), "kernel alibi"),
+    Fault("ALiBi counted from the first new token", AlibiFromTheFirstQuery(), "kernel alibi sink"),
     Fault("the maximum left out of the log-sum-exp", LseWithoutMaximum(), "lse"),
 ]

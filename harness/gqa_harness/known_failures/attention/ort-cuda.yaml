@@ -42,8 +42,8 @@
   verdict: crash
   message: SIGSEGV
   reason: A function body with a causal mask or a window kills the process. See attention-least-causal-body.
-- {<<: *body, features: [attention, float64]}
-- {<<: *body, features: [attention, mask_type]}
+- {<<: *body, features: [attention, float64], but: ["attention-value-type[float64_float32-*"]}
+- {<<: *body, features: [attention, mask_type], but: ["attention-smoke[other_types]"]}
 - {<<: *body, features: [attention, window], without: [bfloat16, rejection]}
 - {<<: *body, features: [attention, window_right], without: [bfloat16, rejection]}
 - features: [attention, empty_rows]

@@ -9,7 +9,8 @@
   message: seen nan
   intermittent: true # it fails on a CPU, and passes on a GPU
   reason: *nan
-- cases: ["attention-zero-scale[float16]", "attention-zero-scale[bfloat16]", "attention-zero-scale[float32]"]
+- cases: ["attention-zero-scale[float16]", "attention-zero-scale[bfloat16]", "attention-zero-scale[float32]",
+          kernel-scale-not-positive]
   verdict: wrong
   message: seen nan
   intermittent: true # seen on a CPU, and not tried on a GPU

@@ -98,7 +98,7 @@ LIBRARIES = {
         function="jax:on_cudnn",
         remedy="It needs an NVIDIA GPU. Install it with: pip install 'jax[cuda13]'",
         companions=("jax[cuda13]",),
-        gaps=_refusing("cuDNN doesn't support right window"),
+        gaps=_refusing("cuDNN doesn't support right window", "only supported with max_s_q <= max_s_kv"),
     ),
     "mlx": Library(
         "mlx:attention",

@@ -64,7 +64,7 @@ def attention(
         block_table=mapped(block_table),
         softmax_scale=scale,
         causal=causal,
-        window_size=[(window or 0) - 1, -1 if window_right is None else window_right],
+        window_size=[(window or 0) - 1, 0 if causal else -1 if window_right is None else window_right],
         softcap=softcap or 0.0,
         s_aux=None if sink is None else sink.to(torch.bfloat16),
         out=out,

@@ -1,0 +1,20 @@
+# Measured on an H100. docs/findings/flash-attn.md describes each fault.
+- cases: [kernel-scale-not-positive, negative-scale, flash-negative-scale, attention-zero-scale]
+  verdict: wrong
+  message: seen nan
+  reason: A scale of 0 or below gives NaN. See kernel-scale-not-positive.
+- cases: [kernel-high-sink, sink-extremes]
+  providers: &third [flash-attn, "flash-attn:3"]
+  verdict: wrong
+  message: ["lse: ", seen inf]
+  symptoms: ["lse: "]
+  reason: A sink far above the logits makes the log-sum-exp infinite. See kernel-high-sink.
+- &ahead
+  cases: [kernel-window-sees-ahead]
+  providers: *third
+  verdict: wrong
+  symptoms: ["output: ", "lse: "]
+  reason: With a window, the first queries of a tile see keys ahead of them. See kernel-window-sees-ahead.
+- <<: *ahead
+  cases: ["*sized-chunk[softcap-size_128-group_2-batch_1-vast-rows_129-past_1025-*"]
+  intermittent: true # how the keys are split decides, and that depends on the GPU

@@ -1,0 +1,15 @@
+# Measured on an H100. docs/findings/flashinfer.md describes each fault.
+- cases: [kernel-scale-not-positive, negative-scale, attention-zero-scale]
+  verdict: wrong
+  message: seen nan
+  reason: A scale of 0 or below gives NaN. See kernel-scale-not-positive.
+- &ahead
+  cases: [kernel-left-window-alone]
+  providers: [flashinfer, "flashinfer:no-append"]
+  verdict: wrong
+  symptoms: ["output: ", "lse: "]
+  reason: With a left window and no causal mask, split keys leave out those far ahead. See kernel-left-window-alone.
+- <<: *ahead
+  cases: ["*rows_129*", "*rows_257*"]
+  features: [bidirectional, window]
+  intermittent: true # the GPU decides whether the keys are split
