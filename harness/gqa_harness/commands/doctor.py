@@ -14,6 +14,7 @@ from gqa_references import EngineUnavailable, group_query_attention
 
 from .. import providers
 from ..errors import UserError
+from ..providers.kernels.shipped import LIBRARIES
 
 REFERENCES = ("numpy", "torch", "cuda")
 
@@ -25,6 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PROVIDER",
         help="check only these providers, and exit with 1 unless all of them are ready",
     )
+
+
+def has_own_needs(name: str) -> bool:
+    """Forms with a placeholder cannot be started, and most backends are ready if their provider is."""
+    kind, _, variant = name.partition(":")
+    if name in LIBRARIES and variant:
+        return LIBRARIES[name].remedy != LIBRARIES[kind].remedy
+    return name.islower() and not (variant and kind in providers.NAMES)
 
 
 def check_provider(name: str) -> tuple[bool, str]:
@@ -54,12 +63,7 @@ def show(name: str, ready: bool, text: str) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    # Forms with a placeholder cannot be started, and a pinned backend is ready if its provider is.
-    names = args.names or [
-        name
-        for name in providers.NAMES
-        if name.islower() and (":" not in name or name.partition(":")[0] not in providers.NAMES)
-    ]
+    names = args.names or [name for name in providers.NAMES if has_own_needs(name)]
     print("Providers")
     all_ready = True
     with ThreadPoolExecutor(4) as pool:

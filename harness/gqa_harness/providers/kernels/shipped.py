@@ -95,7 +95,7 @@ LIBRARIES = {
     "jax:xla": JAX,
     "jax:cudnn": replace(
         JAX,
-        function="jax:on_cudnn",
+        function="jax_cudnn:cudnn",
         remedy="It needs an NVIDIA GPU. Install it with: pip install 'jax[cuda13]'",
         companions=("jax[cuda13]",),
         gaps=_refusing("cuDNN doesn't support right window", "only supported with max_s_q <= max_s_kv"),

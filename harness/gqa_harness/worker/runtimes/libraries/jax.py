@@ -1,4 +1,4 @@
-"""`jax`: jax.nn.dot_product_attention in its XLA or cuDNN implementation, on JAX's default device."""
+"""`jax`: jax.nn.dot_product_attention on JAX's default device."""
 
 import itertools
 from typing import Any
@@ -69,9 +69,3 @@ def attention(
     attend = eager if q.dtype == np.float16 and ON_CPU else compiled
     out = attend(*(x.swapaxes(1, 2) for x in (q, k, v)), bias, mask, scale=scale, **own)
     return np.asarray(out).swapaxes(1, 2)
-
-
-@kernel(*sorted(attention.features - {"float32"}), device="numpy")
-def on_cudnn(q: Array, k: Array, v: Array, **rest: Any) -> Array:
-    out: Array = attention(q, k, v, backend="cudnn", **rest)
-    return out

@@ -1,0 +1,18 @@
+"""`jax:cudnn`: the same function of JAX, in its cuDNN implementation."""
+
+from typing import Any
+
+from ....judge.numbers import Array
+from ....kernel import kernel
+from .jax import DEVICE_NAME, ON_CPU, VERSIONS, attention
+
+__all__ = ["DEVICE_NAME", "VERSIONS", "cudnn"]
+
+if ON_CPU:
+    raise RuntimeError("JAX sees no GPU")
+
+
+@kernel(*attention.features - {"float32"}, device="numpy")
+def cudnn(q: Array, k: Array, v: Array, **rest: Any) -> Array:
+    out: Array = attention(q, k, v, backend="cudnn", **rest)
+    return out
