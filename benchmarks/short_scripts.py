@@ -11,7 +11,7 @@ from gqa_harness.report.findings import written_findings
 PROVIDERS = {
     "openvino": ("openvino", "openvino:static"),
     "ort-web": ("ort-web:jsep", "ort-web:wasm"),
-    "jax": ("jax@0.8.1",),
+    "jax": ("jax@0.8.1", "jax:cudnn"),
     "torch": ("torch-sdpa",),
 }
 
