@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gqa_references.bound import Precision
 from gqa_references.engines.numpy_engine import NumpyEngine
 from gqa_references.problem import Array, Problem, Solution
 
@@ -104,6 +105,38 @@ def _offsets(change: Callable[[Problem], Array]) -> Changed:
 
 FROM_THE_FIRST_KEY = _offsets(lambda p: np.zeros_like(p.key_lengths))
 
+
+@dataclass
+class LeastHiddenWhenEmpty(NumpyEngine):
+    """Each mask takes one huge number off the logits, so an empty row weighs the least hidden keys alike."""
+
+    by_bias: float  # how many times that number a bias of minus infinity takes off
+
+    def run(self, problem: Problem) -> Solution:
+        solution = super().run(replace(problem, lse=True))
+        assert solution.lse and problem.value_pool  # noqa: PT018
+        keys, (before, after) = np.arange(problem.block_size), problem.reach
+        heads = problem.query.shape[1]
+        for token, head in np.argwhere(np.isinf(solution.lse.bound)):
+            sequence = problem.query_starts.searchsorted(token, side="right") - 1
+            behind = problem.first_positions[sequence] + token - problem.query_starts[sequence] - keys
+            times = ((behind > before) | (behind < -after)) + 1.0 * (keys >= problem.key_lengths[sequence])
+            if (table := problem.bias if problem.mask is None else problem.mask) is not None:
+                row = table[token, head % table.shape[1]]
+                hidden = ~row if problem.bias is None else row == -np.inf
+                times[: len(row)][hidden] += 1 if problem.bias is None else self.by_bias
+            if np.isfinite(times.min(initial=np.inf)):
+                values = problem.value_pool.cells[
+                    sequence, times == times.min(), head * problem.kv_heads // heads
+                ]
+                values = values.astype(np.float64)
+                solution.output.expected[token, head] = values.mean(axis=0)
+                solution.output.bound[token, head] += (
+                    3 * Precision.of(problem).rounding * np.abs(values).mean(axis=0)
+                )
+        return solution
+
+
 FAULTS = [
     Fault(
         "the queries at the first key, despite the past",
@@ -152,6 +185,16 @@ FAULTS = [
         "the mean of the whole cache in a row that sees nothing",
         UnmaskedWhenEmpty(True),
         "attention empty_rows",
+    ),
+    Fault(
+        "the masks added as finite numbers, in a row that sees nothing",
+        LeastHiddenWhenEmpty(1),
+        "attention empty_rows is_causal",
+    ),
+    Fault(
+        "only the causal mask finite, in a row that sees nothing",
+        LeastHiddenWhenEmpty(np.inf),
+        "attention empty_rows is_causal bias",
     ),
     Fault("no mask on a row that sees nothing", UnmaskedWhenEmpty(False), "attention empty_rows"),
     Fault(

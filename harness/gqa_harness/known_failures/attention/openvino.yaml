@@ -19,9 +19,9 @@
   verdict: wrong
   fault: the mean of V for a row that sees nothing
   reason: &lowest In float64, minus infinity becomes the lowest float32. See attention-least-empty-row.
-- features: [attention, float64, empty_rows, is_causal] # the mean leaves out the keys that are hidden twice
+- features: [attention, float64, empty_rows, is_causal]
   verdict: wrong
-  message: ["Y: ", "due 0,"]
+  fault: the masks added as finite numbers, in a row that sees nothing
   reason: *lowest
 - &mean
   features: [attention, bfloat16, empty_rows, bidirectional]
@@ -30,11 +30,11 @@
   intermittent: true # it needs a CPU without bfloat16
   reason: &widened On a CPU without bfloat16, minus infinity in that type becomes a number. See attention-least-empty-row[bfloat16].
 - {<<: *mean, fault: the mean of the whole cache in a row that sees nothing}
-- features: [attention, bfloat16, empty_rows, is_causal]
-  verdict: wrong
-  message: ["Y: ", "due 0,"]
-  intermittent: true
-  reason: *widened
+- &causal
+  <<: *mean
+  features: [attention, bfloat16, empty_rows, is_causal]
+  fault: the masks added as finite numbers, in a row that sees nothing
+- {<<: *causal, fault: "only the causal mask finite, in a row that sees nothing"}
 - features: [attention, float64, biased_scores]
   verdict: wrong
   message: ["qk_matmul_output: ", "seen -3.402823e+38, due -inf"]
