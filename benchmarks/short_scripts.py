@@ -11,7 +11,8 @@ from gqa_harness.report.findings import written_findings
 PROVIDERS = {
     "openvino": ("openvino", "openvino:static"),
     "ort-web": ("ort-web:jsep", "ort-web:wasm"),
-    "jax": ("jax@0.8.1", "jax:cudnn"),
+    "jax": ("jax@0.8.1", "jax", "jax:cudnn"),
+    "flashinfer": ("flashinfer", "flashinfer:no-append"),
     "torch": ("torch-sdpa",),
 }
 

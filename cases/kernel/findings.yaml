@@ -30,6 +30,7 @@ cases:
         zero: {attributes.scale: 0}
   - id: kernel-high-sink
     why: A sink of 100 above every logit overflows the sum, unless it counts in the maximum.
+    heads: {size: 64}
     attributes: {lse: 1}
     inputs: {query: {fill: 0}, key: {fill: 0}, sink: {fill: 100}}
     steps: [{new: [1]}]
@@ -55,4 +56,13 @@ cases:
     why: The heads of the new keys do not follow each other in memory.
     heads: {query: 2, kv: 2, size: 16}
     attributes: {layout: sliced}
+    steps: [{new: [1]}]
+  - id: kernel-channels-apart
+    why: The channels of a head do not follow each other in memory.
+    heads: {query: 2, size: 64}
+    attributes: {layout: transposed}
+    steps: [{new: [2]}]
+  - id: kernel-one-key
+    why: With one query and one key, a compiler may turn each matrix product into a plain one.
+    heads: {query: 8, kv: 2}
     steps: [{new: [1]}]

@@ -51,6 +51,15 @@ cases:
     why: Q is float8 too, with a scale for each group of heads.
     cache: {dtype: float8}
     inputs: {q_scale: {}}
+  - id: kernel-float8-query-one-scale
+    why: The same with one scale for all of Q, which is all that some kernels take.
+    cache: {dtype: float8}
+    inputs: {q_scale: {fill: 0.007}}
+    matrix:
+      with:
+        plain: {}
+        window: {attributes: {window: 20}}
+        long: {past: [0, 1100, 2100]}
   - id: kernel-mla-prefill
     why: DeepSeek's prompt has keys of 192 channels and values of 128.
     heads: {query: 4, kv: 4, size: 192, value: 128}

@@ -72,5 +72,5 @@ cases:
         gemma3: {heads: {query: 8, kv: 4, size: 256}}
         gemma3_1b: {heads: {query: 4, kv: 1, size: 256}, attributes.window: 512}
         gemma2: {heads: {query: 4, kv: 2, size: 256}, attributes: {window: 4096, softcap: 50}, past: [4200]}
-        phi3: {heads: {query: 2, kv: 2, size: 96}, attributes.window: 2047, past: [2100]}
+        phi3: {heads: {query: 2, kv: 2, size: 96}, attributes.window: 2047, past: [2100], steps: [{new: [700]}]}
         mistral: {heads: {query: 4, kv: 1, size: 128}, attributes.window: 4096, past: [4200]}

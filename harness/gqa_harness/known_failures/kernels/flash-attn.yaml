@@ -2,6 +2,7 @@
 - cases: [kernel-scale-not-positive, negative-scale, flash-negative-scale, attention-zero-scale]
   verdict: wrong
   message: seen nan
+  symptoms: ["output: ", "Y: ", "lse: "]
   reason: A scale of 0 or below gives NaN. See kernel-scale-not-positive.
 - cases: [kernel-high-sink, sink-extremes]
   providers: &third [flash-attn, "flash-attn:3"]
@@ -16,5 +17,5 @@
   symptoms: ["output: ", "lse: "]
   reason: With a window, the first queries of a tile see keys ahead of them. See kernel-window-sees-ahead.
 - <<: *ahead
-  cases: ["*sized-chunk[softcap-size_128-group_2-batch_1-vast-rows_129-past_1025-*"]
+  cases: ["*sized-chunk[softcap-size_128-group_2-batch_1-vast-rows_129-past_1025-*", "kernel-model-windows[*-phi3]"]
   intermittent: true # how the keys are split decides, and that depends on the GPU

@@ -2,6 +2,7 @@
 - cases: [kernel-scale-not-positive, negative-scale, attention-zero-scale]
   verdict: wrong
   message: seen nan
+  symptoms: ["output: ", "Y: ", "lse: "]
   reason: A scale of 0 or below gives NaN. See kernel-scale-not-positive.
 - &ahead
   cases: [kernel-left-window-alone]
@@ -13,3 +14,8 @@
   cases: ["*rows_129*", "*rows_257*"]
   features: [bidirectional, window]
   intermittent: true # the GPU decides whether the keys are split
+- cases: [kernel-channels-apart, kernel-smoke-memory, "kernel-views[*-transposed]", "kernel-views[*-spaced]", "kernel-views[*-sliced]"]
+  providers: ["flashinfer:no-append"] # the append refuses these layouts
+  verdict: [crash, wrong]
+  symptoms: ["output: ", "lse: ", wrote outside, unwritten]
+  reason: Some strides are neither read nor checked. See kernel-channels-apart.

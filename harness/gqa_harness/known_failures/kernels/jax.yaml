@@ -16,3 +16,9 @@
   message: seen nan
   intermittent: true # a call that needs a mask spelled out takes another path
   reason: On cuDNN, a scale of 0 or below gives NaN. See kernel-scale-not-positive.
+- features: [float16]
+  providers: [jax, "jax:xla"]
+  verdict: refused
+  message: Unsupported dot precision algorithm
+  intermittent: true # only on a GPU
+  reason: On a GPU, float16 does not compile for some shapes. See kernel-one-key.

@@ -3,7 +3,7 @@
   verdict: wrong
   fault: ALiBi counted from the first new token
   reason: Beside a sink, ALiBi depends on where a chunk begins. See kernel-alibi-beside-a-sink.
-- cases: [kernel-append-from-a-slice, kernel-smoke-memory,
+- cases: [kernel-append-from-a-slice, kernel-channels-apart, kernel-smoke-memory,
           "kernel-views[*-sliced]", "kernel-views[*-spaced]", "kernel-views[*-transposed]"]
   verdict: wrong
   symptoms: ["output: ", "k: ", "v: ", outside its slots, wrote outside, had to stay, unwritten]

@@ -37,7 +37,7 @@ FLASH_ATTN = Library(
     "It needs a Hopper GPU, and the build in vLLM's wheel: pip install vllm",
     "vllm",
     ARRAYS,
-    oldest="0.35",
+    oldest="0.30",
     gaps=_refusing(
         "head_size(_v)? should be a multiple of",
         "only supports head dimension at most",
@@ -61,7 +61,7 @@ FLASHINFER = Library(
         "must be a multiple of 256",
         "strides must be identical",
         "must be contiguous at last dimension",
-        "JIT compilation is disabled",
+        "MissingJITCacheError",
     ),
     compile_seconds=1800,
 )
@@ -70,7 +70,7 @@ VLLM_TRITON = Library(
     "It needs a GPU. Install it with: pip install vllm",
     "vllm",
     ARRAYS,
-    oldest="0.35",
+    oldest="0.33",
 )
 
 # By the provider's name
