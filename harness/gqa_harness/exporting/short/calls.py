@@ -51,6 +51,7 @@ def source(provider: KernelProvider, request: Request, width: int) -> list[str]:
     arguments += [f"**{keywords!r}"]
     spelled = [f"{name!r}: {spelling.spell(feed)}" for name, feed in feeds.items()]
     results = "dict(zip(['output', 'lse'], result))" if "lse" in request.outputs else "{'output': result}"
+    on_gpu = provider.description["arrays"] == "cuda"
     return [
         *(["import ml_dtypes"] if any(feed.dtype.kind == "V" for feed in feeds.values()) else []),
         *definition,
@@ -59,6 +60,7 @@ def source(provider: KernelProvider, request: Request, width: int) -> list[str]:
         *_as_given(request, provider.description["arrays"]),
         "def run():",
         f"    result = {function}({', '.join(arguments)})",
+        *(["    torch.cuda.synchronize()  # or a fault of the device would go unseen"] * on_gpu),
         f"    return feeds | {results}",
     ]
 

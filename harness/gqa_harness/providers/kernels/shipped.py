@@ -59,7 +59,7 @@ FLASHINFER = Library(
         "Unsupported head_dim",
         "must be positive multiples of 64",
         "must be a multiple of 256",
-        "strides must be identical",
+        "strides must be identical|must have identical strides",
         "must be contiguous at last dimension",
         "MissingJITCacheError",
     ),
