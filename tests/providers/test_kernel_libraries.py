@@ -1,11 +1,15 @@
-"""The shipped adapters of JAX, MLX and ggml, on each way in which they call their library."""
+"""The shipped adapters. Those of JAX, MLX and ggml run here, on each way in which they call their library."""
 
 import os
+import re
+import shutil
 from importlib.util import find_spec
 
 import pytest
 from handmade import results
 
+from gqa_harness import providers
+from gqa_harness.commands.doctor import has_own_needs
 from gqa_harness.errors import UserError
 from gqa_harness.loading import catalogue
 from gqa_harness.running import known
@@ -52,3 +56,35 @@ def test_a_missing_library_comes_with_its_remedy(provider, monkeypatch, tmp_path
     monkeypatch.setenv("GQA_HARNESS_GGML", str(tmp_path))
     with pytest.raises(UserError, match=r"libggml-cpu.*set GQA_HARNESS_GGML"):
         provider("ggml").start()
+
+
+@pytest.mark.parametrize("name", ["flash-attn", "flash-attn:4", "flashinfer", "vllm-triton", "jax:cudnn"])
+def test_a_gpu_library_is_in_the_doctors_list_and_does_not_start_without_one(provider, name):
+    assert has_own_needs(name)
+    if shutil.which("nvidia-smi"):
+        pytest.skip("there may be a GPU")
+    with pytest.raises(UserError, match=r"cannot start.*GPU.*pip install"):
+        provider(name).start()
+
+
+def test_a_name_stands_for_its_options_and_its_time_to_compile():
+    library = providers.create("flashinfer:fa3", providers.Settings(timeout=10))
+    assert (library.client.config["options"], library.client.timeout) == ({"backend": "fa3"}, 1810)
+    assert not has_own_needs("flashinfer:fa3")
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "is_a_limit"),
+    [
+        ("flash-attn", "FlashAttention forward only supports head dimension at most 256", True),
+        ("flash-attn", "q must have shape (total_q, num_heads, head_size)", False),
+        ("flash-attn:4", "AssertionError: Paged KV does not support irregular head dim", True),
+        ("flashinfer", "so paged_k_cache and paged_v_cache must have identical strides; NVFP4", True),
+        ("flashinfer", "MissingJITCacheError: Unequal K/V data strides require", True),
+        ("flashinfer", "RuntimeError: Ninja build failed", False),
+        ("jax:cudnn", "Sliding window attention is only supported with max_s_q <= max_s_kv.", True),
+    ],
+)
+def test_only_a_librarys_own_limits_are_unsupported(name, words, is_a_limit):
+    patterns = providers.create(name, providers.Settings()).gap_patterns(frozenset())
+    assert any(re.search(pattern, words) for pattern in patterns) == is_a_limit
