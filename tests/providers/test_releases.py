@@ -67,3 +67,13 @@ def test_a_local_folder_comes_before_the_installed_runtime(provider, tmp_path):
     (tmp_path / "onnxruntime" / "__init__.py").write_text("raise ImportError('my own build')")
     with pytest.raises(UserError, match="my own build"):
         provider(f"ort-cpu@{tmp_path}").start()
+
+
+def test_a_folder_may_lead_to_packages_by_a_pth_file(provider, tmp_path):
+    for folder in "onnxruntime", "more":
+        (tmp_path / folder).mkdir()
+    (tmp_path / "more.pth").write_text("more")
+    (tmp_path / "more" / "companion.py").write_text("raise ImportError('the companion was found')")
+    (tmp_path / "onnxruntime" / "__init__.py").write_text("import companion")
+    with pytest.raises(UserError, match="the companion was found"):
+        provider(f"ort-cpu@{tmp_path}").start()

@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import queue
+import site
 import sys
 import threading
 import types
@@ -30,6 +31,8 @@ def main() -> None:
     start = json.loads(requests.readline())["header"]
     here = Path(__file__).resolve().parent
     sys.path[:] = [*start["path"], *(entry for entry in sys.path if Path(entry).resolve() != here)]
+    for folder in start["path"]:
+        site.addsitedir(folder)  # some packages are found only through a .pth file
     wire, protocol = load("wire"), load("protocol")
 
     def reply(header: dict[str, Any], tensors: dict[str, Any]) -> None:
