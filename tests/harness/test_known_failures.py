@@ -264,6 +264,7 @@ def imitations(failure, beside):
         WRONG_OUTPUT,
         spoil("output", lambda row: np.nan),
         spoil("output", lambda row: np.inf),
+        spoil("lse", lambda row: np.inf),
         WRONG_CACHE,
         OLD_ROWS,
         cut_short,
@@ -297,8 +298,8 @@ def test_a_second_fault_behind_a_shipped_entry_fails_the_run(bundled, listing):
         valid = [entry for entry in covered if not entry.case.expect and entry.work < 1e6] or covered
         tries = itertools.product(valid, imitations(failure, beside))
         entry, first = next(pair for pair in tries if run(pair[0], [listing, *beside], pair[1], **told).known)
-        seconds = [STRAY_WRITE, CHANGED_INPUT]
-        named = " ".join(failure.symptoms + failure.message)
+        seconds, named = [CHANGED_INPUT], " ".join(failure.symptoms + failure.message)
+        seconds += [] if "wrote outside" in named else [STRAY_WRITE]
         seconds += [] if "unwritten" in named else [NO_OUTPUT]
         seconds += [WRONG_OUTPUT] if failure.fault or failure.max_ratio < 20 else []
         outputs = Trial(entry).stage(0, None, frozenset()).expected

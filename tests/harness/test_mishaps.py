@@ -33,7 +33,7 @@ def test_only_a_refusal_passes_for_one(write, tmp_path, monkeypatch, statement, 
 
 
 def test_a_lack_of_host_memory_is_not_blamed_on_the_provider(write, monkeypatch):
-    monkeypatch.setattr("gqa_harness.tensors.numbers.normal", lambda *_: bytearray(2**60))
+    monkeypatch.setattr("gqa_harness.tensors.numbers.normal", lambda *_, **__: bytearray(2**60))
     (entry,) = catalogue.load(write(SMALL))
     with pytest.raises(UserError, match=r"cases\.yaml:1: größe: this machine has too little memory"):
         Trial(entry).run(providers.create("ort-cpu", providers.Settings()))

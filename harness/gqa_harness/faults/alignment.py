@@ -113,11 +113,13 @@ class LeastHiddenWhenEmpty(NumpyEngine):
     by_bias: float  # how many times that number a bias of minus infinity takes off
 
     def run(self, problem: Problem) -> Solution:
-        solution = super().run(replace(problem, lse=True))
-        assert solution.lse and problem.value_pool  # noqa: PT018
+        solution, pool = super().run(problem), problem.value_pool or problem.key_pool
         keys, (before, after) = np.arange(problem.block_size), problem.reach
         heads = problem.query.shape[1]
-        for token, head in np.argwhere(np.isinf(solution.lse.bound)):
+        zeros = ~solution.output.expected.any(axis=-1)
+        if self.only_tokens is not None:  # the other rows are left at 0
+            zeros[np.setdiff1d(np.arange(len(zeros)), self.only_tokens)] = False
+        for token, head in np.argwhere(zeros):
             sequence = problem.query_starts.searchsorted(token, side="right") - 1
             behind = problem.first_positions[sequence] + token - problem.query_starts[sequence] - keys
             times = ((behind > before) | (behind < -after)) + 1.0 * (keys >= problem.key_lengths[sequence])
@@ -125,10 +127,8 @@ class LeastHiddenWhenEmpty(NumpyEngine):
                 row = table[token, head % table.shape[1]]
                 hidden = ~row if problem.bias is None else row == -np.inf
                 times[: len(row)][hidden] += 1 if problem.bias is None else self.by_bias
-            if np.isfinite(times.min(initial=np.inf)):
-                values = problem.value_pool.cells[
-                    sequence, times == times.min(), head * problem.kv_heads // heads
-                ]
+            if 0 < times.min(initial=np.inf) < np.inf:
+                values = pool.cells[sequence, times == times.min(), head * problem.kv_heads // heads]
                 values = values.astype(np.float64)
                 solution.output.expected[token, head] = values.mean(axis=0)
                 solution.output.bound[token, head] += (

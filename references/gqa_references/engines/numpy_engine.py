@@ -15,7 +15,6 @@ from .attention import Attending, select
 from .cache import Caching
 
 TILE_LOGITS = 1 << 16  # about how many a tile holds
-TILE_ROWS = 64  # with fewer, a matrix product spends its time reading the keys
 
 
 class NumpyEngine(Attending, Caching):
@@ -72,7 +71,7 @@ class NumpyEngine(Attending, Caching):
     ) -> Iterator[Tile]:
         heads = self._query_heads(problem, kv_head)
         offset = problem.first_positions[sequence] - problem.query_starts[sequence]
-        height = max(8, max(TILE_ROWS, TILE_LOGITS // max(1, len(positions))) // max(1, len(heads)))
+        height = max(8, TILE_LOGITS // max(1, len(heads) * len(positions)))
         for first in range(0, len(all_tokens), height):
             tokens = all_tokens[first : first + height]
             query_positions = tokens + offset
