@@ -116,7 +116,7 @@ class LeastHiddenWhenEmpty(NumpyEngine):
         solution, pool = super().run(problem), problem.value_pool or problem.key_pool
         keys, (before, after) = np.arange(problem.block_size), problem.reach
         heads = problem.query.shape[1]
-        zeros = ~solution.output.expected.any(axis=-1)
+        zeros = np.asarray(~solution.output.expected.any(axis=-1))
         if self.only_tokens is not None:  # the other rows are left at 0
             zeros[np.setdiff1d(np.arange(len(zeros)), self.only_tokens)] = False
         for token, head in np.argwhere(zeros):
