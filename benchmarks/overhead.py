@@ -79,7 +79,7 @@ def timed(*command: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--provider", choices=PROVIDERS, default="ort-cpu")
-    parser.add_argument("--report-dir", type=Path, default=Path("reports/latest"))
+    parser.add_argument("--report-dir", type=Path, default=Path("reports/latest/overhead"))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-n", dest="workers", type=int, default=2)
     parser.add_argument("-m", dest="marks", default="not long")

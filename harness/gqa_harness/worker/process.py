@@ -19,7 +19,7 @@ from .messages import tidy
 
 SCRIPT = Path(__file__).with_name("__main__.py")
 LOG_BYTES = 2**16
-PIPE_BYTES = 2**20  # most requests and replies then pass without a wait
+PIPE_BYTES = 2**18  # most requests and replies then pass without a wait
 
 
 class Log:
