@@ -3,6 +3,7 @@
 A large array may be a `Resident` on the GPU, so this and `explain` keep to what that does in place.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -33,8 +34,7 @@ class Rows:
     def ratios(self) -> Array:
         """Error over bound. NaN, and any error where none is allowed, count as infinite."""
         with np.errstate(all="ignore"):
-            ratios: Array = np.abs(self.actual - self.expected)
-            ratios = ratios / self.bound
+            ratios: Array = np.abs((self.actual - self.expected) / self.bound)  # a bound may be -0.0
         if not np.isfinite(ratios.max(initial=0)):
             ratios[np.isnan(ratios)] = np.inf
             ratios[self.actual == self.expected] = 0  # an exact copy, where 0 / 0 is no fault
@@ -76,8 +76,8 @@ def _rows(name: str, expected: Expected, actual: Array) -> Iterator[Rows]:
     yield Rows(name, expected, False, expected.address, computed, expected.values, expected.bound)
     if expected.stored is None or expected.kept is None:
         return
-    actual, stored, bits = expected.by_row(actual), expected.by_row(expected.stored), f"u{actual.itemsize}"
-    changed = (actual.view(bits) != stored.view(bits)).any(axis=(-2, -1)) & expected.kept
+    actual, stored = expected.by_row(actual), expected.by_row(expected.stored)
+    changed = _rows_that_differ(actual, stored) & expected.kept
     # Other bits may hold the same number, so the search goes on until some rows really differ.
     everywhere = np.nonzero(changed)
     for first in range(0, len(everywhere[0]), MAX_KEPT_ROWS):
@@ -88,6 +88,13 @@ def _rows(name: str, expected: Expected, actual: Array) -> Iterator[Rows]:
         if (now != before).any():
             yield Rows(name, expected, True, address, now, before, np.zeros_like(before))
             return
+
+
+def _rows_that_differ(a: Array, b: Array) -> Array:
+    """In any bit. Wide words are quicker to compare than cells."""
+    dense = a.strides[-1] == b.strides[-1] == a.itemsize
+    word = f"u{math.gcd(8, a.shape[-1] * a.itemsize) if dense else a.itemsize}"
+    return np.asarray((a.view(word) != b.view(word)).any(axis=(-2, -1)))
 
 
 def exactly(expectations: Expectations, outputs: Mapping[str, Array]) -> Expectations:

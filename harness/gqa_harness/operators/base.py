@@ -193,8 +193,13 @@ class Call:
         return self.lower().run(engines.resolve(engine))
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The outputs' shapes, without the cost of their values. Raises ContractError like `expected`."""
-        return {name: expected.shape for name, expected in self.expected(_Blank()).items()}
+        """Of the outputs. Raises ContractError like `expected`."""
+        return shapes_of(self.lower())
+
+
+def shapes_of(lowering: Lowering[Expectations]) -> dict[str, tuple[int, ...]]:
+    """The outputs' shapes, without the cost of their values. The pools stay as they are, for a real run."""
+    return {name: expected.shape for name, expected in lowering.run(_Blank()).items()}
 
 
 class _Blank:

@@ -6,6 +6,7 @@ PYTEST_DONT_REWRITE
 import pytest
 
 from ..report import files
+from . import tuning
 from .collection import Collection
 from .context import Context, runs_cases, usage_errors
 from .grouping import Grouping
@@ -29,3 +30,4 @@ def pytest_configure(config: pytest.Config) -> None:
         recorder = Recorder(context, report_dir(config.option))
         config.pluginmanager.register(recorder, "gqa-harness-recorder")
         config.pluginmanager.register(Grouping(recorder.run), "gqa-harness-grouping")
+        config.pluginmanager.register(tuning, "gqa-harness-tuning")

@@ -128,6 +128,18 @@ class Collection:
                 self.context.config.addinivalue_line("markers", f"{tag}: a tag of gqa-harness cases")
         return entries
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
+        """The cases live to the end, and sweeping them again and again costs seconds."""
+        if not (gc.isenabled() and runs_cases(session.config)):
+            return (yield)
+        gc.disable()
+        try:
+            return (yield)
+        finally:
+            gc.freeze()
+            gc.enable()
+
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CaseFile | None:
         listings = {Path(file).resolve() for file in self.context.options.known_failures}
         if file_path.suffix.lower() in catalogue.SUFFIXES and file_path.resolve() not in listings:
@@ -156,7 +168,6 @@ class Collection:
 
         config.hook.pytest_deselected(items=[item for item in items if held_back(item)])
         items[:] = [item for item in items if not held_back(item)]
-        gc.freeze()  # the cases live to the end, and sweeping them again and again costs seconds
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         context, config = self.context, session.config

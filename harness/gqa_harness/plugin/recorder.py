@@ -1,6 +1,5 @@
 """Gathering results from pytest's reports, wherever they ran, and writing the report."""
 
-import os
 import signal
 import threading
 from collections import Counter, defaultdict
@@ -17,15 +16,6 @@ from ..running.results import FAILING, CaseInfo, CaseResult, ProviderInfo, Run
 from ..worker import messages
 from .collection import CaseItem
 from .context import Context, runs_cases, usage_errors
-
-WORKER_ENVIRONMENT = {
-    # Each xdist worker has a core to itself, and more threads would only fight over it.
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-    # glibc would give each large array back to the system, and fault its pages in again: a tenth of a run.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
-}
 
 
 def _label(result: CaseResult) -> str:
@@ -81,8 +71,6 @@ class Recorder:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: list[object]) -> None:
-        for variable, value in WORKER_ENVIRONMENT.items():
-            os.environ.setdefault(variable, value)
         if runs_cases(self.context.config):
             # Workers on another host or interpreter have providers that this process may lack.
             self._begin(

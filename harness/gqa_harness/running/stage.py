@@ -3,14 +3,14 @@
 import functools
 
 from gqa_references import ContractError, engines
-from gqa_references.problem import Array
+from gqa_references.problem import Array, Lowering
 
 from ..errors import CaseError
 from ..jobs.build import build
 from ..jobs.job import Job
 from ..judge.expected import Expectations
 from ..judge.verdict import Demand
-from ..operators.base import Call
+from ..operators.base import Call, shapes_of
 from ..tensors.base import Caches, StepInputs
 
 
@@ -20,8 +20,10 @@ class Stage:
         case, self.is_last = inputs.case, index + 1 == len(inputs.plan.steps)
         self.invalid = ""  # why the step must be refused
         self.shapes: dict[str, tuple[int, ...]] | None = None
+        self._lowering: Lowering[Expectations] | None = None  # kept for `expected`: it has copied the caches
         try:
-            self.shapes = call.shapes()
+            self._lowering = call.lower()
+            self.shapes = shapes_of(self._lowering)
         except ContractError as error:
             if not case.expect:
                 raise CaseError(
@@ -36,7 +38,8 @@ class Stage:
     def expected(self) -> Expectations:
         """Of the outputs that the job has, and of a kernel's log-sum-exp."""
         returned = self.job.outputs.keys() | self.job.shared.keys() | {"lse"}
-        expected = self.call.expected(engines.Keeping(self.reference))
+        lowering, self._lowering = self._lowering or self.call.lower(), None
+        expected = lowering.run(engines.Keeping(self.reference))
         return {name: each for name, each in expected.items() if name in returned}
 
     def demand(self) -> Demand:

@@ -71,7 +71,9 @@ class NumpyEngine(Attending, Caching):
     ) -> Iterator[Tile]:
         heads = self._query_heads(problem, kv_head)
         offset = problem.first_positions[sequence] - problem.query_starts[sequence]
-        height = max(8, TILE_LOGITS // max(1, len(heads) * len(positions)))
+        # Each tile reads all keys and values again, so with many keys it must not get too flat.
+        rows = max(TILE_LOGITS // max(1, len(positions)), keys.shape[1] // 2)
+        height = max(8, rows // len(heads))
         for first in range(0, len(all_tokens), height):
             tokens = all_tokens[first : first + height]
             query_positions = tokens + offset
