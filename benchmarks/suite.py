@@ -19,6 +19,7 @@ from gqa_harness.loading import catalogue
 from gqa_harness.operators.base import Call
 from gqa_harness.running import known, runner, stage
 from gqa_harness.tensors.base import StepInputs
+from gqa_references.problem import Lowering
 
 
 def seconds(*command: str) -> float:
@@ -63,10 +64,11 @@ def by_stage(name: str, rounds: int) -> None:
     listings = known.applying(known.shipped(provider.family), name, provider.start().versions)
     watch(catalogue, "load_all", "reading the YAML")
     watch(StepInputs, "step", "tensors")
-    watch(Call, "shapes", "checking the contract")
+    watch(Call, "lower", "checking the contract")
+    watch(stage, "shapes_of", "checking the contract")
     watch(stage, "build", "model")
     watch(provider, "run", "provider")
-    watch(Call, "expected", "reference")
+    watch(Lowering, "run", "reference")
     watch(verdict, "compare", "comparison")
     watch(runner, "diagnose_call", "diagnosis")
     entries = [entry for entry in catalogue.load_all() if "long" not in entry.case.tags]

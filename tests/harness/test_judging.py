@@ -7,6 +7,8 @@ import pytest
 
 from gqa_harness.faults import FAULTS
 from gqa_harness.faults.fault import Fault
+from gqa_harness.judge.compare import compare
+from gqa_harness.judge.expected import Expected
 from gqa_harness.loading import catalogue
 from gqa_harness.running.audit import Seeded
 from gqa_harness.running.runner import Trial
@@ -133,6 +135,12 @@ def test_one_wrong_cell_is_found_and_not_misnamed(bundled, name, change, step, s
     result = Trial(case(bundled, f"{name}[float16]")).run(Tampered(change))
     assert (result.verdict, result.step, result.diagnosis) == ("wrong", step, "")
     assert says in result.message
+
+
+def test_a_bound_of_minus_zero_hides_no_error():
+    due = np.ones((1, 1, 4))
+    expected = Expected.computed("output", ("token", "head", "channel"), "float64", due, -0.0 * due, heads=1)
+    assert [compare({"o": expected}, {"o": seen}).ratio for seen in (due, 2 * due)] == [0, np.inf]
 
 
 def test_unspecified_cells_may_hold_anything(bundled):

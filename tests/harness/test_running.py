@@ -1,13 +1,19 @@
 """Whole runs, as a user starts them."""
 
+import contextlib
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
+
+from gqa_harness import providers
+from gqa_harness.loading import catalogue
+from gqa_harness.running.runner import Trial
 
 CASES = """
     heads: {query: 2, kv: 1, size: 16}
@@ -227,6 +233,39 @@ def test_ctrl_c_leaves_a_report_and_no_process(write, tmp_path, environment, wor
     run = json.loads((tmp_path / "reports/latest/results.json").read_text("utf-8"))
     assert (len(run["results"]), run["complete"]) == (3, False)
     assert is_gone((tmp_path / "pid").read_text())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses signals")
+def test_spare_workers_run_none_of_the_users_code_and_are_never_blamed(write, tmp_path, monkeypatch):
+    write(
+        """
+        import os, faulty_backend
+        print(os.getpid(), file=open("started", "a"), flush=True)
+        def prepare(model):
+            return os.abort() if os.path.exists("broken") else faulty_backend.prepare(model)
+        """,
+        "mine.py",
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    (entry,) = catalogue.load(write("cases: [{id: a, steps: [{new: [2]}]}]"))
+
+    def workers():
+        command = ["pgrep", "-P", str(os.getpid()), "-f", "worker/__main__"]
+        return set(subprocess.run(command, capture_output=True, text=True).stdout.split())
+
+    others, broken = workers(), write("", "broken")
+    with contextlib.closing(providers.create("backend:mine", providers.Settings())) as provider:
+        assert [Trial(entry).run(provider).message for _ in range(4)] == ["the worker died of SIGABRT"] * 4
+        spares = workers() - others
+        assert len(spares) == 2
+        assert spares.isdisjoint((tmp_path / "started").read_text().split())
+        for pid in spares:
+            os.kill(int(pid), signal.SIGKILL)
+            os.waitid(os.P_PID, int(pid), os.WEXITED | os.WNOWAIT)
+        broken.unlink()
+        assert Trial(entry).run(provider).verdict == "pass"
+    assert workers() <= others
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses signals")

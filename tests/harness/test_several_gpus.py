@@ -53,6 +53,5 @@ def test_the_cuda_provider_puts_sessions_and_buffers_on_that_gpu(monkeypatch, wo
     monkeypatch.setattr(ctypes, "CDLL", lambda _: Driver())
     monkeypatch.setattr(onnxruntime, "InferenceSession", session)
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [ort_cuda.CUDA])
-    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
     runtime = ort_cuda.start({"options": {}, "gpu": worker})
     assert (runtime.probe.options["device_id"], runtime.device) == (str(gpu), ("cuda", gpu))

@@ -54,7 +54,11 @@ def main() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     try:
-        runtime = load(f"runtimes.{start['runtime']}").start(start["config"])
+        try:
+            module = load(f"runtimes.{start['runtime']}")
+        finally:
+            config, _ = inbox.get()  # a spare waits here, before it takes a device or runs the user's code
+        runtime = module.start(config)
         reply(runtime.describe(), {})
     except Exception as error:
         reply(protocol.failure(error), {})

@@ -15,6 +15,8 @@ from .process import Process
 from .protocol import Request
 
 START_SECONDS = 120  # a short limit for steps must not cut off a slow import
+# A runtime that has lost so many workers will lose more, and as many spares then import it ahead of time.
+SPARES = 2
 
 
 @dataclass
@@ -28,6 +30,8 @@ class Client:
 
     def __post_init__(self) -> None:
         self._process: Process | None = None
+        self._spares: list[Process] = []
+        self._lost = 0
         self._description: dict[str, Any] = {}
         self.log = ""  # what the runtime wrote during the last step
         self._captured: tuple[str | None, str] = (None, "")
@@ -36,15 +40,13 @@ class Client:
         """What the runtime says of itself. Raises Stopped if it cannot start."""
         if self._process and self._process.alive:
             return self._description
-        self.close()
-        defaults = {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+        self._discard()
         config = {**self.config, "user_path": [str(Path.cwd()), *map(str, sys.path)]}
         try:
-            self._process = Process(self.python, {**defaults, **os.environ, **self.environment})
+            self._process = self._next_process()
         except OSError as error:
             raise Stopped("crash", str(error)) from None
-        opening = {"runtime": self.runtime, "path": self.path, "config": config}
-        self._description, _, _ = self._process.request(opening, {}, max(self.timeout, START_SECONDS))
+        self._description, _, _ = self._process.request(config, {}, max(self.timeout, START_SECONDS))
         # It goes into the report, and may name a device or a version in another encoding.
         described = json.dumps(self._description, ensure_ascii=False)
         self._description = json.loads(described.encode(errors="replace"))
@@ -53,12 +55,22 @@ class Client:
             raise Stopped("crash", messages.tidy(self._description["message"]))
         return dict(self._description)
 
+    def _next_process(self) -> Process:
+        defaults = {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+        environment = {**defaults, **os.environ, **self.environment}
+        for spare in [spare for spare in self._spares if not spare.alive]:  # its death is no case's fault
+            self._spares.remove(spare)
+            spare.close()
+        while len(self._spares) <= (SPARES if self._lost >= SPARES else 0):
+            self._spares.append(Process(self.python, environment, self.runtime, self.path))
+        return self._spares.pop(0)
+
     def run(
         self, request: Request, gaps: Sequence[str] = (), meanwhile: Callable[[], object] | None = None
     ) -> Ran:
         """One step, or Stopped. A refusal that matches a pattern in `gaps` is `unsupported`."""
         if self._process and not self._process.alive and not request.first:
-            self.close()
+            self._discard()
             raise Stopped("crash", "the worker died between two steps")
         self.start()
         assert self._process
@@ -69,7 +81,7 @@ class Client:
         if "verdict" in reply:
             raise self._stopped(request, reply["verdict"], reply["message"], gaps, backend)
         if reply.get("damaged"):
-            self.close()  # what writes where it must not may have spoilt the heap for later cases
+            self._discard()  # what writes where it must not may have spoilt the heap for later cases
         arrays = {name: tensor.array() for name, tensor in outputs.items()}
         executed = tuple(Executed(*node) for node in reply.get("executed", ()))
         return Ran(arrays, backend, tuple(reply.get("damaged", ())), remark, executed)
@@ -85,18 +97,25 @@ class Client:
     ) -> Stopped:
         message = messages.tidy(text)
         if messages.is_out_of_memory(text):
-            self.close()
+            self._discard()
             if messages.is_absurd_request(text, request.size):
                 return Stopped("crash", message, backend)
             return Stopped("unsupported", f"the case is too large for the device: {message}", backend)
         if verdict == "crash" or messages.is_device_fault(text):
-            self.close()  # a lost context would fail every later case
+            self._discard()  # a lost context would fail every later case
             return Stopped("crash", message, backend)
         if verdict == "refused" and any(re.search(gap, text) for gap in gaps):
             verdict = "unsupported"
         return Stopped(verdict, message, backend)
 
-    def close(self) -> None:
+    def _discard(self) -> None:
         if self._process:
             self._process.close()
+            self._lost += 1
         self._process = None
+
+    def close(self) -> None:
+        self._discard()
+        while self._spares:
+            self._spares.pop().close()
+        self._lost = 0

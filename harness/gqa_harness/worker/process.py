@@ -53,7 +53,11 @@ class Log:
 
 
 class Process:
-    def __init__(self, python: Sequence[str], environment: dict[str, str]) -> None:
+    """It imports the runtime at once. Its first request is the runtime's configuration, which starts it."""
+
+    def __init__(
+        self, python: Sequence[str], environment: dict[str, str], runtime: str, path: Sequence[str]
+    ) -> None:
         self._lifeline = os.pipe()
         self._child = subprocess.Popen(
             [*python, str(SCRIPT)],
@@ -85,6 +89,8 @@ class Process:
             with contextlib.suppress(PermissionError):  # a user's pipes have a quota
                 for pipe in (self._requests, self._replies):
                     fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+        with contextlib.suppress(OSError):  # if it has died already, the first request will say of what
+            wire.send(self._requests, {"runtime": runtime, "path": path, "marker": self._log.marker}, {})
 
     def _watch(self) -> None:
         """One thread for all requests: a timer for each would cost a tenth of a small case."""
@@ -108,7 +114,7 @@ class Process:
         """The reply, its tensors and the log. Any failure ends the process."""
         self._deadline = time.monotonic() + timeout
         try:
-            wire.send(self._requests, {**header, "marker": self._log.marker}, tensors)
+            wire.send(self._requests, header, tensors)
             if meanwhile:
                 self._deadline = math.inf  # our own time is not the worker's
                 meanwhile()

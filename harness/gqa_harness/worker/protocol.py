@@ -93,7 +93,6 @@ def failure(error: Exception) -> dict[str, Any]:
 
 
 def serve(runtime: Runtime, header: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
-    del header["marker"]
     model = tensors.pop("").data.tobytes()
     try:
         request = Request(model=model, feeds=tensors, **header)

@@ -92,7 +92,7 @@ LIBRARIES = {
     "vllm-triton": VLLM_TRITON,
     "vllm-triton:float8": replace(VLLM_TRITON, function="vllm_triton:on_float8_queries"),
     "jax": JAX,
-    "jax:xla": JAX,
+    "jax:xla": replace(JAX, options={"backend": "xla"}),
     "jax:cudnn": replace(
         JAX,
         function="jax_cudnn:cudnn",

@@ -21,6 +21,10 @@ PROBE = bytes.fromhex(
     "620f0a0179120a0a08080112040a02080142021011"
 )
 
+# This is half of a worker's start, and takes no GPU. So it is done on import, where a spare worker does it.
+if CUDA in onnxruntime.get_available_providers() and hasattr(onnxruntime, "preload_dlls"):
+    onnxruntime.preload_dlls()
+
 
 class CudaBuffer(Buffer):
     """A part of one allocation, which `CudaSession` places and copies."""
@@ -109,8 +113,6 @@ class Cuda(Ort):
         self.gpu = Gpu(config["gpu"])
         if CUDA not in onnxruntime.get_available_providers():
             raise Stop("crash", f"onnxruntime {onnxruntime.__version__} is a build without CUDA")
-        if hasattr(onnxruntime, "preload_dlls"):
-            onnxruntime.preload_dlls()
         self.device = ("cuda", self.gpu.index)
         self.graph: tuple[Any, BoundSession] | None = (
             None  # what the step before captured, and for which request
