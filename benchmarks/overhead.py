@@ -1,12 +1,16 @@
 """Times the default tier on ONNX Runtime beside a bare loop that only loads and runs the same models."""
 
 import argparse
-import functools
+import multiprocessing
+import os
 import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -18,16 +22,22 @@ from gqa_harness.loading import catalogue
 from gqa_harness.loading.entry import Entry
 from gqa_harness.report import files
 from gqa_harness.running.runner import Trial
+from gqa_harness.worker.messages import is_device_fault
 
 PROVIDERS = {"ort-cpu": "CPUExecutionProvider", "ort-cuda": "CUDAExecutionProvider"}
+FORKING = multiprocessing.get_context("fork")
+
+Share = list[tuple[Entry, int | None]]  # cases, each with its number of steps if not all
 
 
-def jobs_of(entry: Entry) -> list[Job]:
+def jobs_of(entry: Entry, steps: int | None) -> list[Job]:
     """No reference runs, so the steps after the first get caches of zeros."""
     trial, caches, jobs = Trial(entry), None, []
-    for index in range(len(entry.plan.steps)):
+    for index in range(steps or len(entry.plan.steps)):
         stage = trial.stage(index, caches, frozenset())
         jobs.append(stage.job)
+        if stage.invalid:
+            break
         caches = {
             past: np.zeros(stage.shapes.get(name, given.shape), given.dtype)
             for name, past in entry.operator.caches.items()
@@ -39,9 +49,13 @@ def jobs_of(entry: Entry) -> list[Job]:
 def run_bare(jobs: list[Job], provider: str) -> None:
     options, sessions = onnxruntime.SessionOptions(), {}
     options.intra_op_num_threads, options.log_severity_level = 1, 4
+    if not jobs[0].optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     for job in jobs:
         if job.model not in sessions:
-            sessions[job.model] = onnxruntime.InferenceSession(job.model, options, [PROVIDERS[provider]])
+            sessions[job.model] = onnxruntime.InferenceSession(
+                job.model, options, [PROVIDERS[provider]], enable_fallback=0
+            )
         binding, arrays = sessions[job.model].io_binding(), {}
         for name, feed in job.feeds.items():
             element_type = onnx.helper.np_dtype_to_tensor_dtype(feed.dtype)
@@ -57,17 +71,37 @@ def run_bare(jobs: list[Job], provider: str) -> None:
         sessions[job.model].run_with_iobinding(binding)
 
 
-def bare_seconds(provider: str, ids: set[str]) -> float:
-    """Making the tensors and the models is not timed."""
-    if provider == "ort-cuda":
-        onnxruntime.preload_dlls()
-    taken = 0.0
-    for entry in (entry for entry in catalogue.load_all() if entry.case.id in ids and not entry.case.expect):
-        jobs = jobs_of(entry)
+@dataclass
+class Tally:
+    """What one worker has done, in memory that outlives a crash."""
+
+    begun: Any = field(default_factory=lambda: FORKING.RawValue("i"))
+    errors: Any = field(default_factory=lambda: FORKING.RawValue("i"))
+    untimed: Any = field(default_factory=lambda: FORKING.RawValue("d"))  # seconds, on tensors and models
+
+
+def work(share: Share, provider: str, tally: Tally) -> None:
+    for entry, steps in share[tally.begun.value :]:
+        tally.begun.value += 1
         start = time.perf_counter()
-        run_bare(jobs, provider)
-        taken += time.perf_counter() - start
-    return taken
+        jobs = jobs_of(entry, steps)
+        tally.untimed.value += time.perf_counter() - start
+        try:
+            run_bare(jobs, provider)
+        except Exception as error:
+            if is_device_fault(str(error)):
+                os._exit(1)
+            tally.errors.value += 1
+
+
+def bare_loop(provider: str, share: Share) -> tuple[float, int, int]:
+    """Its seconds, errors and crashes. After a crash, a fork of this process goes on with the next case."""
+    tally, crashes, start = Tally(), 0, time.perf_counter()
+    while tally.begun.value < len(share):
+        (process := FORKING.Process(target=work, args=(share, provider, tally))).start()
+        process.join()
+        crashes += process.exitcode != 0
+    return time.perf_counter() - start - tally.untimed.value, tally.errors.value, crashes
 
 
 def timed(*command: str) -> float:
@@ -86,12 +120,20 @@ def main() -> None:
     args = parser.parse_args()
     words = [f"--provider={args.provider}", f"--report-dir={args.report_dir}", f"--seed={args.seed}"]
     suite = timed("-m", "pytest", "-qq", f"-n{args.workers}", "-m", args.marks, *words)
-    passed = [result.case for result in files.read(args.report_dir).results if result.verdict == "pass"]
-    with ProcessPoolExecutor(args.workers) as pool:
-        shares = [set(passed[worker :: args.workers]) for worker in range(args.workers)]
-        bare = max(pool.map(functools.partial(bare_seconds, args.provider), shares))
-    bare += timed("-c", "import numpy, onnxruntime")
-    print(f"suite {suite:.0f} s; bare loop over {len(passed):,} cases {bare:.0f} s; {suite / bare:.1f} times")
+    print(f"suite {suite:.0f} s", flush=True)
+
+    # Each case that was judged, up to the step at which it failed
+    steps = {r.case: r.step for r in files.read(args.report_dir).results if r.verdict != "unsupported"}
+    cases = [(entry, steps[entry.case.id]) for entry in catalogue.load_all() if entry.case.id in steps]
+    loading = "onnxruntime.preload_dlls()" if args.provider == "ort-cuda" else ""
+    if loading:
+        onnxruntime.preload_dlls()
+    shares = [cases[worker :: args.workers] for worker in range(args.workers)]
+    with ProcessPoolExecutor(args.workers, FORKING) as pool:
+        seconds, errors, crashes = zip(*pool.map(partial(bare_loop, args.provider), shares), strict=True)
+    bare = max(seconds) + timed("-c", f"import numpy, onnxruntime; {loading}")
+    print(f"bare loop {bare:.0f} s: {len(cases):,} cases, {sum(errors)} errors, {sum(crashes)} crashes")
+    print(f"{suite / bare:.1f} times")
 
 
 if __name__ == "__main__":

@@ -147,11 +147,11 @@ class HeadBound:
 
 def _mean(weighed: Weighed, logit_error: Array) -> Array:
     """Σ p e"""
-    return np.asarray(np.einsum("thj,thj->th", weighed.weights, logit_error)[..., None])
+    return np.asarray(np.vecdot(weighed.weights, logit_error)[..., None])
 
 
 def norm4(x: Array) -> Array:
     """The 4-norm of each row. That of q times that of k is at least the 2-norm of the terms of q . k."""
     squares = x * x
-    norms: Array = np.einsum("...c,...c->...", squares, squares) ** 0.25
+    norms: Array = np.vecdot(squares, squares) ** 0.25
     return norms

@@ -1,6 +1,7 @@
 """Faults that released providers have, so that their known failures can demand an exact match."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -49,14 +50,14 @@ class StaleWeights(NumpyEngine):
         total = np.broadcast_to(sink, logits.shape[:2])[..., None]  # the logarithm of the sum so far
         stale = np.zeros((*logits.shape[:2], self.width))
         number, lane = np.divmod(keys, self.width)
-        for columns in np.split(np.arange(len(keys)), np.flatnonzero(np.diff(number)) + 1):
-            # Tiles in which a token sees nothing yet leave even weights behind.
-            skipped = self.width * number[columns[:1]]
-            even = np.where(skipped > 0, 1 / np.maximum(skipped, 1), 0)
-            logits[..., columns] += np.where(np.isneginf(total), even, stale[..., lane[columns]])
-            total = np.logaddexp(total, np.logaddexp.reduce(logits[..., columns], axis=-1, keepdims=True))
+        # Tiles in which a token sees nothing yet leave even weights behind.
+        even = np.where(number > 0, 1 / np.maximum(self.width * number, 1), 0)
+        for first, end in pairwise([0, *np.flatnonzero(np.diff(number)) + 1, len(keys)]):
+            own, lanes = logits[..., first:end], lane[first:end]
+            own += np.where(total == -np.inf, even[first:end], stale[..., lanes])
+            total = np.logaddexp(total, np.logaddexp.reduce(own, axis=-1, keepdims=True))
             stale[...] = 0
-            stale[..., lane[columns]] = np.nan_to_num(np.exp(logits[..., columns] - total))
+            stale[..., lanes] = np.fmax(np.exp(own - total), 0)  # not NaN, where nothing is visible
         return logits
 
 

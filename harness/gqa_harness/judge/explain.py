@@ -37,7 +37,9 @@ class Explanation:
         ratios, seen, due, bound = (
             np.asarray(x[where]) for x in (self.ratios, rows.actual, rows.expected, rows.bound)
         )
-        bad = np.nonzero(ratios > 1)
+        wrong = ratios[ratios > 1]
+        least = np.partition(wrong, -WORST)[-WORST] if len(wrong) > WORST else 1  # the rest need no sorting
+        bad = np.nonzero((ratios > 1) & (ratios >= least))
         # Among errors where none is allowed, the largest says the most.
         with np.errstate(invalid="ignore"):
             error = np.nan_to_num(np.abs(seen[bad] - due[bad]), nan=np.inf)
