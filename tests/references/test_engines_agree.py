@@ -115,6 +115,15 @@ def test_random_problem(check, seed):
     check(make_problem(seed, **random_features(seed)))
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_random_prompt_at_the_size_that_has_kernels_of_its_own(check, seed):
+    features = random_features(seed)
+    features |= {"size": 128, "value_size": 128, "latent": 128 * (seed % 5 == 0), "caches": (None, None)}
+    features |= {"dtype": ("float16", "bfloat16")[seed % 2], "heads": (2, 9), "queries": None}
+    features["rotary"] = features["rotary"] and (32, 16, seed % 3 == 0)
+    check(make_problem(seed, **features | {"new": [19, *features["new"][1:]]}))
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
 def test_bound_stays_finite_beside_huge_cells_that_a_bias_hides(check, dtype):
     problem = make_problem(dtype=dtype, past=(40,), new=(2,), bias="shared")

@@ -22,9 +22,11 @@ struct Shared {
   Work work;
 };
 
-// TYPE is that of both pools, or ANY if it is known only at run time.
-template <Type TYPE, int ROW_GROUPS, bool BOUNDED>
+// TYPE is that of both pools, or ANY if it is known only at run time. SIZE is that of both keys and
+// values, or 0 likewise.
+template <Type TYPE, int ROW_GROUPS, bool BOUNDED, int SIZE>
 struct Attention {
+  static_assert(SIZE == 0 || SIZE == CHUNK, "a fixed size must fill one chunk");
   using Keys = Cells[2];    // a run of channels of each product_key()
   using Values = Cells[4];  // a run of channels of each softmax_key()
 
@@ -40,6 +42,8 @@ struct Attention {
   // Whether this warp does the work of survey() on its way.
   __device__ __forceinline__ bool surveys() const { return BOUNDED && ROW_GROUPS == 1 && !args.key_norms; }
 
+  __device__ __forceinline__ int key_width() const { return SIZE ? SIZE : args.key_pool.width; }
+
   // Both scales go into the queries, so that the keys can be used as they are stored.
   __device__ __forceinline__ void load_queries() {
     const PoolView& pool = args.key_pool;
@@ -54,8 +58,7 @@ struct Attention {
       for (int channel = lane(); channel < args.size; channel += 32) {
         const double x = args.scale * query[channel].expected;
         powers += x * x * x * x;
-        double2& pair = queries[query_index<ROW_GROUPS>(row, channel)];
-        (channel % 2 ? pair.y : pair.x) =
+        (&queries->x)[query_index<ROW_GROUPS>(row, channel)] =
             pool.scale ? x * pool.scale[work.kv_head * pool.width + channel] : x;
       }
       const float norm = fourth_root(sum_over<32>(powers));
@@ -66,49 +69,55 @@ struct Attention {
   // Lanes past the head's end read its last cells again. Their queries are 0, and their outputs unused.
   template <class F>
   __device__ __forceinline__ void load_keys(Keys& keys, const char* const (&rows)[2], int first) const {
-    for (int j = 0; j < 2; ++j) keys[j] = F::load(rows[j], min(key_channel(first), args.key_pool.width - 8));
+    const int channel = SIZE ? key_channel(first) : min(key_channel(first), key_width() - 8);
+    for (int j = 0; j < 2; ++j) keys[j] = F::load(rows[j], channel);
   }
 
   // Finds this lane's two keys, and loads their first 64 channels.
   template <class F>
   __device__ __forceinline__ void start_keys(Keys (&keys)[2], const char* (&rows)[2],
                                              const KeyCursor& cursor) const {
-    for (int j = 0; j < 2; ++j) rows[j] = from_lane(cursor.row, KeyCursor::key_lane(product_key(j)));
+    for (int j = 0; j < 2; ++j) rows[j] = from_lane(cursor.row, lane_at(quad(), j));
     for (int part = 0; part < 2; ++part) load_keys<F>(keys[part], rows, 32 * part);
   }
 
   template <class F>
   __device__ __forceinline__ void load_values(Values& values, const KeyCursor& cursor, int half) const {
-    const int channel = min(work.first_channel + value_channel(half), args.value_pool.width - 8);
+    const int channel =
+        SIZE ? value_channel(half) : min(work.first_channel + value_channel(half), args.value_pool.width - 8);
 #pragma unroll
     for (int i = 0; i < 4; ++i)
-      values[i] = F::load(from_lane(cursor.row, KeyCursor::value_lane(softmax_key(i))), channel);
+      values[i] = F::load(from_lane(cursor.row, KeyCursor::value_lane(i)), channel);
   }
 
-  // product += K Q^T, after start_keys(). Returns the 4-norm of the cursor's key, if the warp surveys.
+  // product += K Q^T or Q K^T, after start_keys(). A warp that surveys gets the cursor's key's 4-norm.
   template <class F>
   __device__ __forceinline__ float multiply(Keys (&keys)[2], const char* const (&rows)[2],
                                             Fragment<double, ROW_GROUPS>& product) const {
     const double2* query = queries + lane();  // walks through the operands in their order
     typename F::Power powers[2] = {};
     int first = 0;
-#pragma unroll 1
+#pragma unroll(SIZE ? SIZE / 64 : 1)
     do {
 #pragma unroll
       for (Keys& part : keys) {
 #pragma unroll
-        for (int c = 0; c < 8; c += 2) {
-          const double a[4] = {F::wide(part[0], c), F::wide(part[1], c), F::wide(part[0], c + 1),
+        for (int c = 0; c < 8; c += 2, query += 32 * ROW_GROUPS) {
+          const double k[4] = {F::wide(part[0], c), F::wide(part[1], c), F::wide(part[0], c + 1),
                                F::wide(part[1], c + 1)};
-#pragma unroll
-          for (int r = 0; r < ROW_GROUPS; ++r, query += 32) mma(product[r], a, query->x, query->y);
+          if constexpr (ROW_GROUPS == 1) {
+            mma(product[0], k, query->x, query->y);
+          } else {
+            const double q[4] = {query->x, query->y, query[32].x, query[32].y};
+            for (int j = 0; j < 2; ++j) mma(product[j], q, k[j], k[j + 2]);
+          }
         }
-        if (const int channel = key_channel(first); surveys() && channel < args.key_pool.width)
+        if (const int channel = key_channel(first); surveys() && channel < key_width())
           for (int j = 0; j < 2; ++j) powers[j] += fourth_powers<F>(args, part[j], work.kv_head, channel);
-        if (first + 64 < args.key_pool.width) load_keys<F>(part, rows, first + 64);
+        if (first + 64 < key_width()) load_keys<F>(part, rows, first + 64);
         first += 32;
       }
-    } while (first < args.key_pool.width);
+    } while (first < key_width());
     if (!surveys()) return 0;
     // Sums over the quad. Even lanes end with the first key's sum and odd lanes with the second's.
     const bool odd = quad_lane() % 2;
@@ -117,16 +126,26 @@ struct Attention {
     return fourth_root(sum + __shfl_xor_sync(ALL_LANES, sum, 2));
   }
 
-  // Stores the products by key and row, from where the softmax's lanes take theirs.
-  __device__ __forceinline__ void hand_over(const Fragment<double, ROW_GROUPS>& product) {
-    __syncwarp();
+  // Brings the products into the order of the softmax.
+  __device__ __forceinline__ void hand_over(Fragment<double, ROW_GROUPS>& product) {
+    if constexpr (ROW_GROUPS == 1) {
+      __syncwarp();
 #pragma unroll
-    for (int n = 0; n < 2 * ROW_GROUPS; ++n) {
-      const int r = n / 2, j = n % 2;
-      double2* const row_pairs = reinterpret_cast<double2*>(shared.softmax.logits[r][product_key(j)]);
-      row_pairs[quad_lane()] = {product[r][2 * j], product[r][2 * j + 1]};
+      for (int j = 0; j < 2; ++j) {
+        double2* const row_pairs = reinterpret_cast<double2*>(shared.softmax.logits[0][product_key(j)]);
+        row_pairs[quad_lane()] = {product[0][2 * j], product[0][2 * j + 1]};
+      }
+      __syncwarp();
+#pragma unroll
+      for (int i = 0; i < 4; ++i) product[0][i] = softmax.logit_at(0, i);
+    } else {  // product[j] has two keys of each row group
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const double of_second_group = product[0][2 + i];
+        product[0][2 + i] = product[1][i];
+        product[1][i] = of_second_group;
+      }
     }
-    __syncwarp();
   }
 
   // After the softmax has raised its maximum. Each lane brings the factor of its softmax_row(r).
@@ -175,7 +194,7 @@ struct Attention {
     }
 #pragma unroll
     for (int i = 0; BOUNDED && ROW_GROUPS == 1 && i < 4; ++i)  // a blank row of int4 reads as -8
-      if (!F::QUANTISED || mapped >> KeyCursor::value_lane(softmax_key(i)) & 1)
+      if (!F::QUANTISED || mapped >> KeyCursor::value_lane(i) & 1)
         squares[half].add<F>(values[i]);
   }
 
@@ -278,12 +297,13 @@ struct Attention {
   }
 };
 
-template <Type TYPE, int ROW_GROUPS, bool BOUNDED>
+template <Type TYPE, int ROW_GROUPS, bool BOUNDED, int SIZE = 0>
 __global__ void __launch_bounds__(32 * MAX_WARPS, ROW_GROUPS == 1 ? 3 : 2)
     attend(const __grid_constant__ PackArguments args) {
   extern __shared__ float4 memory[];
   const int warp = from_lane(threadIdx.x / 32, 0);  // tells the compiler that all lanes agree
   auto* shared = reinterpret_cast<Shared<ROW_GROUPS>*>(memory + warp * int(args.warp_bytes / sizeof(float4)));
+  auto* queries = reinterpret_cast<double2*>(shared + 1);
   if (Work work; work.claim(args, int64_t(blockIdx.x) * args.warps + warp))
-    Attention<TYPE, ROW_GROUPS, BOUNDED>{args, *shared, reinterpret_cast<double2*>(shared + 1)}.run(work);
+    Attention<TYPE, ROW_GROUPS, BOUNDED, SIZE>{args, *shared, queries}.run(work);
 }

@@ -24,18 +24,19 @@ struct Place {
   }
 };
 
-// A warp's current turn of KEYS keys. Each lane keeps track of one row: lane 4q + j has the key 8j + q, and
-// the lane two further on has its value.
+// A warp's current turn of KEYS keys. Each lane keeps track of one row: lane 4q + j has product_key(j),
+// and the lane two further on has its value.
 struct KeyCursor {
   const char* row;
   int left;           // rows from this one on that need no look at the table
   float uncertainty;  // of the key or the value
   unsigned mapped;    // a bit for each lane whose row exists
 
-  __device__ __forceinline__ static int key() { return quad_lane() % 2 * 8 + quad(); }
+  __device__ __forceinline__ static int key() { return product_key(quad_lane() % 2); }
   __device__ __forceinline__ static bool is_key() { return quad_lane() < 2; }
-  __device__ __forceinline__ static int key_lane(int key) { return key % 8 * 4 + key / 8; }
-  __device__ __forceinline__ static int value_lane(int key) { return key_lane(key) + 2; }
+  // The lanes that keep track of this lane's softmax_key(i), and of its value
+  __device__ __forceinline__ static int key_lane(int i) { return lane_at(2 * quad_lane() + i % 2, i / 2); }
+  __device__ __forceinline__ static int value_lane(int i) { return key_lane(i) + 2; }
 
   __device__ __forceinline__ static KeyCursor at(const PackArguments& args, const Work& work, int first_key) {
     const Place place(args, work.sequence, first_key + key(), work.end);

@@ -43,7 +43,7 @@ struct Format {
 
   // The channel is a multiple of 8.
   __device__ __forceinline__ static Cells load(const char* row, unsigned channel) {
-    const char* address = row + channel / 8 * bits_of(TYPE);
+    const char* address = row + uint64_t(channel) * bits_of(TYPE) / 8;
     if constexpr (TYPE <= F32) {
       return {unsigned(uint64_t(address)), unsigned(uint64_t(address) >> 32)};
     } else if constexpr (TYPE <= BF16) {

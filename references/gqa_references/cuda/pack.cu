@@ -25,11 +25,18 @@ EXPORT void describe(PackLimits* limits) {
 
 static unsigned blocks_for(int64_t items, int64_t per_block) { return (items + per_block - 1) / per_block; }
 
-// Only the usual caches have kernels of their own, as each adds seconds to the build.
+// Only the usual caches, and prompts at the usual head size, have kernels of their own: each adds seconds to
+// the build. `bounded` is off only in benchmarks, where the others compute the bound anyway.
 template <int ROW_GROUPS>
 static auto attend_for(const PackArguments& args) {
   const Type type = args.key_pool.cells.type == args.value_pool.cells.type ? args.key_pool.cells.type : ANY;
-  if (type == F16) return args.bounded ? attend<F16, ROW_GROUPS, true> : attend<F16, ROW_GROUPS, false>;
+  constexpr int SIZE = ROW_GROUPS == 2 ? CHUNK : 0;
+  if (!SIZE || (args.key_pool.width == SIZE && args.value_size == SIZE)) {
+    if (type == BF16) return attend<BF16, ROW_GROUPS, true, SIZE>;
+    if (type == F16 && args.bounded) return attend<F16, ROW_GROUPS, true, SIZE>;
+    if (type == F16) return attend<F16, ROW_GROUPS, false, SIZE>;
+  }
+  if (type == F16) return attend<F16, ROW_GROUPS, true>;
   return type == BF16 ? attend<BF16, ROW_GROUPS, true> : attend<ANY, ROW_GROUPS, true>;
 }
 

@@ -48,8 +48,8 @@ struct Softmax {
   }
 
   // The part of a logit's error that comes from the elements of the query and the key.
-  __device__ __forceinline__ float qk_error(int r, int n, float key_error) const {
-    return memory.query_norm[softmax_row(r)] * from_lane(key_error, KeyCursor::key_lane(softmax_key(n)));
+  __device__ __forceinline__ float qk_error(int r, float of_key) const {
+    return memory.query_norm[softmax_row(r)] * of_key;
   }
 
   // Products become logits, -inf where masked. Shared memory lets this loop stay rolled.
@@ -62,8 +62,8 @@ struct Softmax {
       for (int n = 0; n < 4; ++n) {
         const int key = first_key + softmax_key(n), behind = position - key;
         const double product = logit_at(r, n);
-        const float error = qk_error(r, n, key_error);
-        const bool exists = row < work.rows && (mapped >> KeyCursor::key_lane(softmax_key(n)) & 1);
+        const float error = qk_error(r, from_lane(key_error, KeyCursor::key_lane(n)));
+        const bool exists = row < work.rows && (mapped >> KeyCursor::key_lane(n) & 1);
         const bool in_reach = behind <= args.reach_before && behind >= -args.reach_after;
         logit_at(r, n) = -INFINITY;
         if (!exists || !in_reach || (args.mask.data && !args.mask.row(token, head)[key])) {
@@ -88,32 +88,33 @@ struct Softmax {
     }
   }
 
-  // The logits and their errors, from the products in `memory`. `key_error` is that of the cursor's key,
-  // for a query whose 4-norm is 1.
+  // `logits` come in as products. `key_error` is that of the cursor's key, for a query whose 4-norm is 1.
   __device__ __forceinline__ void to_logits(int first_key, unsigned mapped, float key_error,
                                             Fragment<double, ROW_GROUPS>& logits,
                                             Fragment<float, ROW_GROUPS>& errors) {
     // Until the last loop, `errors` holds the size of what is rounded.
-    const auto read = [&](bool adjusted) {
+#pragma unroll
+    for (int i = 0; i < 4 * ROW_GROUPS; ++i) errors[i / 4][i % 4] = fabs(logits[i / 4][i % 4]);
+    const bool plain =
+        (mapped == ALL_LANES) & (memory.plain_from <= first_key) & (first_key <= memory.plain_to);
+    if (!plain) {
+#pragma unroll
+      for (int i = 0; i < 4 * ROW_GROUPS; ++i) logit_at(i / 4, i % 4) = logits[i / 4][i % 4];
+      adjust(first_key, mapped, key_error);
 #pragma unroll
       for (int i = 0; i < 4 * ROW_GROUPS; ++i) {
         const int r = i / 4, n = i % 4;
-        const float size = fabsf(logits[r][n] = logit_at(r, n));
-        errors[r][n] = adjusted ? fmaxf(errors[r][n], size) + memory.alibi_size[softmax_row(r)] : size;
+        const float size = fabs(logits[r][n] = logit_at(r, n));
+        errors[r][n] = fmaxf(errors[r][n], size) + memory.alibi_size[softmax_row(r)];
       }
-    };
-    const bool plain =
-        (mapped == ALL_LANES) & (memory.plain_from <= first_key) & (first_key <= memory.plain_to);
-    read(false);
-    if (!plain) {
-      adjust(first_key, mapped, key_error);
-      read(true);
     }
     // An error is kept finite, so that a weight of 0 cancels it.
 #pragma unroll
-    for (int i = 0; BOUNDED && i < 4 * ROW_GROUPS; ++i) {
-      float& error = errors[i / 4][i % 4];
-      error = fminf(float(args.rounding) * error + qk_error(i / 4, i % 4, key_error), FLT_MAX);
+    for (int n = 0; BOUNDED && n < 4; ++n) {
+      const float of_key = from_lane(key_error, KeyCursor::key_lane(n));
+#pragma unroll
+      for (int r = 0; r < ROW_GROUPS; ++r)
+        errors[r][n] = fminf(float(args.rounding) * errors[r][n] + qk_error(r, of_key), FLT_MAX);
     }
   }
 
@@ -178,7 +179,7 @@ struct Softmax {
 #pragma unroll
       for (int i = 0; i < 4 * ROW_GROUPS; ++i)
         memory.uncertainty[i / 4][lane()] +=
-            float(logits[i / 4][i % 4]) * from_lane(uncertainty, KeyCursor::value_lane(softmax_key(i % 4)));
+            float(logits[i / 4][i % 4]) * from_lane(uncertainty, KeyCursor::value_lane(i % 4));
     }
   }
 
