@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from gqa_harness import oracle, providers
+from gqa_harness import providers
 from gqa_harness.judge import verdict
 from gqa_harness.loading import catalogue
 from gqa_harness.operators.base import Call
@@ -59,7 +59,6 @@ def by_stage(name: str, rounds: int) -> None:
 
         setattr(owner, method, timed)
 
-    oracle.SMALL = -1  # one stage at a time: the reference does not run beside the provider
     provider = providers.create(name, providers.Settings())
     listings = known.applying(known.shipped(provider.family), name, provider.start().versions)
     watch(catalogue, "load_all", "reading the YAML")
@@ -76,7 +75,9 @@ def by_stage(name: str, rounds: int) -> None:
         verdicts: Counter[str] = Counter()
         worst: dict[str, float] = {}
         for entry in entries:
-            result = runner.Trial(entry, seed).run(provider, listings)
+            result = runner.Trial(entry, seed, spare_core=False).run(
+                provider, listings
+            )  # one stage at a time
             verdicts[f"FAILED {result.case}" if result.fails_run else result.verdict] += 1
             if result.verdict == "pass" and result.error_ratio:
                 worst[entry.case.dtype] = max(worst.get(entry.case.dtype, 0), round(result.error_ratio, 2))

@@ -1,5 +1,6 @@
 """What one output tensor must hold."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -94,7 +95,7 @@ class Expected:
 
 def _rows(rows: Array, rising_address: tuple[Array, ...]) -> Array:
     count = len(rising_address[0])
-    if count == np.prod(rows.shape[:-2]):  # then a view will do
+    if count == math.prod(rows.shape[:-2]):  # then a view will do
         return rows.reshape(count, *rows.shape[-2:])
     return rows[rising_address]
 

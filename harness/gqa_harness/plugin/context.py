@@ -64,6 +64,7 @@ class Context:
         self.config, self.options = config, config.option
         from_controller = getattr(config, "workerinput", {})
         worker = from_controller.get("workerid", "gw0")
+        self.spare_core = from_controller.get("workercount", 1) < (os.cpu_count() or 1)
         with usage_errors():
             named = from_controller.get("gqa_harness_providers") or self.options.provider or ["ort-cpu"]
             self.names = ranges.expand(named)
@@ -109,7 +110,14 @@ class Context:
         own = not is_bundled(entry.path)  # a test holds that no case of the catalogue is weak
         if not self._trial or self._trial.entry is not entry:
             shared = own or len(self.names) > 1
-            self._trial = Trial(entry, options.seed, options.reference, options.memory_limit, shared)
+            self._trial = Trial(
+                entry,
+                options.seed,
+                options.reference,
+                options.memory_limit,
+                shared,
+                spare_core=self.spare_core,
+            )
         result = self._trial.run(started.provider, started.known)
         if own and result.verdict == "pass" and (dull := self._trial.weakness):
             result.warning = f"{dull} would pass too, as the bound is too wide for these inputs"

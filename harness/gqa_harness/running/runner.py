@@ -58,6 +58,7 @@ class Trial:
     memory_limit: float = MEMORY_LIMIT_GIB
     shared: bool = False  # keep what the next provider can use
     diagnose: bool = True
+    spare_core: bool = True  # for the reference, while the provider runs
     _stages: dict[tuple[Any, ...], Stage] = field(default_factory=dict)
 
     @functools.cached_property
@@ -225,7 +226,8 @@ class Trial:
 
     def _with_early_reference(self, stage: Stage) -> Job:
         """A small case's reference is worked out while the provider runs."""
-        if stage.invalid or self.engine != "numpy" or self.entry.work > oracle.SMALL:
+        small = self.engine == "numpy" and self.entry.work <= oracle.SMALL
+        if stage.invalid or not (small and self.spare_core):
             return stage.job
         return replace(stage.job, meanwhile=lambda: stage.expected)
 

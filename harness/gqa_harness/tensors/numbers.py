@@ -31,7 +31,9 @@ PERIOD = 32_771
 
 def stream(seed: int, name: str, *place: int) -> np.random.Generator:
     """Each tensor has a stream of its own, so that nothing else about a case or a run can change it."""
-    return np.random.default_rng([seed, zlib.crc32(name.encode()), *place])
+    words = [seed, zlib.crc32(name.encode()), *place]
+    # NumPy makes the same stream of an array as of a list, in half the time.
+    return np.random.default_rng(np.array(words, np.uint32) if max(words) < 2**32 else words)
 
 
 def normal(rng: np.random.Generator, *shape: int, dtype: DTypeLike = np.float32) -> Array:
