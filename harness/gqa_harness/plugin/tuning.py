@@ -1,4 +1,4 @@
-"""Settings of the processes of a parallel run, which together save about a quarter of its time."""
+"""Settings of the processes of a parallel run, which keep them out of each other's way."""
 
 import contextlib
 import os
