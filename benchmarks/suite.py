@@ -75,9 +75,8 @@ def by_stage(name: str, rounds: int) -> None:
         verdicts: Counter[str] = Counter()
         worst: dict[str, float] = {}
         for entry in entries:
-            result = runner.Trial(entry, seed, spare_core=False).run(
-                provider, listings
-            )  # one stage at a time
+            trial = runner.Trial(entry, seed, spare_core=False)  # so that one stage runs at a time
+            result = trial.run(provider, listings)
             verdicts[f"FAILED {result.case}" if result.fails_run else result.verdict] += 1
             if result.verdict == "pass" and result.error_ratio:
                 worst[entry.case.dtype] = max(worst.get(entry.case.dtype, 0), round(result.error_ratio, 2))

@@ -139,8 +139,7 @@ def _assemble(source: list[str], claim: Claim) -> str:
     library = [name for name in LIBRARY if any(f"{name}." in line for line in lines)]
     in_head = {f"import {name}" for name in (*library, "numpy as np")}
     head = [FIRST_LINE, f"import {', '.join(library)}", "import numpy as np"]
-    once = [line for at, line in enumerate(lines) if not (line.startswith("import ") and line in lines[:at])]
-    return "\n".join([*head, *(line for line in once if line not in in_head), ""])
+    return "\n".join([*head, *(line for line in lines if line not in in_head), ""])
 
 
 def _execute(provider: Hosted, text: str) -> subprocess.CompletedProcess[str]:
