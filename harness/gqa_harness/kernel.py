@@ -62,7 +62,14 @@ NEEDS = {
     "batch_invariant": ("batch", "varlen"),
 }
 # Those of gqa_references.arithmetic, which a worker may not be able to import
-ARITHMETIC = ("narrow_softmax", "float16_output_sum", "float16_sums", "float8_weights")
+ARITHMETIC = (
+    "float32_logits",
+    "tf32",
+    "narrow_softmax",
+    "float16_output_sum",
+    "float16_sums",
+    "float8_weights",
+)
 DEVICES = ("any", "cuda", "cpu", "numpy")
 
 
@@ -94,7 +101,7 @@ def kernel(
 
     They are torch tensors on `device`, where "any" prefers a GPU, or NumPy arrays for "numpy".
     With `paged`, a dense cache is one block for each sequence, or is cut into blocks of `block_size` rows.
-    `arithmetic` names the ways in which it is less exact than the bound assumes; see docs/numerics.md.
+    `arithmetic` names the ways in which it is more or less exact than the default; see docs/numerics.md.
     """
     if unknown := [feature for feature in features if feature not in ARGUMENTS]:
         raise ValueError(f"a kernel cannot declare {unknown[0]!r}; choose from {', '.join(ARGUMENTS)}")

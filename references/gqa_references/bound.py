@@ -1,41 +1,20 @@
 """How far from the true values a right kernel may land. docs/numerics.md derives each term."""
 
-import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
+from .arithmetic import Precision
+from .noise import LOST, Survey
 from .problem import Array, Bounded, Pool, Problem
 from .tile import Tile, Weighed, matmul
 
-# Per visible key, as a share of the output: the drift of a float32 sum, or of weights that are all
-# rounded the same way in float16's subnormal range.
-DRIFT = 2.0**-25
-# A few roundings in float32, in which every kernel holds its quantisation scales, ALiBi and log-sum-exp.
-FLOAT32_ROUNDING = 2.0**-22
+FLOAT32_ROUNDING = 2.0**-22  # a few roundings in float32, in which every kernel holds its quantisation scales
 # A key that may hold another code moves its logit by more than a first-order sum of squares: this factor
 # makes the estimate a true limit for two such codes in one key.
 FLIPS = 1.5
-
-
-@dataclass(frozen=True)
-class Precision:
-    rounding: float  # r: the allowance for one rounding, as a share of the number
-    tiny: float  # t: half of the smallest step that the type can take
-    qk_rounding: float  # g r: the allowance for all roundings of Q and K on their way to a logit
-
-    @classmethod
-    def of(cls, problem: Problem) -> "Precision":
-        own = problem.activation_type
-        info = ml_dtypes.finfo(problem.query.dtype if own is None else own)
-        unit = float(info.eps) / 2
-        # 16-bit kernels sum in float32, which costs nothing. Wider ones sum in their own type.
-        rounding = unit * (1.25 if info.bits == 16 else 16)
-        # bfloat16 and float32 kernels may flush subnormals to zero.
-        tiny = float(info.smallest_subnormal) / 2 if info.nexp < 8 else 2.0**-120
-        stages = 1 + (problem.rotary is not None) + (problem.query_norm is not None)
-        return cls(rounding, tiny, rounding * math.sqrt(stages))
+# A cap flattens the roundings ahead of its tanh, so that no logit errs more than this share of the cap would.
+FLATTENED = 0.6
 
 
 # New keys and values. What is only copied must be exact.
@@ -85,69 +64,94 @@ def _in_numbers(bound: Array, pool: Pool) -> Array:
 # Attention
 
 
+class RowErrors(NamedTuple):
+    """Each is (tokens, heads or 1, 1)."""
+
+    logit_error: Array  # Σ p e
+    uncertainty: Array  # Σ p dv
+    visible: Array  # T
+    denominator: Array  # its relative error
+
+
 class HeadBound:
     """The bounds of all queries that read one KV head of one sequence."""
 
     def __init__(
-        self, problem: Problem, keys: Array, values: Array, slots: Array, head: int, uncertainty: Uncertainty
+        self,
+        problem: Problem,
+        precision: Precision,
+        keys: Array,
+        values: Array,
+        slots: Array,
+        head: int,
+        uncertainty: Uncertainty,
     ) -> None:
-        self.problem, self.precision = problem, Precision.of(problem)
+        self.problem, self.precision = problem, precision
+        self.survey = Survey(np, keys, values, self.precision)
         new_tokens = uncertainty.token_in_slot[slots]
         key_uncertainty = uncertainty.of_key[new_tokens, head]
         self.value_uncertainty = uncertainty.of_value[new_tokens, head]
         self.key_error = abs(problem.scale) * (self.precision.qk_rounding * norm4(keys) + key_uncertainty)
         self.magnitudes = np.abs(values)
-        # Subnormals: the output may be rounded twice, and the weights are each rounded at random.
-        self.underflow = self.precision.tiny * (2.5 + 3 * np.sqrt(np.einsum("jc,jc->c", values, values)))
+        self.reach = np.sqrt(self.survey.squares)  # no value is larger
+        # Subnormals: the output may be rounded twice, and the weights at random, or all to 0.
+        self.underflow = self.precision.tiny * (2.5 + 3 * self.reach + np.abs(self.survey.total))
 
     def logit_error(self, tile: Tile, weighed: Weighed) -> Array:
         """e, for each query and key."""
-        error = self._logit_rounding(weighed)
-        error += norm4(tile.query)[..., None] * self.key_error[tile.columns]
+        precision, size = self.precision, np.abs(weighed.product)
+        if self.problem.softcap:
+            np.minimum(size, FLATTENED * self.problem.softcap, out=size)
+        if self.problem.bias is not None or self.problem.alibi is not None:
+            size = np.where(weighed.logits > -np.inf, np.maximum(size, np.abs(weighed.logits)), 0)
         if (slopes := self.problem.alibi) is not None:
             # The softmax is the same if distances count from key 0, and kernels do count so.
-            length = self.problem.key_lengths[tile.sequence]
-            error += FLOAT32_ROUNDING * np.abs(slopes[tile.heads, None]) * length
-        return error
+            farthest = np.abs(slopes[tile.heads, None]) * self.problem.key_lengths[tile.sequence]
+            size += precision.wide_rounding / precision.logit_rounding * farthest
+        # Code scales either the product, which rounds it again, or Q and K.
+        error = norm4(tile.query)[..., None] * self.key_error[tile.columns]
+        if precision.beside_qk:
+            error += precision.beside_qk * size
+        size *= precision.logit_rounding
+        return np.asarray(np.maximum(error, size, out=error))
 
-    def output(self, tile: Tile, weighed: Weighed, logit_error: Array) -> Array:
-        rounding, size = self.precision.rounding, np.abs(weighed.output)
-        weight_error = rounding + logit_error
+    def output(self, tile: Tile, weighed: Weighed, logit_error: Array, row: RowErrors) -> Array:
+        weight_error = self.precision.weight_rounding + logit_error
         weight_error *= weighed.weights
         bound = matmul(weight_error, self.magnitudes[tile.columns])
-        denominator = rounding + _mean(weighed, logit_error)
-        bound += size * (denominator + DRIFT * tile.visible.sum(axis=-1, keepdims=True))
-        bound += self.underflow
-        if self.value_uncertainty.any():
-            bound += matmul(weighed.weights, self.value_uncertainty[tile.columns, None])
+        bound += np.abs(weighed.output) * row.denominator
+        # An error x in a logit is a factor exp(x) on its weight, which is more than 1 + x.
+        bound *= np.exp(np.minimum(row.logit_error, LOST))
+        bound += self.underflow + row.uncertainty
+        if (lost := row.logit_error > LOST).any():
+            bound += 2 * self.reach * lost
         return bound
 
-    def lse(self, tile: Tile, weighed: Weighed, logit_error: Array, lse: Array) -> Array:
-        """The denominator's relative error is the absolute error of its logarithm."""
-        denominator = self.precision.rounding + _mean(weighed, logit_error)[..., 0]
-        drift = DRIFT * tile.visible.sum(axis=-1)
-        sees_a_key = (tile.visible & (weighed.logits != -np.inf)).any(axis=-1)
-        return np.where(sees_a_key, denominator + drift + FLOAT32_ROUNDING * np.abs(lse), np.inf)
+    def row_errors(self, tile: Tile, weighed: Weighed, logit_error: Array) -> RowErrors:
+        mean = np.vecdot(weighed.weights, logit_error)[..., None]
+        visible = tile.visible.sum(axis=-1, keepdims=True)
+        uncertainty = self.value_uncertainty[tile.columns, None]
+        return RowErrors(
+            logit_error=mean,
+            uncertainty=matmul(weighed.weights, uncertainty) if uncertainty.any() else 0 * mean,
+            visible=visible,
+            denominator=self.precision.rounding + mean + self.precision.drift * visible,
+        )
 
-    def scores(self, weighed: Weighed, logit_error: Array) -> Array:
+    def lse(self, tile: Tile, weighed: Weighed, row: RowErrors, lse: Array) -> Array:
+        """The denominator's relative error is the absolute error of its logarithm."""
+        sees_a_key = (tile.visible & (weighed.logits != -np.inf)).any(axis=-1)
+        return np.where(
+            sees_a_key, row.denominator[..., 0] + self.precision.wide_rounding * np.abs(lse), np.inf
+        )
+
+    def scores(self, weighed: Weighed, logit_error: Array, row: RowErrors) -> Array:
         rounding, tiny = self.precision.rounding, self.precision.tiny
         if self.problem.scores == "logits":
             # e is a few standard deviations. Weights and outputs count it twice, so logits do too.
-            return np.asarray(2 * (logit_error + self._logit_rounding(weighed) + 2 * tiny))
-        relative = logit_error + _mean(weighed, logit_error) + 2 * rounding
-        return np.asarray(weighed.weights * relative + 2 * tiny)
-
-    def _logit_rounding(self, weighed: Weighed) -> Array:
-        size = np.abs(weighed.product)
-        if weighed.logits is not weighed.product:
-            size = np.where(weighed.logits > -np.inf, np.maximum(size, np.abs(weighed.logits)), 0)
-        size *= self.precision.rounding
-        return np.asarray(size)
-
-
-def _mean(weighed: Weighed, logit_error: Array) -> Array:
-    """Σ p e"""
-    return np.asarray(np.vecdot(weighed.weights, logit_error)[..., None])
+            size = np.where(weighed.logits > -np.inf, np.abs(weighed.logits), 0)
+            return np.asarray(2 * (logit_error + rounding * size + 2 * tiny))
+        return np.asarray(weighed.weights * (logit_error + row.logit_error + 2 * rounding) + 2 * tiny)
 
 
 def norm4(x: Array) -> Array:

@@ -54,10 +54,10 @@ def lower(inputs: Inputs, attributes: Attributes) -> Lowering[Result]:
         )
 
     def outputs(solution: Solution) -> Result:
-        output, shape = solution.output, (tokens, heads * value_size)
+        expected, bound, *noise = (x.reshape(tokens, heads * x.shape[2]) for x in solution.output.arrays)
         specified = (_sees_a_key(problem, batch) | batch.broken) & (not batch.malformed)
         return Result(
-            Values(output.expected.reshape(shape), output.bound.reshape(shape), specified[:, None]),
+            Values(expected, bound, specified[:, None], *noise),
             cache(key_pool, solution.new_key),
             cache(value_pool, solution.new_value) if value_pool else None,
         )

@@ -17,6 +17,11 @@ Outputs = TypeVar("Outputs")
 UNLIMITED = 2**31 - 1  # the reach of a side that has no window
 
 
+def unbroadcast(x: Array) -> Array:
+    """A view with one element along each axis that only repeats it."""
+    return x[(..., *(slice(None) if stride else slice(1) for stride in x.strides))]
+
+
 @dataclass(frozen=True)
 class Pool:
     """Cached keys or values, in blocks of any size. A dense cache has one block for each sequence."""
@@ -68,11 +73,13 @@ class Problem:
     window: int | None = None  # the most keys that it sees at and before its own position
     window_right: int | None = None  # the most keys that it sees after its own position, if not causal
     mask: Array | None = None  # (n, N or 1, at least the longest length) bool: True is visible
+    mask_rows: Array | None = None  # (n,) int64: each token's row of the mask, if tokens share rows
 
     # From products to weights
     scale: float
     softcap: float | None = None
     bias: Array | None = None  # shaped like the mask; added after the cap
+    bias_rows: Array | None = None
     alibi: Array | None = None  # (N,) float64 slopes: -slope * distance is added after the cap
     sink: Array | None = None  # (N,) float64: one more logit, which has no value
 
@@ -132,6 +139,13 @@ class Bounded:
 
     expected: Array
     bound: Array
+    # Of an output and a log-sum-exp, for each token and head: the four numbers of docs/numerics.md, which are
+    # the size of its rounding noise, its drift, its degrees of freedom, and how often its query is repeated
+    noise: Array | None = None
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return (self.expected, self.bound) if self.noise is None else (self.expected, self.bound, self.noise)
 
     @classmethod
     def zeros(cls, *shape: int) -> "Bounded":

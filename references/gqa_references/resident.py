@@ -13,7 +13,12 @@ from .problem import Array
 UFUNCS: dict[np.ufunc, Callable[..., torch.Tensor]] = {
     np.add: torch.add,
     np.subtract: torch.subtract,
+    np.multiply: torch.multiply,
     np.divide: torch.divide,
+    np.reciprocal: torch.reciprocal,
+    np.sqrt: torch.sqrt,
+    np.minimum: lambda x, most: x.clamp(max=most),
+    np.vecdot: lambda a, b: torch.einsum("...c,...c->...", a, b),
     np.absolute: torch.absolute,
     np.isnan: torch.isnan,
     np.isinf: torch.isinf,
@@ -103,5 +108,5 @@ class Resident(NDArrayOperatorsMixin):
     def all(self) -> bool:
         return bool(self.tensor.all())
 
-    def sum(self) -> Any:
-        return self.tensor.sum().item()
+    def sum(self, axis: int | None = None) -> Any:
+        return np.asarray(Resident(self.tensor.sum(axis)))[()]

@@ -12,6 +12,7 @@ class Values:
     due: Array  # the expected values, in float64
     bound: Array
     specified: Array  # bool; broadcasts against `due`
+    noise: Array | None = None  # `Bounded.noise`, with its four numbers in the place of a head's channels
 
 
 @dataclass(frozen=True)

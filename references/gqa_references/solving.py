@@ -31,7 +31,15 @@ def _copy(pool: Pool) -> Pool:
 
 def checked(problem: Problem) -> Problem:
     """The problem with its short vectors in the types that engines count on. Lists will do for those."""
-    indices = ("query_starts", "key_lengths", "block_table", "query_offsets", "slots")
+    indices = (
+        "query_starts",
+        "key_lengths",
+        "block_table",
+        "query_offsets",
+        "slots",
+        "mask_rows",
+        "bias_rows",
+    )
     vectors = {name: _integers(name, x) for name in indices if (x := getattr(problem, name)) is not None}
     for name in ("alibi", "sink"):
         if (x := getattr(problem, name)) is not None:
@@ -124,7 +132,10 @@ def _check_softmax(problem: Problem) -> None:
     longest = problem.key_lengths.max(initial=0)
     for name, table in ("mask", problem.mask), ("bias", problem.bias):
         if table is not None:
-            _shape(name, table, tokens, None, None)
+            rows = getattr(problem, f"{name}_rows")
+            _shape(name, table, tokens if rows is None else None, None, None)
+            _shape(f"{name}_rows", rows, tokens)
+            _require(rows is None or ((rows >= 0) & (rows < len(table))).all(), f"{name}_rows must lie in it")
             fits = table.shape[1] in (1, heads) and table.shape[2] >= longest
             _require(fits, f"{name} needs 1 or {heads} heads, and at least {longest} columns")
 

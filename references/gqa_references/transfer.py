@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 import torch
 
-from .problem import Array
+from .problem import Array, Bounded, unbroadcast
 from .resident import Resident
 
 # The two libraries share no bfloat16 or float8, so every type travels as integers of its size.
@@ -15,9 +15,11 @@ WORTH_KEEPING = 2**18  # elements; fewer are judged sooner on the host
 
 
 def upload(x: Array, device: torch.device) -> torch.Tensor:
-    """A transposed array keeps its layout. On the CPU the tensor may share the array's memory."""
+    """A transposed or broadcast array keeps its layout. On the CPU the tensor may share its memory."""
     if isinstance(resident := cast(object, x), Resident):  # a copy is aligned, and has no gaps
         return resident.tensor.to(device, copy=True, memory_format=torch.contiguous_format)
+    if (own := unbroadcast(x)).size < x.size:
+        return upload(own, device).expand(x.shape)
     if not x.size or any(stride < 0 or stride % x.itemsize for stride in x.strides):  # PyTorch refuses these
         x = x.copy()
     with warnings.catch_warnings():
@@ -35,6 +37,13 @@ def download(x: torch.Tensor, keep: bool = False) -> Array:
     if keep and stays(x):
         return cast(Array, Resident(x))
     return x.numpy() if x.is_cpu else np.asarray(Resident(x))
+
+
+def bounded(expected: torch.Tensor, bound: torch.Tensor, noise: torch.Tensor | None, keep: bool) -> Bounded:
+    """Its arrays stay on the GPU together, or none does."""
+    kept = keep and stays(expected)
+    tensors = (expected, bound) if noise is None else (expected, bound, noise)
+    return Bounded(*(cast(Array, Resident(x)) if kept else download(x) for x in tensors))
 
 
 def as_integers(x: torch.Tensor) -> torch.Tensor:

@@ -2,17 +2,19 @@
 
 import random
 import re
-import warnings
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from gqa_harness.testing import assert_attention_close, make_inputs
+from gqa_harness.testing import assert_attention_close, lowering, make_inputs
+from gqa_references.problem import unbroadcast
 
 torch = pytest.importorskip("torch")
 from honest import eager, sdpa  # noqa: E402
+
+from gqa_references import transfer  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("error")
 DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
@@ -52,7 +54,7 @@ def draw(seed):
     options = {
         "causal": False,
         "window": rng.choice([1, 2, 17, 10**12]),
-        "scale": rng.choice([0.01, 1.0, -0.3]),
+        "scale": rng.choice([0.2, 1.0, -0.3]),
         "query_offsets": rng.choice([0, -2, 3]),
         "mask": torch.rand(rng.choice([(keys,), (batch, 1, 1, keys), (heads, queries, keys)])) < 0.7,
         "bias": (3 * torch.randn(rng.choice([(queries, keys), (batch, heads, queries, keys)]))).to(dtype),
@@ -65,7 +67,6 @@ def draw(seed):
 
 @pytest.mark.parametrize("seed", range(100))
 def test_honest_kernels_pass(seed):
-    warnings.filterwarnings("ignore", "an output of zeros")  # in some, no row sees a key
     qkv, keywords = draw(seed)
     assert_attention_close(sdpa(*qkv, **keywords), *qkv, **keywords)
     heads = qkv[0].shape[1]
@@ -297,28 +298,42 @@ def test_an_error_names_the_argument(name, value):
         assert_attention_close(**{"out": OUT, "q": Q, "k": K, "v": V, name: value})
 
 
-def test_a_right_kernel_in_the_other_layout_is_not_accused():
+def test_attention_across_heads_is_wrong_and_the_layout_is_only_a_hint():
     qkv = make_inputs(heads=8, kv_heads=8, queries=32, dtype=torch.float16)
-    tensors = [x.transpose(1, 2) for x in (sdpa(*qkv), *qkv)]
-    assert_attention_close(*tensors, layout="bshd")
-    with pytest.raises(ValueError, match="give layout='bshd'"):
-        assert_attention_close(*tensors)
+    across = sdpa(*(x.transpose(1, 2) for x in qkv)).transpose(1, 2)
+    text = failure(across, *qkv)
+    assert "a fault of the kernel, unless the tensors really are (batch, tokens, heads, channels)" in text
+    assert "give layout" not in text
+
+
+def test_a_copy_of_v_in_one_head_gets_no_hint():
+    q, k, v = make_inputs(heads=1, kv_heads=1, queries=32, dtype=torch.float16)
+    assert "layout" not in failure(v, q, k, v)
 
 
 @pytest.mark.parametrize("name", ["out", "lse"])
-def test_nor_is_one_that_returns_its_heads_and_tokens_in_the_other_order(name):
+def test_heads_and_tokens_in_the_other_order_are_named(name):
     q = Q[:, :, :4]
     outputs = dict(zip(("out", "lse"), eager(q, K, V), strict=True))
     outputs[name] = outputs[name].transpose(1, 2)
-    with pytest.raises(ValueError, match=f"{name} has its heads and tokens in the other order"):
+    with pytest.raises(AssertionError, match=f"{name} has its heads and tokens in the other order"):
         assert_attention_close(q=q, k=K, v=V, **outputs)
 
 
-def test_dull_tensors_draw_a_warning():
-    q, k, v = ((0.1 * torch.randn(1, 1, tokens, 8)).bfloat16() for tokens in (1, 2**19, 2**19))
-    with pytest.warns(UserWarning, match="zeros would pass") as caught:
-        assert_attention_close(sdpa(q, k, v), q, k, v)
-    assert caught[0].filename == __file__
+@pytest.mark.parametrize("reference", ["numpy", "torch"])
+@pytest.mark.parametrize("shape", [(1, 4, 1, 1024), (3, 1, 1, 1024), (4, 1024, 1)])
+@pytest.mark.parametrize("name", ["bias", "mask"])
+def test_a_broadcast_table_stays_broadcast(name, shape, reference, monkeypatch):
+    torch.manual_seed(0)
+    qkv = make_inputs(batch=3, heads=4, kv_heads=1, queries=1024, head_size=8, dtype=torch.float32)
+    table = torch.randn(shape) if name == "bias" else torch.rand(shape) < 0.9
+    problems, check = [], lowering.checked
+    monkeypatch.setattr(lowering, "checked", lambda problem: problems.append(problem) or check(problem))
+    expanded = table.expand(3, 4, 1024, 1024)
+    assert_attention_close(sdpa(*qkv, **{name: table}), *qkv, **{name: expanded}, reference=reference)
+    held = getattr(problems[0], name)
+    assert unbroadcast(held).size == table.numel()
+    assert transfer.upload(held, torch.device("cpu")).untyped_storage().nbytes() <= table.nbytes
 
 
 def test_the_input_maker():
@@ -326,7 +341,14 @@ def test_the_input_maker():
     assert (q.shape, k.shape, v.shape, v.dtype) == ((3, 4, 6, 20), (3, 9, 2, 20), (3, 9, 2, 7), np.float16)
     assert np.array_equal(make_inputs(dtype=torch.float32)[0], make_inputs(dtype=np.float32)[0])
     assert not np.array_equal(make_inputs(seed=1)[0], make_inputs()[0])
-    for name, value in {"heads": 3, "keys": 0, "dtype": "int8", "layout": "thd", "values": "odd"}.items():
+    for name, value in {
+        "heads": 3,
+        "keys": 0,
+        "dtype": "int8",
+        "layout": "thd",
+        "values": "odd",
+        "logits": "odd",
+    }.items():
         with pytest.raises(ValueError, match=name):
             make_inputs(**{name: value})
 
@@ -346,21 +368,3 @@ def test_one_number_is_weak_evidence_for_a_cause():
     v = k + np.float32([[1], [3]])
     assert "matches" not in failure(q + 1, q, k, v, sink=[0])  # the sink twice, or the first value lost
     assert failure(q + 2, q, k, v, sink=[0]).endswith("with the sink ignored, on a single number")
-
-
-@pytest.mark.parametrize(("dtype", "limit"), [(torch.bfloat16, 400), (torch.float16, 3200)])
-def test_rounded_logits_pass_up_to_the_size_that_the_manual_gives(dtype, limit):
-    def judge(size, logit_type):
-        q, k, v = make_inputs(heads=4, kv_heads=4, dtype=dtype)
-        mean = (size / 8) ** 0.5
-        q, k = (q.float() + mean).to(dtype), (k.float() * 2 / mean + mean).to(dtype)
-        logits = (q.float() @ k.float().mT / 8).to(logit_type).float()
-        weights = logits.masked_fill(torch.ones(128, 128).triu(1).bool(), -torch.inf).softmax(-1)
-        assert_attention_close((weights @ v.float()).to(dtype), q, k, v)
-
-    with pytest.warns(UserWarning, match="zeros would pass"):
-        judge(limit, dtype)
-    with pytest.warns(UserWarning, match="zeros would pass"):
-        judge(8 * limit, torch.float32)
-    with pytest.raises(AssertionError):
-        judge(8 * limit, dtype)

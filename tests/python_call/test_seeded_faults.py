@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import re
 
 import ml_dtypes
 import numpy as np
@@ -66,11 +67,16 @@ CALLS = [
     call({"heads": 24, "head_size": 200, "queries": 2}),
     call({"keys": 300}),
     call({"keys": 5000, "queries": 1, "batch": 1, "head_size": 64}),
-    call({"keys": 5000, "queries": 1, "batch": 1, "values": "positive"}, scale=0.01),
+    call({"keys": 5000, "queries": 1, "batch": 1, "values": "positive"}, scale=0.4),
     call({"dtype": "float32"}),
     call({"dtype": "float64"}),
     call({"value_size": 8}),
     call({"queries": 1}, query_offsets=3),
+    *(call({"keys": 600, "logits": shape}) for shape in ("peaked", "high", "low", "rising", "falling")),
+    call({"keys": 600, "logits": "deep"}, arithmetic="float32_logits"),
+    call({"keys": 259, "logits": "deep"}, arithmetic="float32_logits"),
+    call({"keys": 259, "logits": "low"}),
+    call({"keys": 600}, sink=SINK + 3),
     call(gain=8),
     paged(),
     paged(holes=True),
@@ -82,7 +88,8 @@ CALLS = [
 def problem_of(arguments):
     out = np.zeros((*arguments["q"].shape[:2], arguments["v"].shape[3]), arguments["q"].dtype)
     lse = np.zeros(out.shape[:2]) if "lse" in arguments else None
-    return Lowered(Arguments(**DEFAULTS | arguments | {"out": out, "lse": lse})).problem
+    own = {name: x for name, x in arguments.items() if name != "arithmetic"}
+    return Lowered(Arguments(**DEFAULTS | own | {"out": out, "lse": lse})).problem
 
 
 PROBLEMS = [problem_of(arguments) for arguments in CALLS]
@@ -116,7 +123,8 @@ def test_a_fault_is_caught_and_named(fault):
             if fault.says in complaints[-1]:
                 return
     assert any(complaints), "not caught"
-    assert all("seen nan" in text for text in complaints if text), "not named, and NaN is not the reason"
+    blank = re.compile("seen -?(nan|inf)|zeros")  # many faults end so, and none of them is named
+    assert [text for text in complaints if text and not blank.search(text)] == []
 
 
 @pytest.mark.parametrize("fault", [f for f in IN_ATTENTION if f not in NAMED], ids=lambda fault: fault.says)

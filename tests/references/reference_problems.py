@@ -197,12 +197,30 @@ def assert_agrees_with_numpy(engine, problem, bound_tolerance):
             options = {"strict": True, "equal_nan": False}
             np.testing.assert_allclose(a.expected, b.expected, rtol=0, atol=1e-10, err_msg=name, **options)
             np.testing.assert_allclose(a.bound, b.bound, bound_tolerance, err_msg=f"{name} bound", **options)
+            assert (a.noise is None) == (name not in ("output", "lse")), name
+            if b.noise is not None:
+                assert_same_noise(
+                    name, a.noise, b.noise, specified.output.expected.any(axis=2), bound_tolerance
+                )
     for a, b in (problem.key_pool, ours.key_pool), (problem.value_pool, ours.value_pool):
         if b and b.cells.dtype == np.float64 and problem.key_norm:
             # The order of the norm's sum shows in float64's last bit.
             np.testing.assert_allclose(a.cells, b.cells, rtol=0, atol=1e-13)
         elif b:
             np.testing.assert_array_equal(a.cells.copy().view(np.uint8), b.cells.view(np.uint8))
+
+
+def assert_same_noise(name, actual, specified, rows, tolerance):
+    """By the limits that follow from it, since its terms may cancel where they do not count."""
+
+    def limits(noise):
+        size, drift, freedom, _ = noise[rows].T
+        return np.hypot(size, drift), np.hypot(size * np.sqrt(1 + 40 / freedom), drift)
+
+    np.testing.assert_allclose(
+        limits(actual), limits(specified), max(tolerance, 1e-6), err_msg=f"{name} noise"
+    )
+    np.testing.assert_array_equal(actual[..., 3], specified[..., 3], err_msg="repeats")
 
 
 def dense_problem(query, key, value, **fields):

@@ -15,7 +15,7 @@ from gqa_harness.running.audit import Seeded
 from gqa_harness.running.runner import Trial
 from gqa_harness.testing import assert_attention_close, make_inputs
 from gqa_references import Pool, Problem, solve
-from gqa_references.arithmetic import KINDS
+from gqa_references.arithmetic import CONSTANT, KINDS, STRICTER
 
 BFLOAT16, FLOAT8 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn
 
@@ -43,10 +43,10 @@ def emulate(kind, q, k, v, sink=-np.inf):
 def arguments_for(kind, seed=0):
     """Inputs on which the kind costs more than the default bound allows."""
     dtype = BFLOAT16 if kind == "narrow_softmax" else np.float16
-    keys, values = (700, "positive") if "sum" in kind else (64, "coded")
-    q, k, v = make_inputs(
-        batch=1, heads=4, kv_heads=4, queries=1, keys=keys, dtype=dtype, values=values, seed=seed
-    )
+    keys = 300 if "sum" in kind else 64
+    q, k, v = make_inputs(batch=1, heads=4, kv_heads=4, queries=1, keys=keys, dtype=dtype, seed=seed)
+    if "sum" in kind:  # like terms in some channels. The others tell attention from a mean.
+        v[..., :32] = 1.1
     if kind == "narrow_softmax":  # small logits, far below the highest
         q = (q * 0.2).astype(dtype)
         return (emulate(kind, q, k, v, sink=9.0), q, k, v), {"sink": np.full(4, 9.0)}
@@ -56,12 +56,12 @@ def arguments_for(kind, seed=0):
     return (emulate(kind, q, k, v), q, k, v), {}
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", sorted(KINDS.keys() - CONSTANT))
 @pytest.mark.parametrize("seed", range(3))
 def test_a_kernel_passes_only_with_its_declaration(kind, seed):
     (out, *qkv), keywords = arguments_for(kind, seed)
     assert_attention_close(out, *qkv, **keywords, arithmetic=kind)
-    with pytest.raises(AssertionError):
+    with pytest.raises(AssertionError, match=f"it would pass with the arithmetic '{kind[:7]}"):
         assert_attention_close(out, *qkv, **keywords)
     with pytest.raises(AssertionError):
         assert_attention_close(out * 2, *qkv, **keywords, arithmetic=kind)
@@ -87,16 +87,17 @@ def problem_of(dtype, cells):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_engines_agree(kind):
     pytest.importorskip("torch")
-    default = problem_of(np.float16, FLOAT8)
+    default = problem_of(np.float32 if kind == "tf32" else np.float16, FLOAT8)
     ours, theirs = (solve(replace(default, arithmetic=[kind]), engine=name) for name in ("numpy", "torch"))
     np.testing.assert_allclose(theirs.output.bound, ours.output.bound, rtol=1e-9)
     np.testing.assert_allclose(theirs.lse.bound, ours.lse.bound, rtol=1e-9)
-    assert (ours.output.bound[:3] > solve(default).output.bound[:3]).all()
+    np.testing.assert_allclose(theirs.output.noise[:3], ours.output.noise[:3], rtol=1e-6)
+    assert ((ours.output.bound[:3] < solve(default).output.bound[:3]) == (kind in STRICTER)).all()
 
 
 def test_a_kind_leaves_other_types_alone():
     default = problem_of(BFLOAT16, BFLOAT16)
-    declared = replace(default, arithmetic=KINDS.keys() - {"narrow_softmax"})
+    declared = replace(default, arithmetic=KINDS.keys() - {"narrow_softmax", "float32_logits"})
     assert np.array_equal(solve(declared).output.bound, solve(default).output.bound)
 
 

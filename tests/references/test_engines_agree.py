@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from reference_problems import CODES, FLOATS, STRIDES, assert_agrees_with_numpy, make_problem, random_features
 
-from gqa_references import Pool, bound
+from gqa_references import Pool, bound, noise
 
 torch = pytest.importorskip("torch")
 
@@ -141,10 +141,38 @@ def test_sinks_beyond_the_range_of_exp(check, new):
 
 
 @needs_gpu
-def test_scratch_does_not_grow_with_the_query_heads():
-    few, many = (make_problem(past=(0,), new=(9000,), heads=(1, group), size=8) for group in (2, 64))
+def test_scratch_grows_with_the_length_and_not_its_square():
+    short, long = (make_problem(past=(0,), new=(new,), heads=(1, 8), size=8) for new in (2000, 8000))
     pack = engine_named("cuda").pack
-    assert DeviceProblem(pack, many).scratch_bytes <= DeviceProblem(pack, few).scratch_bytes < 1 << 20
+    assert DeviceProblem(pack, long).scratch_bytes <= 4 * DeviceProblem(pack, short).scratch_bytes
+
+
+@pytest.mark.parametrize("new", [1, 40])
+@pytest.mark.parametrize("kind", ["float32_logits", "tf32"])
+def test_kinds_that_the_pack_works_out_itself(check, kind, new):
+    dtype = "float32" if kind == "tf32" else "bfloat16"
+    problem = make_problem(dtype=dtype, past=(700,), new=(new,), gain=4, softcap=9.0, lse=True)
+    check(replace(problem, arithmetic=frozenset([kind])))
+
+
+@pytest.mark.parametrize("new", [1, 40])
+def test_keys_and_queries_that_repeat(check, new):
+    problem = make_problem(past=(900,), new=(new,), appends=None, lse=True)
+    for pool in problem.key_pool, problem.value_pool:
+        pool.cells[:, :500] = pool.cells[:, np.arange(500) % 3]
+    problem.query[:, 1] = problem.query[0, 0]
+    check(problem)
+
+
+@pytest.mark.parametrize("gain", [3000, 300_000])
+def test_rows_that_lose_their_logits(check, gain):
+    check(make_problem(dtype="bfloat16", past=(50,), new=(20,), gain=gain))
+
+
+def test_tokens_may_share_the_rows_of_a_table(check):
+    problem = make_problem(mask="shared", bias="per head", past=(30,), new=(5,))
+    bias = np.broadcast_to(problem.bias[:2, :, :1], (2, *problem.bias.shape[1:]))
+    check(replace(problem, bias=bias, bias_rows=np.arange(5) % 2, mask_rows=np.arange(5)[::-1] // 2))
 
 
 def test_uncertainty_follows_a_new_row_into_another_sequence(check):
@@ -154,10 +182,11 @@ def test_uncertainty_follows_a_new_row_into_another_sequence(check):
 
 
 def test_constants_are_read_when_a_problem_runs(check, monkeypatch):
-    monkeypatch.setattr(bound, "DRIFT", 1e-3)
+    monkeypatch.setattr(bound, "FLATTENED", 0.1)
+    monkeypatch.setattr(noise, "SHARED", 9.0)
     monkeypatch.setattr(bound, "FLOAT32_ROUNDING", 1e-2)
     monkeypatch.setattr(bound, "FLIPS", 9.0)
-    check(make_problem(caches=("int8", "int8"), alibi=True, lse=True))
+    check(make_problem(caches=("int8", "int8"), alibi=True, softcap=2.0, lse=True))
 
 
 def test_arrays_may_be_broadcast(check):

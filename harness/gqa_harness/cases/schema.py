@@ -21,6 +21,7 @@ Mode = Literal["none", "growing", "static", "windowed"]
 Scales = Literal["per_tensor", "per_channel"]
 Source = Literal["feed", "initializer", "computed", "mask_sum", "mask_shape", "mask_max"]
 Design = Literal["coded", "thin", "dense", "positive"]
+Logits = Literal["even", "peaked", "high", "low", "rising", "falling", "deep", "lone"]
 Unused = Literal["poison", "nan", "infinity"]
 Dims = Literal["auto", "literal", "symbolic"]
 Unmapped = Literal["trailing", "evicted"]
@@ -203,6 +204,8 @@ class MaskDesign(Closed):
 class Data(Closed):
     values: Annotated[Design, one_of(Design)] = "coded"
     """The design of V. docs/numerics.md says what each one shows."""
+    logits: Annotated[Logits, one_of(Logits)] = "even"
+    """The shape of the logits, under the default scale. docs/numerics.md says what each one shows."""
     unused: Annotated[Unused, one_of(Unused)] = "poison"
     """What cache rows hold that were never written."""
     mask: MaskDesign = MaskDesign()

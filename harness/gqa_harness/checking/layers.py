@@ -11,12 +11,13 @@ from gqa_references.problem import Array
 
 from .. import oracle
 from ..diagnosing.diagnosis import diagnose_call
+from ..diagnosing.dullness import Dullness
 from ..judge.expected import Expectations
 from ..judge.outcome import Ran
 from ..judge.verdict import Demand, Judge, Judgement, Unjudgeable
 from ..operators.base import Call
 from ..running.results import CaseResult
-from ..running.weakness import MEAN, ZEROS, dull_ratio
+from ..running.weakness import add_step
 from .model import Tap
 from .recording import features_of
 
@@ -51,7 +52,7 @@ class LayerCheck:
     engine: str = ""
     window_is_idle: bool = True
     _passes: list[Judgement] = field(default_factory=list)
-    _dull: tuple[str, ...] = (ZEROS, MEAN)  # the outputs that would have passed every step so far
+    _dullness: Dullness = field(default_factory=Dullness)
     _before: Call | None = None
     _worst: list[dict[str, Any]] = field(default_factory=list)
     _maps: list[dict[str, Any]] = field(default_factory=list)
@@ -95,7 +96,7 @@ class LayerCheck:
         self.ratios.append(np.inf if judgement.ratio is None else judgement.ratio)
         if right:
             self._passes.append(judgement)
-            self._dull = tuple(x for x in self._dull if dull_ratio(x, call, expected, self.engine) <= 1)
+            add_step(self._dullness, call, expected, self.engine)
         elif not self.failure:
             self.failure = judgement
             self._explain(call, features, expected, ran.outputs, work)
@@ -129,8 +130,8 @@ class LayerCheck:
         elif self.obstacle or not judged:
             why = self.obstacle or self._passes[-1].message
             fields = {"verdict": "unsupported", "message": f"not judged: {why}", "step": self.obstacle_step}
-        elif self._dull:
-            fields["warning"] = f"its inputs are too dull to judge: {self._dull[0]} would pass too"
+        elif dull := self._dullness.found(true_too=True):
+            fields["warning"] = f"its inputs are too dull to judge: {dull} would pass too"
         common = {"case": self.tap.name, "provider": provider, "kernel": "+".join(backends) or None}
         return CaseResult.model_validate(
             {**common, **fields, "reference": self.engine, "step_ratios": self.ratios}

@@ -1,6 +1,6 @@
 """Naming a wrong result by the seeded fault that gives the same one. docs/diagnosis.md has the rules."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..judge.expected import Expectations
 from ..operators.base import Call
 from . import shapes
 from .matching import Evidence, misfit
+from .precision import Attempt, less_exact
 from .screen import Screen
 
 MATCHES = "matches the reference with "
@@ -24,8 +25,7 @@ WHOLE_WORK = 1e8  # multiplications in Q times K, up to which a match must hold 
 TOKENS, HEADS = 24, 4  # beyond that, in half a sample of the worst, and half that are spread over all
 # A match stands apart from another whose distance is more than so many times its own, plus the floor.
 APART, FLOOR = 2, 0.02
-
-Attempt = Callable[[Fault, Sample], Expectations | None]
+NEARER = 0.7  # in a row that only its noise shows to be wrong, a match leaves less than this of the error
 
 
 @dataclass(frozen=True)
@@ -71,10 +71,22 @@ def diagnose(
                 faults = [fault for fault in faults if "NaN" in fault.says]
     confined = part if where and all(rows.tensor.role != "cache" for rows in wrong) else None
     whole, partial = list[Match](), list[Match]()
+    remedy = ""
     if faults:
         worst = _worst(problem, wrong, ratios)
         evidence = Evidence(right, outputs, _sample(problem, worst))
-        for fault in _screened(faults, problem, attempt, right, outputs, worst):
+        # An output's rows may not be the problem's tokens, and then there is no quick look at one of them.
+        by_token = worst.size and all(
+            right[name].values.shape[:2] == worst.shape for name in evidence.computed
+        )
+        one = (
+            Sample(*(np.array([at]) for at in np.unravel_index(worst.argmax(), worst.shape)))
+            if by_token
+            else None
+        )
+        noisy = any(rows.failed and rows.tensor.role == "output" for rows in wrong)
+        remedy = less_exact(problem, attempt, outputs, *filter(None, [one, evidence.sample]))
+        for fault in _screened(faults, problem, attempt, right, outputs, one, noisy) if one else faults:
             if faulty := attempt(fault, evidence.sample):
                 whole += _match(fault, faulty, evidence, wrong)
                 if confined is not None and (distance := evidence.distance(faulty, confined)) <= 1:
@@ -82,7 +94,8 @@ def diagnose(
     numbers = [rows.actual[own > 1] for rows, own in zip(wrong, ratios, strict=True)]
     single = all((each == numbers[0][0]).all() for each in numbers)
     there = _named(partial, single)
-    return _named(whole, single) or "; ".join(filter(None, [where, f"there it {there}" if there else values]))
+    said = _named(whole, single) or "; ".join(filter(None, [where, f"there it {there}" if there else values]))
+    return "\n".join(filter(None, [said, remedy]))
 
 
 def _worst(problem: Problem, wrong: list[Rows], ratios: list[Array]) -> Array:
@@ -112,17 +125,14 @@ def _screened(
     attempt: Attempt,
     right: Expectations,
     outputs: Mapping[str, Array],
-    worst: Array,
+    one: Sample,
+    noisy: bool,
 ) -> Iterator[Fault]:
-    """Those that give the output of the worst token and head."""
+    """Those that give the output of the worst token and head, which is `noisy` if it is within its bound."""
     name, output = next((name, each) for name, each in right.items() if each.role == "output")
-    if not worst.size or output.values.shape[:2] != worst.shape:  # its rows are not the problem's tokens
-        yield from faults
-        return
-    token, head = np.unravel_index(worst.argmax(), worst.shape)
-    one = Sample(np.array([token]), np.array([head]))
+    assert one.tokens is not None and one.heads is not None  # noqa: PT018
     seen, due, bound = Evidence({name: output}, outputs, one).computed[name]
-    screen = Screen(problem, int(token), int(head))
+    screen = Screen(problem, int(one.tokens[0]), int(one.heads[0]))
     # An operator may make this token's output from another problem than its first.
     usable = screen.truth is not None and misfit(screen.truth, due, due, bound).max(initial=0) <= 1e-3
     for fault in faults:
@@ -132,7 +142,9 @@ def _screened(
             values = seen  # other lengths have moved the token, so the screen cannot tell
         else:
             values = one.of(faulty[name].values) if faulty else None
-        if values is not None and misfit(seen, values, due, bound).max(initial=0) <= 1:
+        if values is None or misfit(seen, values, due, bound).max(initial=0) > 1:
+            continue
+        if not noisy or np.linalg.norm(seen - values) < NEARER * np.linalg.norm(seen - due):
             yield fault
 
 

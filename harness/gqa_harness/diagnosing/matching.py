@@ -1,6 +1,7 @@
 """How near the reference with a fault comes to what a provider returned."""
 
 from collections.abc import Mapping
+from operator import itemgetter
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from gqa_references.problem import Array
 from ..faults.fault import Sample
 from ..judge.compare import compare
 from ..judge.expected import Expectations, Expected
+from ..judge.noise import figures
 from ..judge.numbers import decode
 
 # A fault can have so wide a bound of its own that anything lies within it. So a match is held to the true
 # bound. Only where the fault moves a row much further than that may rounding add this share of the move.
 SHARE_OF_MOVE = 1 / 32
+HONEST = 0.6  # of the limit on a whole tensor's noise. Right kernels stay below it
 UNEXPLAINED = 0.5  # the share of the error that may be left once a fault is allowed for
 
 
@@ -45,14 +48,15 @@ class Evidence:
         Caches are left out.
         """
         squares, count = 0.0, 0
-        for name, (seen, due, bound) in self.computed.items():
+        for name, (seen, _, _) in self.computed.items():
             if not (own := _on_rows_of(self.right[name], faulty[name])):
                 return np.inf
-            arrays = [seen, self.sample.of(own[0]), due, bound, self.sample.of(own[1])]
+            right, own = self.right[name].part(self.sample.of), own.part(self.sample.of)
             if part is not None:
-                arrays = [each[self.sample.of(part)] for each in arrays]
-            ratios = misfit(*arrays)
-            if ratios.max(initial=0) > 1 or not _explains(*arrays[:4]):
+                inside = itemgetter((self.sample.of(part), None))  # as the rows of one head
+                seen, right, own = inside(seen), right.part(inside), own.part(inside)
+            ratios = misfit(seen, own.values, right.values, right.bound, own.bound)
+            if ratios.max(initial=0) > 1 or not _explains(seen, own, right):
                 return np.inf
             squares, count = squares + float(np.square(ratios).sum()), count + ratios.size
         return float(np.sqrt(squares / max(count, 1)))
@@ -62,19 +66,37 @@ class Evidence:
         return compare({name: faulty[name] for name in names}, self.outputs).ratio
 
 
-def _on_rows_of(right: Expected, faulty: Expected) -> tuple[Array, Array] | None:
-    """The faulty values and bounds in the rows that the truth specifies, unless it leaves some out."""
+def _on_rows_of(right: Expected, faulty: Expected) -> Expected | None:
+    """The faulty values in the rows that the truth specifies, unless it leaves some out."""
     if faulty.shape != right.shape:
         return None
     if all(map(np.array_equal, faulty.address, right.address)):
-        return faulty.values, faulty.bound
+        return faulty
     sizes = right.by_row(np.broadcast_to(0, right.shape)).shape[:-2]
     own, wanted = (np.ravel_multi_index(each.address, sizes) for each in (faulty, right))
     rows = np.isin(own, wanted)
-    return (faulty.values[rows], faulty.bound[rows]) if rows.sum() == len(wanted) else None
+    return faulty.part(lambda x: x[rows]) if rows.sum() == len(wanted) else None
 
 
-def _explains(seen: Array, faulty: Array, due: Array, bound: Array) -> bool:
-    """A result just beyond the bound is within it of many a fault that moves it a little."""
-    wrong = (np.abs(seen - due) > bound) & np.isfinite(seen) & np.isfinite(due)
-    return bool(np.linalg.norm((seen - faulty)[wrong]) <= UNEXPLAINED * np.linalg.norm((seen - due)[wrong]))
+def _explains(seen: Array, faulty: Expected, right: Expected) -> bool:
+    """A result near the bound is within it of many a fault. What a match leaves must be rounding noise."""
+    error, left = seen - right.values, seen - faulty.values
+    wrong = (np.abs(error) > right.bound) & np.isfinite(error)
+    if np.linalg.norm(left[wrong]) > UNEXPLAINED * np.linalg.norm(error[wrong]):
+        return False
+    if right.noise is None or faulty.noise is None or not left.size:
+        return True
+    finite = np.isfinite(left) & np.isfinite(error)
+    left, move, values = (np.where(finite, x, 0) for x in (left, error - left, faulty.values))
+    most = SHARE_OF_MOVE * np.linalg.norm(move, axis=-1, keepdims=True)
+    noise = np.concatenate(
+        [
+            np.maximum(right.noise[..., :2], np.fmin(faulty.noise[..., :2], most)),  # its size and its drift
+            np.fmin(right.noise[..., 2:3], faulty.noise[..., 2:3]),
+            np.fmax(right.noise[..., 3:], faulty.noise[..., 3:]),
+        ],
+        axis=-1,
+    )
+    return all(
+        each.ratio <= (HONEST if each.test == "tensor" else 1) for each in figures(left, values, noise)
+    )

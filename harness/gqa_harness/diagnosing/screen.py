@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gqa_references.bound import Precision
+from gqa_references.arithmetic import Precision
 from gqa_references.engines.numpy_engine import NumpyEngine
 from gqa_references.problem import Array, Bounded, Norm, Pool, Problem, Rotary, Solution
 

@@ -36,10 +36,12 @@ def _results(invocation: Invocation, solution: Solution, judges_empty_rows: bool
     specified = invocation.laid_out(judged)[:, 0]
 
     def expected(part: Bounded, dtype: str) -> Expected:
-        values, bound = invocation.laid_out(part.expected), invocation.laid_out(part.bound)
+        values, bound, noise = map(invocation.laid_out, part.arrays)
         if part is solution.lse:
-            return Expected.computed("lse", axes, dtype, values, bound, heads, specified)
-        return Expected.computed("output", (*axes, "channel"), dtype, values, bound, heads, specified)
+            return Expected.computed("lse", axes, dtype, values, bound, heads, specified, noise=noise)
+        return Expected.computed(
+            "output", (*axes, "channel"), dtype, values, bound, heads, specified, noise=noise
+        )
 
     results = {"output": expected(solution.output, invocation.prepared.dtype.name)}
     return results | ({"lse": expected(solution.lse, "float32")} if "lse" in declared else {})

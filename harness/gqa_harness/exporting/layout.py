@@ -57,7 +57,7 @@ class StepFiles:
             fields = vars(expectations[name])
             arrays = {
                 key: fields[key]
-                for key in ("address", "values", "bound", "kept", "starts")
+                for key in ("address", "values", "bound", "noise", "kept", "starts")
                 if fields[key] is not None
             }
             np.savez_compressed(self.folder / f"{stem}.bounds.npz", **arrays)

@@ -6,6 +6,7 @@ from . import (
     masks,
     memory,
     misreadings,
+    online,
     positions,
     quantisation,
     reported,
@@ -13,5 +14,8 @@ from . import (
     weights,
 )
 
-KINDS = masks, positions, weights, memory, quantisation, misreadings, alignment, standard, reported, kernels
+KINDS = (
+    *(masks, positions, weights, online, memory, quantisation),
+    *(misreadings, alignment, standard, reported, kernels),
+)
 FAULTS = [fault for kind in KINDS for fault in kind.FAULTS]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gqa_references.bound import Precision
+from gqa_references.arithmetic import Precision
 from gqa_references.engines.numpy_engine import NumpyEngine
 from gqa_references.problem import Array, Problem, Solution
 
@@ -134,7 +134,7 @@ class LeastHiddenWhenEmpty(NumpyEngine):
                 solution.output.bound[token, head] += (
                     3 * Precision.of(problem).rounding * np.abs(values).mean(axis=0)
                 )
-        return solution
+        return replace(solution, output=replace(solution.output, noise=None))  # it is that of empty rows
 
 
 FAULTS = [

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gqa_references.engines.numpy_engine import NumpyEngine
-from gqa_references.problem import Array, Bounded, Problem, Solution
+from gqa_references.problem import Array, Problem, Solution
 
 from . import FAULTS
 from .fault import Fault
@@ -90,4 +90,4 @@ class Confined(NumpyEngine):
         sizes = size, heads // problem.kv_heads, problem.window or 0
         inside = self.corner.tokens(problem.query_lengths, past, *sizes)
         mixed = np.where(inside[:, None, None], wrong.expected, right.output.expected)
-        return replace(right, output=Bounded(mixed, right.output.bound))
+        return replace(right, output=replace(right.output, expected=mixed))

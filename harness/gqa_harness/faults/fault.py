@@ -90,7 +90,11 @@ def without(*fields: str) -> Changed:
     return Changed(**dict.fromkeys(fields, lambda _: None))
 
 
-def first_sequence_for_all(problem: Problem, tokens: Any) -> Any:
-    """A tensor with a row for each query token, in which every sequence has the rows of the first."""
+def first_sequence_for_all(problem: Problem, tokens: Array | None) -> Array:
+    """A tensor with a row for each query token, in which every sequence has the rows of the first.
+
+    None stands for the tokens' indices.
+    """
+    tokens = np.arange(len(problem.query)) if tokens is None else tokens
     row = np.arange(len(tokens)) - np.repeat(problem.query_starts[:-1], problem.query_lengths)
-    return tokens[np.where(row < problem.query_lengths[0], row, np.arange(len(tokens)))]
+    return np.asarray(tokens[np.where(row < problem.query_lengths[0], row, np.arange(len(tokens)))])

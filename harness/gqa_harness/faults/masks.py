@@ -108,5 +108,9 @@ FAULTS = [
     Fault("the mask ignored", without("mask"), ignores="mask"),
     Fault("the mask inverted", _mask(lambda p, mask: ~mask), "mask"),
     Fault("the first head's mask for all", _mask(lambda p, mask: mask[:, :1]), "mask"),
-    Fault("the first entry's mask for all", _mask(first_sequence_for_all), "mask batch"),
+    Fault(
+        "the first entry's mask for all",
+        Changed(mask_rows=lambda p: first_sequence_for_all(p, p.mask_rows)),
+        "mask batch",
+    ),
 ]

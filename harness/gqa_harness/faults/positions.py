@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gqa_references.bound import Precision
+from gqa_references.arithmetic import Precision
 from gqa_references.engines.numpy_engine import NumpyEngine
 from gqa_references.problem import Array, Bounded, Norm, Problem, Rotary, Solution
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from gqa_references import Solution, codes
-from gqa_references.bound import Precision
+from gqa_references.arithmetic import Precision
 from gqa_references.engines.numpy_engine import NumpyEngine
 from gqa_references.problem import Array, Bounded, Pool, Problem, Rotary
 from gqa_references.tile import Tile, Weighed
@@ -101,7 +101,8 @@ def _padding_attended(call: Call, _: Call | None) -> Expectations:
         inputs[name][padding] = 0
     full = replace(call, inputs=inputs).expected()["output"]
     real = right["output"].address[0] * rows + right["output"].address[1]
-    return right | {"output": replace(right["output"], values=full.values[real], bound=full.bound[real])}
+    parts = {name: getattr(full, name)[real] for name in ("values", "bound", "noise")}
+    return right | {"output": replace(right["output"], **parts)}
 
 
 def _one_epsilon(call: Call, _: Call | None) -> Expectations:

@@ -132,6 +132,8 @@ FAULTS = [
     Fault("the sink ignored", without("sink"), ignores="sink"),
     Fault("smooth_softmax ignored", without("sink"), "-sink", ignores="smooth_softmax"),
     Fault("a scale 5% too large", Changed(scale=lambda p: p.scale * 1.05)),
+    Fault("log2(e) left in the scale", Changed(scale=lambda p: p.scale / np.log(2))),
+    Fault("log2(e) left out of the scale", Changed(scale=lambda p: p.scale * np.log(2))),
     Fault("no scale at all", Changed(scale=lambda p: 1.0)),
     Fault("the scale's sign dropped", Changed(scale=lambda p: abs(p.scale)), "scale -attention"),
     Fault(
@@ -149,7 +151,11 @@ FAULTS = [
     Fault("a hard clamp for softcap", HardCap(), "softcap"),
     Fault("the bias added before softcap", BiasBeforeCap(), "softcap bias|alibi"),
     Fault("the bias one column off", _bias(lambda p, bias: np.roll(bias, 1, axis=2)), "bias"),
-    Fault("the first entry's bias for all", _bias(first_sequence_for_all), "bias batch"),
+    Fault(
+        "the first entry's bias for all",
+        Changed(bias_rows=lambda p: first_sequence_for_all(p, p.bias_rows)),
+        "bias batch",
+    ),
     Fault("the first head's bias for all", _bias(lambda p, bias: bias[:, :1]), "bias"),
     Fault(
         "the bias scaled like the product",

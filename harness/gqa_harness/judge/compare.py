@@ -1,4 +1,4 @@
-"""Holding actual tensors against the expected ones, element by element.
+"""Holding actual tensors against the expected ones: element by element, and then by their noise.
 
 A large array may be a `Resident` on the GPU, so this and `explain` keep to what that does in place.
 """
@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .expected import Expectations, Expected
+from .noise import Figure, figures
 from .numbers import CODES, Array, decode, name_of
 
 MAX_KEPT_ROWS = 4096  # of the old cache rows that have changed, those that are looked at closely
@@ -26,13 +27,21 @@ class Rows:
     actual: Array
     expected: Array
     bound: Array
+    failed: tuple[Figure, ...] = ()  # tests of noise, the worst first, if each element is within its bound
 
     @property
     def quantised(self) -> bool:
         return self.tensor.dtype in CODES
 
     def ratios(self) -> Array:
-        """Error over bound. NaN, and any error where none is allowed, count as infinite."""
+        """Error over bound. NaN, and any error where none is allowed, count as infinite.
+
+        After a failed test of noise, each element has the ratio of its row.
+        """
+        if self.failed:
+            return np.broadcast_to(
+                self.failed[0].of_rows(self.expected.shape[:2])[..., None], self.expected.shape
+            )
         with np.errstate(all="ignore"):
             ratios: Array = np.abs((self.actual - self.expected) / self.bound)  # a bound may be -0.0
         if not np.isfinite(ratios.max(initial=0)):
@@ -42,33 +51,68 @@ class Rows:
             ratios[np.isinf(self.bound)] = 0
         return ratios
 
+    def figures(self) -> list[Figure]:
+        if self.tensor.noise is None or not self.expected.size:
+            return []
+        with np.errstate(all="ignore"):
+            error = self.actual - self.expected
+            if self.tensor.role == "lse":
+                error[np.isinf(self.bound)] = 0
+            return list(figures(error, self.expected, self.tensor.noise))
+
 
 @dataclass(frozen=True)
 class Comparison:
-    ratio: float  # the worst error over its bound; above 1 is wrong
+    ratios: dict[str, float]  # for "element" and each test of noise: the worst error over its limit
     wrong: list[Rows]
     malformed: str = ""  # a missing output, or one of another shape or type
 
+    @property
+    def ratio(self) -> float:
+        """Above 1 is wrong."""
+        return max(self.ratios.values())
+
 
 def compare(expectations: Expectations, outputs: Mapping[str, Array]) -> Comparison:
-    worst, wrong = 0.0, []
+    """A tensor with an element out of bounds is not tested for its noise."""
+    worst, wrong = {"element": 0.0}, []
     for name, expected in expectations.items():
-        if name not in outputs:
-            return Comparison(np.inf, [], f"{name} is missing")
-        actual = outputs[name]
-        if (actual.shape, name_of(actual.dtype)) != (expected.shape, expected.dtype):
-            found, wanted = (
-                f"{name_of(actual.dtype)}{list(actual.shape)}",
-                f"{expected.dtype}{list(expected.shape)}",
-            )
-            return Comparison(np.inf, [], f"{name} is {found}, where {wanted} is due")
-        for rows in _rows(name, expected, actual):
-            ratio = float(rows.ratios().max(initial=0))
-            if ratio > 1:
+        if malformed := _malformed(name, expected, outputs):
+            return Comparison({"element": np.inf}, [], malformed)
+        for rows in _rows(name, expected, outputs[name]):
+            if (ratio := float(rows.ratios().max(initial=0))) > 1:
                 wrong.append(rows)
             # A code is right or wrong: its ratio says nothing about how near a kernel comes to the bound.
-            worst = max(worst, ratio if ratio > 1 or not rows.quantised else 0)
+            worst["element"] = max(worst["element"], ratio if ratio > 1 or not rows.quantised else 0)
+            found = sorted(rows.figures() if ratio <= 1 else (), key=lambda figure: -figure.ratio)
+            for figure in found:
+                worst[figure.test] = max(worst.get(figure.test, 0), figure.ratio)
+            if failed := tuple(figure for figure in found if figure.ratio > 1):
+                wrong.append(replace(rows, failed=failed))
     return Comparison(worst, wrong)
+
+
+def _malformed(name: str, expected: Expected, outputs: Mapping[str, Array]) -> str:
+    if name not in outputs:
+        return f"{name} is missing"
+    found, wanted = (
+        f"{name_of(outputs[name].dtype)}{list(outputs[name].shape)}",
+        f"{expected.dtype}{list(map(int, expected.shape))}",
+    )
+    return "" if found == wanted else f"{name} is {found}, where {wanted} is due"
+
+
+def head_ratios(expected: Expected, seen: Array, scopes: tuple[str, ...] = ("row", "head")) -> Array:
+    """The ratio that each head would get if it alone held `seen`, which is shaped like the values.
+
+    Far beyond the limit, it may be given too low.
+    """
+    rows = Rows("", expected, False, expected.address, decode(seen), expected.values, expected.bound)
+    ratios: Array = rows.ratios().max(axis=2, initial=0).max(axis=0, initial=0)
+    for figure in rows.figures() if (ratios <= 2).any() else ():
+        if figure.scope in scopes:
+            ratios = np.fmax(ratios, figure.ratios.reshape(-1, len(ratios)).max(axis=0))
+    return ratios
 
 
 def _rows(name: str, expected: Expected, actual: Array) -> Iterator[Rows]:
@@ -104,10 +148,7 @@ def exactly(expectations: Expectations, outputs: Mapping[str, Array]) -> Expecta
             expected,
             values=decode(expected.computed_rows(outputs[name])).astype(np.float64),
             bound=np.where(np.isinf(expected.bound), np.inf, 0),
+            noise=None,
         )
         for name, expected in expectations.items()
     }
-
-
-def zeros_would_pass(expected: Expected) -> bool:
-    return bool((np.abs(expected.values) <= expected.bound).all())

@@ -1,7 +1,8 @@
 """What one output tensor must hold."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -39,6 +40,7 @@ class Expected:
     address: tuple[Array, ...]  # of each row that is computed, in the order of `values`
     values: Array  # (rows, heads, columns) float64; codes, if the tensor is a quantised cache
     bound: Array
+    noise: Array | None = None  # (rows, heads, 4), if the tensor is held to that too; see noise.py
     # A cache: the whole tensor as the reference leaves it, and the old rows that must keep those bits
     stored: Array | None = None
     kept: Array | None = None
@@ -55,11 +57,17 @@ class Expected:
         heads: int,
         specified: Array | bool = True,
         starts: Array | None = None,
+        noise: Array | None = None,
     ) -> "Expected":
-        """From values and bounds in the tensor's own layout. `specified` has an element for each row."""
+        """From values and bounds in the tensor's own layout. `specified` has an element for each row.
+
+        `noise` is laid out alike, with its four numbers in the place of a head's channels.
+        """
         shape, values, bound = values.shape, by_row(values, axes, heads), by_row(bound, axes, heads)
         address = np.nonzero(np.broadcast_to(specified, values.shape[:-2]))
         values, bound = _rows(values, address), _rows(bound, address)
+        if noise is not None:
+            noise = _rows(by_row(noise, (*axes, "channel") if role == "lse" else axes, heads), address)
         return cls(
             role=role,
             axes=axes,
@@ -68,6 +76,7 @@ class Expected:
             address=address,
             values=values,
             bound=bound,
+            noise=noise,
             starts=starts,
         )
 
@@ -78,6 +87,11 @@ class Expected:
         """The rows of a tensor that `values` are for."""
         rows = self.by_row(tensor)
         return rows[self.address] if self.role == "cache" else _rows(rows, self.address)
+
+    def part(self, take: Callable[[Array], Array]) -> "Expected":
+        """Some of the computed rows or heads, for `head_ratios`."""
+        noise = None if self.noise is None else take(self.noise)
+        return replace(self, values=take(self.values), bound=take(self.bound), noise=noise)
 
     @property
     def specified(self) -> Array:

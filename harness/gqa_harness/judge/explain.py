@@ -10,6 +10,7 @@ import numpy as np
 
 from .compare import Rows
 from .expected import row_axes
+from .noise import Figure
 from .numbers import Array
 
 WORST, SEARCHED = 5, 2048
@@ -60,6 +61,8 @@ class Explanation:
         return elements
 
     def sentence(self) -> str:
+        if self.rows.failed:
+            return self._noise_sentence()
         rows, worst, count = self.rows, self.worst()[0], int((self.ratios > 1).sum())
         what = f"{count:,} of {self.ratios.size:,} values are out of bounds"
         if rows.kept:
@@ -69,6 +72,17 @@ class Explanation:
             f"{rows.name}: {what}\n"
             f"worst at {worst['where']}: "
             f"seen {worst['seen']:.7g}, due {worst['due']:.7g}, bound {worst['bound']:.3g}{unit}"
+        )
+
+    def _noise_sentence(self) -> str:
+        rows, worst = self.rows, self.worst()[0]
+        # A bias says more than a size does, and that of the whole tensor the most.
+        biases = [each for each in rows.failed if each.bias]
+        told = [rows.failed[0], *(sorted(biases, key=lambda each: each.scope == "head")[:1])]
+        said = [_said(each) for each in told[: 1 if rows.failed[0].bias else 2]]
+        return (
+            f"{rows.name}: each value is within its bound, but {'; and '.join(said)}\n"
+            f"worst at {worst['where']}: seen {worst['seen']:.7g}, due {worst['due']:.7g}"
         )
 
     def heat_map(self) -> dict[str, Any]:
@@ -85,6 +99,19 @@ class Explanation:
             # Rounding must not bring a ratio back within the bound.
             "ratios": [[r if 1 < r < 1.1 else float(f"{r:.2g}") for r in row] for row in pooled.tolist()],
         }
+
+
+def _said(figure: Figure) -> str:
+    ratios = np.asarray(figure.ratios)
+    worst, count = int(ratios.argmax()), f"{int((ratios > 1).sum()):,} of {ratios.size:,}"
+    where = {"row": f"{count} rows", "head": f"{count} heads (head {worst} most)", "tensor": "the whole"}
+    if not figure.bias:
+        return f"the error of {where[figure.scope]} is {figure.ratio:.3g} times what rounding noise allows"
+    bias, allowed = (100 * float(np.asarray(x)[worst]) for x in (figure.seen, figure.allowed))
+    return (
+        f"the values of {where[figure.scope]} are {abs(bias):.2g}% too {'large' if bias > 0 else 'small'}, "
+        f"where rounding allows a bias of {allowed:.2g}%"
+    )
 
 
 def _edges(count: int, most: int) -> Array:

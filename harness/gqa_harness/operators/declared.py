@@ -25,7 +25,15 @@ def _with_lse(lowering: Lowering[Expectations]) -> Lowering[Expectations]:
         lse, heads = solutions[0].lse, first.query.shape[1]
         assert lse
         expected = Expected.computed(
-            "lse", ("token", "head"), "float32", lse.expected, lse.bound, heads, starts=first.query_starts
+            "lse",
+            ("token", "head"),
+            "float32",
+            lse.expected,
+            lse.bound,
+            heads,
+            True,
+            first.query_starts,
+            lse.noise,
         )
         return lowering.outputs(*solutions) | {"lse": expected}
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gqa_references.arithmetic import STRICTER
+
 from ..faults import FAULTS
 from ..faults.corners import CORNERS, Corner
 from ..faults.fault import Fault
@@ -76,7 +78,7 @@ class Audit:
             probes = check_idle and fault.ignores and fault.ignores not in case.idle
             if not wanted and not probes:
                 continue
-            verdict = trial.run(Seeded(fault, self.arithmetic)).verdict
+            verdict = trial.run(Seeded(fault, self.arithmetic.union(entry.case.needs))).verdict
             if verdict == "wrong" and wanted:
                 caught.append(case.id)
             elif verdict == "pass" and probes:
@@ -92,7 +94,10 @@ class Audit:
                 for fault in corner.faults:
                     key = corner.says, fault.says, entry.case.op
                     if self.corners.get(key) == "" and fault.applies(entry.features):
-                        caught = trial.run(Seeded(fault, self.arithmetic)).verdict == "wrong"
+                        caught = (
+                            trial.run(Seeded(fault, self.arithmetic.union(entry.case.needs))).verdict
+                            == "wrong"
+                        )
                         self.corners[key] = entry.case.id if caught else ""
 
     def _trial(self, entry: Entry, seed: int) -> Trial:
@@ -108,7 +113,9 @@ def _judging(entries: list[Entry]) -> list[Entry]:
     return [
         entry
         for entry in entries
-        if "rejection" not in entry.features and entry.case.level != "advisory" and not entry.case.needs
+        if "rejection" not in entry.features
+        and entry.case.level != "advisory"
+        and STRICTER.issuperset(entry.case.needs)
     ]
 
 

@@ -11,7 +11,7 @@ from gqa_references.problem import Array
 from ..cases.plan import Plan, PlannedStep
 from ..cases.schema import Case, Input
 from ..errors import CaseError
-from . import numbers, recorded
+from . import logits, numbers, recorded
 
 Caches = dict[str, Array]  # by input name
 
@@ -93,6 +93,10 @@ class StepInputs(ABC):
             self.normal("query", index, tokens, heads.query),
             self.normal("key", index, tokens, heads.kv),
         )
+        if self.case.data.logits != "even":
+            keys, firsts = np.split(key, np.cumsum(counts)[:-1]), self.plan.steps[index].before
+            own = zip(keys, range(len(counts)), firsts, strict=True)
+            query, key = self.shaped_queries(query), np.concatenate([self.shaped_keys(*each) for each in own])
         rng = self.rng("value", index)
         value = np.concatenate(
             [
@@ -109,13 +113,20 @@ class StepInputs(ABC):
         """The new queries or keys of a step."""
         return numbers.normal(self.rng(name, index), tokens, heads, self.heads.size, dtype=self.dtype)
 
+    def shaped_queries(self, queries: Array) -> Array:
+        return logits.queries(self.case.data.logits, queries)
+
+    def shaped_keys(self, keys: Array, sequence: int, first: int) -> Array:
+        """Those of one sequence, from the position `first` on."""
+        return logits.keys(self.case.data.logits, keys, first, self.plan.steps[-1].after[sequence])
+
     def past(self, side: str, sequence: int, first: int, end: int) -> Array:
         """Cells of the side "k" or "v" for the positions `first:end`, as (token, head, channel)."""
         rng, shape = self.rng(f"past {side}", sequence), self._shape(side, end - first)
         like = self.case.inputs.get(self.qkv[1 if side == "k" else 2])
         dtype = np.float32 if like or self.case.cache.dtype else self.dtype  # the numbers are rounded once
         if side == "k":
-            rows = numbers.normal(rng, *shape, dtype=dtype)
+            rows = self.shaped_keys(numbers.normal(rng, *shape, dtype=dtype), sequence, first)
         else:
             rows = numbers.values(rng, self.case.data.values, *shape, dtype)
         if like:

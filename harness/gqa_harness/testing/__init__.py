@@ -3,7 +3,7 @@
 The names in `__all__` are public.
 """
 
-from .asserting import assert_attention_close
+from .asserting import Closeness, assert_attention_close
 from .inputs import make_inputs
 
-__all__ = ["assert_attention_close", "make_inputs"]
+__all__ = ["Closeness", "assert_attention_close", "make_inputs"]

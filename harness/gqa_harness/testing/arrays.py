@@ -48,8 +48,9 @@ def _from_torch(tensor: Any) -> Array:
     import torch
 
     # The two libraries share no bfloat16 or float8, so every type travels as integers of its size.
-    bits = tensor.detach().resolve_neg().cpu().view(getattr(torch, f"int{8 * tensor.itemsize}"))
-    return np.asarray(bits.numpy().view(str(tensor.dtype).removeprefix("torch.")))
+    own = tensor.detach()[(..., *(slice(None) if stride else slice(1) for stride in tensor.stride()))]
+    bits = own.resolve_neg().cpu().view(getattr(torch, f"int{8 * tensor.itemsize}"))
+    return np.broadcast_to(bits.numpy().view(str(tensor.dtype).removeprefix("torch.")), tensor.shape)
 
 
 def _from_dlpack(tensor: Any) -> Array:

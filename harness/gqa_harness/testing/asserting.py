@@ -1,23 +1,31 @@
 """`assert_attention_close`: a user's tensors go through the reference and the judge."""
 
-import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from gqa_references import Problem, Solution, engines
+from gqa_references import engines
 from gqa_references.arithmetic import named
 from gqa_references.problem import Array
 
 from .. import oracle
-from ..judge.compare import Comparison, compare, zeros_would_pass
+from ..judge.compare import Comparison, compare
 from ..judge.explain import Explanation
 from .arrays import as_resident
 from .cause import cause_of
+from .dull import refuse_dull
 from .expecting import expectations_of
 from .lowering import AXES, Arguments, Lowered, on_host
+
+
+@dataclass(frozen=True)
+class Closeness:
+    """How near a right output came to being called wrong. 1 is the limit."""
+
+    ratio: float  # the worst of `ratios`
+    ratios: dict[str, float]  # of each test: "element", "row", "head", "tensor" and "bias"
 
 
 def assert_attention_close(
@@ -48,12 +56,13 @@ def assert_attention_close(
     empty_rows: Literal["zero", "any"] = "zero",
     arithmetic: str | Iterable[str] = (),
     reference: Literal["auto", "numpy", "torch", "cuda"] = "auto",
-) -> None:
-    """Raise AssertionError unless `out` is the attention of `q`, `k` and `v`, within each element's bound.
+) -> Closeness:
+    """Raise AssertionError unless `out` is the attention of `q`, `k` and `v`, up to rounding.
 
     `q` and `out` are (batch, heads, new tokens, channels), and `k` and `v` are (batch, KV heads, keys,
     channels). The new tokens are the last keys. Tensors are NumPy arrays, torch tensors on any device, or
     anything with DLPack, and are left as they are. A misfit is a ValueError or TypeError.
+    So are tensors on which zeros or the mean of `v` would pass too, as a pass would prove nothing.
 
     scale           on q . k; 1 / sqrt(channels) by default
     causal          False lets a token see later keys too
@@ -72,7 +81,7 @@ def assert_attention_close(
     k_scale, v_scale    k or v holds int8 or float8 codes: one number, or (KV heads, channels)
     layout          "bshd" puts tokens before heads in every tensor
     empty_rows      what a row that sees no key must hold: zeros, or anything
-    arithmetic      kinds that are less exact than the bound assumes, such as "narrow_softmax"
+    arithmetic      "float32_logits" for a fused kernel, which is far stricter; "tf32" for Triton's float32
     reference       the engine; "auto" takes CUDA or PyTorch for large problems
     """
     __tracebackhide__ = True
@@ -91,16 +100,12 @@ def assert_attention_close(
     with np.errstate(all="ignore"):  # the tensors may hold anything, and we say so in our own words
         check = _Check(Lowered(given), empty_rows, kinds, reference)
         if check.comparison.ratio > 1:
-            for other, advice in _other_layouts(given):
-                if _passes(other, empty_rows, kinds, reference):
-                    raise ValueError(advice)
-            raise AssertionError(check.explain())
-    if zeros_would_pass(check.expectations["out"]):
-        warnings.warn(
-            "an output of zeros would pass on these tensors, so they test little; "
-            "gqa_harness.testing.make_inputs gives sharper ones",
-            stacklevel=2,
-        )
+            others = (
+                hint for other, hint in _other_layouts(given) if _proves(other, empty_rows, kinds, reference)
+            )
+            raise AssertionError("\n".join(filter(None, [check.explain(), next(others, "")])))
+        refuse_dull(check.problem, check.expectations["out"], check.empty, check.engine)
+    return Closeness(check.comparison.ratio, check.comparison.ratios)
 
 
 class _Check:
@@ -110,13 +115,22 @@ class _Check:
         self.problem, self.outputs = replace(lowered.problem, arithmetic=kinds), lowered.outputs
         if not self.outputs["out"].size:
             raise ValueError("q has no tokens, so there is nothing to judge")
-        solution = _solve(self.problem, reference)
+        self.engine = oracle.choose(reference, oracle.work_of(self.problem))
+        if self.engine == "numpy":
+            self.problem = on_host(self.problem)
+        # Always with the log-sum-exp, whose bound tells the rows that see no key
+        solution = engines.Keeping(self.engine).run(replace(self.problem, lse=True))
         assert solution.lse
         self.empty = np.asarray(np.isinf(solution.lse.bound))  # (token, head): the rows that see no key
         self.unjudged = {"out": self.empty & (empty_rows == "any"), "lse": self.empty}
         self.outputs = {name: _blanked(x, self.unjudged[name]) for name, x in self.outputs.items()}
         self.expectations = expectations_of(self.problem, solution, self.outputs, self.unjudged)
         self.comparison: Comparison = compare(self.expectations, self.outputs)
+        finite = (np.isfinite(x).all() for x in (solution.output.expected, solution.output.bound))
+        if not (np.isfinite(self.comparison.ratio) or all(finite)):
+            raise ValueError(
+                "q, k, v or bias holds NaN or infinity within a query's reach, so no output is right"
+            )
 
     def explain(self) -> str:
         wrong, ratio = self.comparison.wrong, self.comparison.ratio
@@ -131,17 +145,6 @@ class _Check:
         return "\n".join(filter(None, lines))
 
 
-def _solve(problem: Problem, reference: str) -> Solution:
-    """Always with the log-sum-exp, whose bound tells the rows that see no key."""
-    name = oracle.choose(reference, oracle.work_of(problem))
-    solution = engines.Keeping(name).run(replace(on_host(problem) if name == "numpy" else problem, lse=True))
-    if not (np.isfinite(solution.output.expected).all() and np.isfinite(solution.output.bound).all()):
-        raise ValueError(
-            "q, k, v or bias holds NaN or infinity within a query's reach, so no output is right"
-        )
-    return solution
-
-
 def _blanked(output: Array, unjudged: Array) -> Array:
     if unjudged.any():
         output = output.copy()
@@ -150,20 +153,24 @@ def _blanked(output: Array, unjudged: Array) -> Array:
 
 
 def _other_layouts(given: Arguments) -> Iterator[tuple[Arguments, str]]:
-    """Some shapes fit in two ways. A kernel that is right in the other one is not to be accused."""
+    """Some shapes fit in two ways. Only the user knows whether the kernel or the call has them wrong."""
     if other := {"bhsd": "bshd", "bshd": "bhsd"}.get(given.layout):
-        advice = f"layout is {given.layout!r}, but the tensors are {AXES[other]}: give layout={other!r}"
-        yield replace(given, layout=other), advice
+        hint = (
+            f"it attends along the axis that layout={given.layout!r} calls the heads: "
+            f"a fault of the kernel, unless the tensors really are {AXES[other]}"
+        )
+        yield replace(given, layout=other), hint
     axes = (1, 2) if given.query_starts is None else (0, 1)
     for name in ("out", "lse"):
         if (tensor := getattr(given, name)) is not None:
-            advice = f"{name} has its heads and tokens in the other order than q: swap its axes {axes}"
             swapped: dict[str, Any] = {name: np.swapaxes(as_resident(name, tensor), *axes)}
-            yield replace(given, **swapped), advice
+            yield replace(given, **swapped), f"{name} has its heads and tokens in the other order than q"
 
 
-def _passes(given: Arguments, empty_rows: str, kinds: frozenset[str], reference: str) -> bool:
+def _proves(given: Arguments, empty_rows: str, kinds: frozenset[str], reference: str) -> bool:
+    """A reading in which each query has one key passes any kernel that copies v."""
     try:
-        return _Check(Lowered(given), empty_rows, kinds, reference).comparison.ratio <= 1
+        check = _Check(Lowered(given), empty_rows, kinds, reference)
     except ValueError:
         return False
+    return check.comparison.ratio <= 1 and check.problem.key_lengths.max() > 1

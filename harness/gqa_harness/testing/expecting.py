@@ -31,5 +31,6 @@ def expectations_of(
             solved.bound,
             heads=output.shape[1],
             starts=problem.query_starts,
+            noise=solved.noise,
         )
     return expectations

@@ -4,7 +4,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ..cases.schema import Design
+from ..cases.schema import Design, Logits
+from ..tensors import logits as shapes
 from ..tensors import numbers
 from .arrays import as_torch
 
@@ -24,12 +25,13 @@ def make_inputs(
     device: Any = None,
     layout: Literal["bhsd", "bshd"] = "bhsd",
     values: Design = "coded",
+    logits: Logits = "even",
     seed: int = 0,
 ) -> tuple[Any, Any, Any]:
     """Contiguous `q`, `k` and `v` on which a fault moves the output, where ordinary random ones hide it.
 
     They are torch tensors if `dtype` is one of torch's or `device` is given, and otherwise NumPy arrays.
-    `keys` is `queries` by default. docs/numerics.md describes the designs of `values`.
+    `keys` is `queries` by default. docs/numerics.md describes the designs of `values` and `logits`.
     """
     keys, value_size = queries if keys is None else keys, head_size if value_size is None else value_size
     sizes = {"batch": batch, "heads": heads, "kv_heads": kv_heads, "queries": queries, "keys": keys}
@@ -46,13 +48,16 @@ def make_inputs(
         ("dtype", type_name, DTYPES),
         ("layout", layout, ("bhsd", "bshd")),
         ("values", values, get_args(Design)),
+        ("logits", logits, get_args(Logits)),
     ):
         if value not in choices:
             raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
     rng = np.random.default_rng(seed)
-    q = numbers.normal(rng, batch, queries, heads, head_size)
-    k = numbers.normal(rng, batch, keys, kv_heads, head_size)
+    q = shapes.queries(logits, numbers.normal(rng, batch, queries, heads, head_size))
+    k = np.stack(
+        [shapes.keys(logits, x, 0, keys) for x in numbers.normal(rng, batch, keys, kv_heads, head_size)]
+    )
     v = np.stack([numbers.values(rng, values, keys, kv_heads, value_size) for _ in range(batch)])
     made = [(x.swapaxes(1, 2) if layout == "bhsd" else x).astype(type_name, order="C") for x in (q, k, v)]
     if of_torch or device is not None:

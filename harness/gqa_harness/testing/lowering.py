@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from gqa_references import Pool, Problem, codes
-from gqa_references.problem import Array
+from gqa_references.problem import Array, unbroadcast
 from gqa_references.solving import FLOATS, checked
 
 from .arrays import as_array, as_resident
@@ -78,10 +78,10 @@ class Lowered:
                 causal=bool(given.causal),
                 window=self._count("window", 1),
                 window_right=self._count("window_right", 0),
-                mask=self._table("mask", columns, k),
+                **self._table("mask", columns, k),
                 scale=q.shape[-1] ** -0.5 if given.scale is None else self._number("scale"),
                 softcap=None if given.softcap is None else self._number("softcap"),
-                bias=self._table("bias", columns, k),
+                **self._table("bias", columns, k),
                 alibi=self._per_head("alibi"),
                 sink=self._per_head("sink"),
                 lse=given.lse is not None,
@@ -191,10 +191,10 @@ class Lowered:
         )
         return Pool(cells, np.broadcast_to(scale.reshape(scale.shape[-2:]), shape).copy())
 
-    def _table(self, name: str, columns: int, k: Array) -> Array | None:
-        """A bias or a mask, as (token, head or 1, key)."""
+    def _table(self, name: str, columns: int, k: Array) -> dict[str, Any]:
+        """A bias or a mask, as (row, head or 1, key), and each token's row. What is broadcast stays so."""
         if getattr(self.given, name) is None:
-            return None
+            return {}
         x, batch = self._array(name), len(self.counts)
         _require(
             (x.dtype == bool) == (name == "mask"), "mask must be boolean (True is visible), and bias must not"
@@ -207,9 +207,11 @@ class Lowered:
             f"{name} has the shape {list(x.shape)}, "
             f"and must broadcast to (batch, heads, tokens, keys) = {list(shape)}",
         )
-        x = np.broadcast_to(x, np.broadcast_shapes(x.shape, (batch, 1, self.rows, keys)))
-        tokens = x.swapaxes(1, 2)[self._real]
-        return tokens if name == "mask" or x.dtype in FLOATS else tokens.astype(np.float64)
+        x = unbroadcast(x)[(None,) * (4 - x.ndim)].swapaxes(1, 2)
+        x = x if name == "mask" or x.dtype in FLOATS else x.astype(np.float64)
+        rows = np.arange(len(x) * x.shape[1]).reshape(x.shape[:2])
+        table = np.broadcast_to(x.reshape(rows.size, *x.shape[2:]), (rows.size, x.shape[2], keys))
+        return {name: table, f"{name}_rows": np.broadcast_to(rows, self._real.shape)[self._real]}
 
     def _lse(self, q: Array) -> Array:
         """Like q without its channels."""

@@ -3,10 +3,12 @@
 #pragma once
 #include <cstdint>
 
+#include "sums.cuh"
+
 enum Type : int { F64, F32, F16, BF16, FP8, INT8, INT4, ANY };
 enum ScoreKind : int { NO_SCORES, LOGITS, WEIGHTS };
 
-// Up to four dimensions, the last of them contiguous. `data` is null if the tensor is absent.
+// Up to four dimensions. The last is contiguous, except in a table. `data` is null if the tensor is absent.
 struct TensorView {
   char* data;
   Type type;
@@ -24,6 +26,16 @@ struct PoolView {
   int width;           // the channels of a row with its padding: a multiple of 8
 };
 
+// A bias or a mask: (rows, heads, keys).
+struct TableView {
+  TensorView cells;
+  const int64_t* rows;  // of each token; null if each has its own
+
+  __device__ const char* at(int64_t token, int head, int key) const {
+    return cells.row(rows ? rows[token] : token, head, key);
+  }
+};
+
 struct NormView {
   const double* weight;  // null if there is no norm
   double epsilon;
@@ -32,6 +44,7 @@ struct NormView {
 struct BoundedView {
   double* expected;
   double* bound;
+  double* noise;  // of the output and the log-sum-exp
 };
 
 // A true value, and how far from it a right kernel may land.
@@ -39,19 +52,13 @@ struct Bounded {
   double expected, bound;
 };
 
-// The softmax of one query row over one split of its keys. A weight here is exp(logit - maximum).
-struct Summary {
-  double maximum, total;  // total is the sum of the weights
-  float logit_error;      // the sum of weight * logit error
-  float uncertainty;      // the sum of weight * the value's uncertainty
-  int visible, sequence;  // visible counts keys
-};
+struct RowSums;
 
 struct PackArguments {
   // The problem
   TensorView query, key, value;   // the key and the value are the new ones
-  TensorView bias, mask;          // (tokens, heads, keys)
   TensorView cos, sin;            // one row for each token
+  TableView bias, mask;
   PoolView key_pool, value_pool;  // the same pool twice if the values are the keys' first channels
   NormView query_norm, key_norm;
   const double *sink, *alibi;
@@ -64,30 +71,48 @@ struct PackArguments {
   int rotary_pairs, rotary_offset, interleaved;
   double scale, softcap;
 
-  // The constants of the bound
-  double rounding, tiny, qk_rounding, drift, float32_rounding, flips;
+  // `Precision`, and the constants of the bound and the noise
+  double unit, tiny, logit_rounding, qk_rounding, beside_qk, scale_rounding, value_roundings, drift;
+  double wide_rounding, rounding, weight_rounding, float32_rounding, flips;
+  double lost, shared, logit_variance, weight_variance;
+  // As floats, for the inner loop. A logit's error times `error_scale` counts as much as a weight's roundings
+  float logit_factor, qk_factor, beside_factor, weight_factor, error_scale, largest_size;
 
   // How the work is divided
   const int64_t* tile_starts;  // (sequences + 1,) the first row tile of each sequence
   const int64_t* key_starts;   // (sequences,) the keys of earlier sequences that have a row tile
-  int tiles, tile_rows, splits, warps, warp_bytes, bounded;
+  int tiles, tile_rows, splits, warps, warp_bytes;
 
   // The solution. What is not asked for is null
   BoundedView output, lse, scores, new_key, new_value;
 
   // Scratch
   BoundedView partial;    // (splits, tokens, heads, value_size); the output itself if there is one split
-  Summary* summaries;     // (splits, tokens, heads); null if attend() can complete the output alone
-  float* key_norms;       // for each sequence, (kv_heads, length); null if there is no survey()
-  double* squares;        // (sequences, kv_heads, value_size): the sum of the squares of the cached values
+  Summary* summaries;     // (splits, tokens, heads)
+  RowSums* row_sums;      // (tokens, heads)
+  KeyTerms* key_terms;    // for each sequence, (kv_heads, length)
+  HeadSums* head_sums;    // (sequences, kv_heads)
+  double *totals, *squares;  // (sequences, kv_heads, value_size): the sums of v, and of m v²
+  Tally* tallies;            // a hash table of the keys and the queries
+  unsigned* query_tallies;   // (tokens, heads): places in it
   int* token_in_slot;     // 1 + the new token that a slot holds, or 0; null if no stored row is uncertain
   float2* uncertainties;  // (new_keys, kv_heads): of the key, and of the value
+  double* has_lost_rows;  // becomes 1 if so. Their bound and noise are then not valid
+  unsigned tally_count;
 };
+
+__device__ __forceinline__ HeadSums& head_sums_of(const PackArguments& args, int sequence, int kv_head) {
+  return args.head_sums[sequence * args.kv_heads + kv_head];
+}
+
+__device__ __forceinline__ double* totals_of(const PackArguments& args, int sequence, int kv_head) {
+  return args.totals + (sequence * args.kv_heads + kv_head) * args.value_size;
+}
 
 __device__ __forceinline__ double* squares_of(const PackArguments& args, int sequence, int kv_head) {
   return args.squares + (sequence * args.kv_heads + kv_head) * args.value_size;
 }
 
-__device__ __forceinline__ float* key_norms_of(const PackArguments& args, int sequence, int kv_head) {
-  return args.key_norms + args.key_starts[sequence] * args.kv_heads + kv_head * args.key_lengths[sequence];
+__device__ __forceinline__ KeyTerms* key_terms_of(const PackArguments& args, int sequence, int kv_head) {
+  return args.key_terms + args.key_starts[sequence] * args.kv_heads + kv_head * args.key_lengths[sequence];
 }

@@ -10,7 +10,6 @@
 #include "finish.cuh"
 #include "layout.cuh"
 #include "softmax.cuh"
-#include "survey.cuh"
 
 constexpr int MAX_WARPS = 4;
 
@@ -24,7 +23,7 @@ struct Shared {
 
 // TYPE is that of both pools, or ANY if it is known only at run time. SIZE is that of both keys and
 // values, or 0 likewise.
-template <Type TYPE, int ROW_GROUPS, bool BOUNDED, int SIZE>
+template <Type TYPE, int ROW_GROUPS, int SIZE>
 struct Attention {
   static_assert(SIZE == 0 || SIZE == CHUNK, "a fixed size must fill one chunk");
   using Keys = Cells[2];    // a run of channels of each product_key()
@@ -35,12 +34,8 @@ struct Attention {
   double2* const queries;  // by query_index()
 
   const Work& work = shared.work;
-  Softmax<ROW_GROUPS, BOUNDED> softmax = {args, work, shared.softmax};
+  Softmax<ROW_GROUPS> softmax = {args, work, shared.softmax};
   Fragment<double, ROW_GROUPS> output[SLABS] = {};
-  Squares squares[CHUNK / 64];
-
-  // Whether this warp does the work of survey() on its way.
-  __device__ __forceinline__ bool surveys() const { return BOUNDED && ROW_GROUPS == 1 && !args.key_norms; }
 
   __device__ __forceinline__ int key_width() const { return SIZE ? SIZE : args.key_pool.width; }
 
@@ -90,12 +85,11 @@ struct Attention {
       values[i] = F::load(from_lane(cursor.row, KeyCursor::value_lane(i)), channel);
   }
 
-  // product += K Q^T or Q K^T, after start_keys(). A warp that surveys gets the cursor's key's 4-norm.
+  // product += K Q^T or Q K^T, after start_keys().
   template <class F>
-  __device__ __forceinline__ float multiply(Keys (&keys)[2], const char* const (&rows)[2],
+  __device__ __forceinline__ void multiply(Keys (&keys)[2], const char* const (&rows)[2],
                                             Fragment<double, ROW_GROUPS>& product) const {
     const double2* query = queries + lane();  // walks through the operands in their order
-    typename F::Power powers[2] = {};
     int first = 0;
 #pragma unroll(SIZE ? SIZE / 64 : 1)
     do {
@@ -112,18 +106,10 @@ struct Attention {
             for (int j = 0; j < 2; ++j) mma(product[j], q, k[j], k[j + 2]);
           }
         }
-        if (const int channel = key_channel(first); surveys() && channel < key_width())
-          for (int j = 0; j < 2; ++j) powers[j] += fourth_powers<F>(args, part[j], work.kv_head, channel);
         if (first + 64 < key_width()) load_keys<F>(part, rows, first + 64);
         first += 32;
       }
     } while (first < key_width());
-    if (!surveys()) return 0;
-    // Sums over the quad. Even lanes end with the first key's sum and odd lanes with the second's.
-    const bool odd = quad_lane() % 2;
-    const auto sum =
-        (odd ? powers[1] : powers[0]) + __shfl_xor_sync(ALL_LANES, odd ? powers[0] : powers[1], 1);
-    return fourth_root(sum + __shfl_xor_sync(ALL_LANES, sum, 2));
   }
 
   // Brings the products into the order of the softmax.
@@ -132,12 +118,12 @@ struct Attention {
       __syncwarp();
 #pragma unroll
       for (int j = 0; j < 2; ++j) {
-        double2* const row_pairs = reinterpret_cast<double2*>(shared.softmax.logits[0][product_key(j)]);
+        double2* const row_pairs = reinterpret_cast<double2*>(shared.softmax.logits[product_key(j)]);
         row_pairs[quad_lane()] = {product[0][2 * j], product[0][2 * j + 1]};
       }
       __syncwarp();
 #pragma unroll
-      for (int i = 0; i < 4; ++i) product[0][i] = softmax.logit_at(0, i);
+      for (int i = 0; i < 4; ++i) product[0][i] = softmax.logit_at(i);
     } else {  // product[j] has two keys of each row group
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
@@ -155,7 +141,7 @@ struct Attention {
 #pragma unroll
     for (int n = 0; n < 4 * SLABS; ++n) output[n / 4][r][n % 4] *= n % 2 ? odd : even;
 #pragma unroll 4
-    for (int slab = 0; BOUNDED && slab < SLABS; ++slab) {
+    for (int slab = 0; slab < SLABS; ++slab) {
       float4& x = shared.numerator_error[slab][r][lane()];
       x = {x.x * float(even), x.y * float(odd), x.z * float(even), x.w * float(odd)};
     }
@@ -163,7 +149,7 @@ struct Attention {
 
   // output += V^T weights^T, and numerator_error += |V|^T weight_errors^T, in one half of the chunk.
   template <class F>
-  __device__ __forceinline__ void mix(const Values& values, int half, unsigned mapped,
+  __device__ __forceinline__ void mix(const Values& values, int half,
                                       const Fragment<double, ROW_GROUPS>& weights,
                                       const Fragment<float, ROW_GROUPS>& weight_errors) {
     // A float64 mma() takes 8 keys, so each slab needs two.
@@ -180,7 +166,7 @@ struct Attention {
       return Pair(F::magnitude(values[i], c), F::magnitude(values[i + 1], c));
     };
 #pragma unroll
-    for (int pair = 0; BOUNDED && pair < 4; ++pair) {
+    for (int pair = 0; pair < 4; ++pair) {
       const int c = 2 * pair;
       const Pair a[4] = {magnitudes(0, c), magnitudes(0, c + 1), magnitudes(2, c), magnitudes(2, c + 1)};
 #pragma unroll
@@ -192,10 +178,6 @@ struct Attention {
         x = {sum[0], sum[1], sum[2], sum[3]};
       }
     }
-#pragma unroll
-    for (int i = 0; BOUNDED && ROW_GROUPS == 1 && i < 4; ++i)  // a blank row of int4 reads as -8
-      if (!F::QUANTISED || mapped >> KeyCursor::value_lane(i) & 1)
-        squares[half].add<F>(values[i]);
   }
 
   // Each load is issued a stage before its cells are needed.
@@ -212,36 +194,30 @@ struct Attention {
       Fragment<double, ROW_GROUPS> weights = {};  // products, then logits, then weights
       Fragment<float, ROW_GROUPS> errors;         // of the logits, then of the weights
       Values values[2];
-      float key_norm = 0;
-      with_keys([&](auto format) { key_norm += multiply<decltype(format)>(keys, rows, weights); });
+      with_keys([&](auto format) { multiply<decltype(format)>(keys, rows, weights); });
       // Loaded before the product, this would be spilled, and the warp would wait for it in order to spill
       // it.
-      if (BOUNDED && !surveys())
-        key_norm = __ldg(work.key_norms + min(first_key + KeyCursor::key(), work.end - 1));
+      const KeyTerms* const terms = work.key_terms + min(first_key + KeyCursor::key(), work.end - 1);
+      const float4 key = __ldg(reinterpret_cast<const float4*>(terms));
       with_values([&](auto format) {
         for (int half = 0; half < 2; ++half) load_values<decltype(format)>(values[half], cursor, half);
       });
       hand_over(weights);
-      const float key_error = float(args.qk_rounding) * key_norm + cursor.uncertainty;
-      softmax.to_logits(first_key, cursor.mapped, key_error, weights, errors);
-      softmax.weigh(weights, errors, cursor.uncertainty, [&](int r, double factor) { rescale(r, factor); });
-      const unsigned mapped = cursor.mapped;
-      with_values([&](auto format) { mix<decltype(format)>(values[0], 0, mapped, weights, errors); });
+      __syncwarp();
+      if (KeyCursor::is_key())
+        shared.softmax.keys[KeyCursor::key()] = {args.qk_factor * key.x + cursor.uncertainty, key.y, key.z, key.w};
+      __syncwarp();
+      softmax.to_logits(first_key, cursor.mapped, weights, errors);
+      softmax.weigh(first_key, weights, errors, cursor.uncertainty, [&](int r, double factor) { rescale(r, factor); });
+      with_values([&](auto format) { mix<decltype(format)>(values[0], 0, weights, errors); });
       cursor = cursor.next(args, work, first_key + KEYS);
       if (ROW_GROUPS == 1) cursor.prefetch<TYPE>(args);  // in a decode no other warp brings these rows near
       with_keys([&](auto format) { start_keys<decltype(format)>(keys, rows, cursor); });
-      with_values([&](auto format) { mix<decltype(format)>(values[1], 1, mapped, weights, errors); });
+      with_values([&](auto format) { mix<decltype(format)>(values[1], 1, weights, errors); });
     }
-    if (surveys())
-      with_values([&](auto format) {
-#pragma unroll
-        for (int half = 0; half < 2; ++half)
-          squares[half].publish<decltype(format)>(args, work.sequence, work.kv_head,
-                                                  work.first_channel + value_channel(half));
-      });
   }
 
-  // Leaves the sums to finish(), or completes them if they are all that a row needs.
+  // Leaves the sums to finish(), or completes them if there is only one split.
   __device__ __forceinline__ void write() {
     struct Destination {
       int64_t start;  // in `partial`
@@ -267,19 +243,19 @@ struct Attention {
       const Summary summary = softmax.summary(r);
       if (row >= work.rows || quad_lane()) continue;
       destinations[row] = {index * args.value_size, Row(args, head, summary)};
-      if (args.summaries && !work.first_channel) args.summaries[index] = summary;
+      if (!work.first_channel) args.summaries[index] = summary;
     }
     __syncwarp();
     for (int c = lane(); c < channels; c += 32) {
       const int at = work.first_channel + c;
-      const Channel channel = args.summaries ? Channel() : Channel(args, work.sequence, work.kv_head, at);
+      const Channel channel(args, work.sequence, work.kv_head, at);
 #pragma unroll 2
       for (int row = 0; row < work.rows; ++row) {
         const int i = output_index<ROW_GROUPS>(row, c);
         Bounded x = {sums[i], errors[i]};
-        if (!args.summaries) x = destinations[row].row.complete(channel, x);
+        if (args.splits == 1) x = destinations[row].row.complete(channel, x);
         args.partial.expected[destinations[row].start + at] = x.expected;
-        if (BOUNDED) args.partial.bound[destinations[row].start + at] = x.bound;
+        args.partial.bound[destinations[row].start + at] = x.bound;
       }
     }
   }
@@ -297,7 +273,7 @@ struct Attention {
   }
 };
 
-template <Type TYPE, int ROW_GROUPS, bool BOUNDED, int SIZE = 0>
+template <Type TYPE, int ROW_GROUPS, int SIZE = 0>
 __global__ void __launch_bounds__(32 * MAX_WARPS, ROW_GROUPS == 1 ? 3 : 2)
     attend(const __grid_constant__ PackArguments args) {
   extern __shared__ float4 memory[];
@@ -305,5 +281,5 @@ __global__ void __launch_bounds__(32 * MAX_WARPS, ROW_GROUPS == 1 ? 3 : 2)
   auto* shared = reinterpret_cast<Shared<ROW_GROUPS>*>(memory + warp * int(args.warp_bytes / sizeof(float4)));
   auto* queries = reinterpret_cast<double2*>(shared + 1);
   if (Work work; work.claim(args, int64_t(blockIdx.x) * args.warps + warp))
-    Attention<TYPE, ROW_GROUPS, BOUNDED, SIZE>{args, *shared, queries}.run(work);
+    Attention<TYPE, ROW_GROUPS, SIZE>{args, *shared, queries}.run(work);
 }

@@ -36,10 +36,6 @@ struct Cells {
 template <Type TYPE>
 struct Format {
   static constexpr bool QUANTISED = TYPE >= FP8;
-  // The narrowest type in which sums of fourth powers of the (scaled) cells cannot overflow.
-  using Power = std::conditional_t<TYPE == F16, float, double>;
-  // Cells times this have squares that fit a float.
-  static constexpr float PRESCALE = TYPE == F16 || QUANTISED ? 1 : 0x1p-64f;
 
   // The channel is a multiple of 8.
   __device__ __forceinline__ static Cells load(const char* row, unsigned channel) {
@@ -79,6 +75,16 @@ struct Format {
           TYPE == INT8 ? ((words[i / 4] ^ 0x80808080) >> i % 4 * 8) & 255 : (words[0] >> 4 * i) & 15;
       return __uint_as_float(0x4b000000 | raised) - (0x1p23f + (TYPE == INT8 ? 128 : 8));
     }
+  }
+
+  // Any one channel of a row.
+  __device__ __forceinline__ static double one(const char* row, int channel) {
+    const Cells cells = load(row, channel / 8 * 8);
+    double x = 0;
+#pragma unroll
+    for (int i = 0; i < 8; ++i)
+      if (channel % 8 == i) x = at(cells, i);
+    return x;
   }
 
   __device__ __forceinline__ static float magnitude(const Cells& cells, int i) {

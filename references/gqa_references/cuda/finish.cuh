@@ -1,17 +1,16 @@
 // Joins the splits of each query row, adds the sink, and completes the output, the log-sum-exp and the
-// scores, with their bounds.
+// scores, with their bounds and their noise.
 #pragma once
-#include "arguments.cuh"
-#include "warp.cuh"
+#include "noise.cuh"
 
 // What one channel of a KV head gives to every row.
 struct Channel {
   double scale, underflow;
 
-  Channel() = default;
   __device__ __forceinline__ Channel(const PackArguments& args, int sequence, int kv_head, int channel) {
     scale = args.value_pool.scale ? args.value_pool.scale[kv_head * args.value_pool.width + channel] : 1;
-    underflow = args.tiny * (2.5 + 3 * fabs(scale) * sqrt(squares_of(args, sequence, kv_head)[channel]));
+    const double reach = sqrt(squares_of(args, sequence, kv_head)[channel]);
+    underflow = args.tiny * (2.5 + 3 * reach + fabs(totals_of(args, sequence, kv_head)[channel]));
   }
 };
 
@@ -24,6 +23,7 @@ struct Row {
   double maximum, normaliser;      // a logit's weight is normaliser * exp(logit - maximum)
   float logit_error, uncertainty;  // means over the keys, by their weights
   float relative_error;            // of the output as a whole: the denominator's error, and the drift
+  float growth;                    // beyond the first order
 
   __device__ __forceinline__ Row(const PackArguments& args, int head, const Summary& all) {
     maximum = all.maximum;
@@ -32,13 +32,14 @@ struct Row {
     logit_error = normaliser * all.logit_error;
     uncertainty = normaliser * all.uncertainty;
     relative_error = logit_error + args.rounding + args.drift * all.visible;
+    growth = expf(logit_error);
   }
 
   // The output, from the sums over the keys of weight * value and of weight error * |value|.
   __device__ __forceinline__ Bounded complete(const Channel& channel, Bounded sums) const {
     const double factor = normaliser * channel.scale, expected = sums.expected * factor;
-    return {expected,
-            sums.bound * fabs(factor) + fabs(expected) * relative_error + uncertainty + channel.underflow};
+    const double first_order = sums.bound * fabs(factor) + fabs(expected) * relative_error;
+    return {expected, first_order * growth + uncertainty + channel.underflow};
   }
 };
 
@@ -47,51 +48,94 @@ __device__ inline Bounded log_sum_exp(const PackArguments& args, int head, const
                                       const Row& row) {
   const double sink = sink_of(args, head), highest = fmax(all.maximum, sink);
   const double lse = highest + log(all.total * exp(all.maximum - highest) + exp(sink - highest));
-  return {lse, all.total == 0 ? INFINITY : row.relative_error + args.float32_rounding * fabs(lse)};
+  return {lse, all.total == 0 ? INFINITY : row.relative_error + args.wide_rounding * fabs(lse)};
 }
 
-// A block for each (token, head).
-__global__ void finish(const __grid_constant__ PackArguments args) {
-  const int64_t index = blockIdx.x, rows = gridDim.x;
-  const int head = blockIdx.x % int(args.heads), kv_head = head / (int(args.heads) / int(args.kv_heads));
-  const Summary* summaries = args.summaries + index;
-
+// One row's splits as one summary. Every warp of the block works it out, and `factors` gets each split's.
+__device__ inline Summary joined(const PackArguments& args, const Summary* summaries, double* factors) {
+  if (args.splits == 1) return *summaries;
+  const int64_t rows = gridDim.x;
   Summary all = {summaries->maximum};
   for (int split = lane(); split < args.splits; split += 32)
     all.maximum = fmax(all.maximum, summaries[split * rows].maximum);
   all.maximum = max_over<32>(all.maximum);
-  extern __shared__ double factors[];
   for (int split = lane(); split < args.splits; split += 32) {
-    const Summary summary = summaries[split * rows];
+    Summary summary = summaries[split * rows];
     const double factor = exp(summary.maximum - all.maximum);
     if (threadIdx.x < 32) factors[split] = factor;
     all.total += factor * summary.total;
     all.logit_error += factor * summary.logit_error;
     all.uncertainty += factor * summary.uncertainty;
     all.visible += summary.visible;
+    summary.squares.scale(factor), summary.top.scale(factor);
+    all.squares.add(summary.squares), all.top.join(summary.top);
   }
-  all = {all.maximum, sum_over<32>(all.total), sum_over<32>(all.logit_error), sum_over<32>(all.uncertainty),
-         sum_over<32>(all.visible)};
+  for (int distance = 1; distance < 32; distance *= 2) all.top.join(from_other_lane(all.top, distance));
+  return {all.maximum, sum_over<32>(all.total), sum_over<32>(all.logit_error), sum_over<32>(all.uncertainty),
+          sum_over<32>(all.visible), summaries->sequence, all.squares.over<32>(), all.top};
+}
+
+// Gathered by one warp from the finished output.
+__device__ inline RowSums sums_of(const PackArguments& args, int64_t index, int kv_head, const Summary& all,
+                                  const Row& row) {
+  const HeadSums& head = head_sums_of(args, all.sequence, kv_head);
+  const double n = row.normaliser, of_weight = args.weight_variance * head.unit;
+  RowSums sums = {n * n * of_weight * all.squares.variance,
+                  n * n * of_weight * all.top.largest,
+                  n * n * args.weight_variance * all.squares.logits,
+                  n * n * all.squares.weights,
+                  n * n * head.unit * all.squares.values,
+                  n * all.total,
+                  row.logit_error,
+                  row.uncertainty,
+                  double(all.visible),
+                  n * all.top.weight,
+                  all.top.error};
+  sums.overlap = sqrt(head.along / (head.pairs + 1e-300));
+  sums.repeats = args.tallies[args.query_tallies[index]].count;
+  if (all.total == 0) return sums;
+
+  sums.top_repeats = key_terms_of(args, all.sequence, kv_head)[all.top.key].repeats;
+  const PoolView& pool = args.value_pool;
+  const char* top = Place(args, all.sequence, all.top.key, all.top.key + 1).in(pool, kv_head);
+  const double share = 1 / head.keys;
+  for (int channel = lane(); channel < args.value_size; channel += 32) {
+    double v;
+    with_format<ANY>(pool.cells.type, [&](auto format) { v = decltype(format)::one(top, channel); });
+    if (pool.scale) v *= pool.scale[kv_head * pool.width + channel];
+    const double o = args.output.expected[index * args.value_size + channel];
+    const double total = totals_of(args, all.sequence, kv_head)[channel], centre = total * share;
+    const double rest = o - sums.top_weight * v - (sums.mass - sums.top_weight) * centre;
+    sums.top_spread += (v - centre) * (v - centre), sums.top_gap += (v - o) * (v - o);
+    sums.size += o * o, sums.off_centre += (o - centre) * (o - centre), sums.rest_off_centre += rest * rest;
+    sums.value_sum += total * total, sums.value_squares += squares_of(args, all.sequence, kv_head)[channel];
+  }
+  for (double* sum : {&sums.top_spread, &sums.top_gap, &sums.size, &sums.off_centre, &sums.rest_off_centre,
+                      &sums.value_sum, &sums.value_squares})
+    *sum = sum_over<32>(*sum);
+  return sums;
+}
+
+// A block for each (token, head). With one split, attend() has completed the output already.
+__global__ void finish(const __grid_constant__ PackArguments args) {
+  const int64_t index = blockIdx.x, rows = gridDim.x;
+  const int head = blockIdx.x % int(args.heads), kv_head = head / (int(args.heads) / int(args.kv_heads));
+  extern __shared__ double factors[];
+  const Summary all = joined(args, args.summaries + index, factors);
   const Row row(args, head, all);
   __syncthreads();
 
-  for (int channel = threadIdx.x; channel < args.value_size; channel += blockDim.x) {
+  for (int channel = threadIdx.x; args.splits > 1 && channel < args.value_size; channel += blockDim.x) {
     Bounded sums = {};
 #pragma unroll 8
     for (int split = 0; split < args.splits; ++split) {
       const int64_t cell = (split * rows + index) * args.value_size + channel;
       sums.expected += factors[split] * args.partial.expected[cell];
-      if (args.bounded) sums.bound += factors[split] * args.partial.bound[cell];
+      sums.bound += factors[split] * args.partial.bound[cell];
     }
-    const Bounded x = row.complete(Channel(args, summaries->sequence, kv_head, channel), sums);
+    const Bounded x = row.complete(Channel(args, all.sequence, kv_head, channel), sums);
     args.output.expected[index * args.value_size + channel] = x.expected;
-    if (args.bounded) args.output.bound[index * args.value_size + channel] = x.bound;
-  }
-
-  if (args.lse.expected && !threadIdx.x) {
-    const Bounded lse = log_sum_exp(args, head, all, row);
-    args.lse.expected[index] = lse.expected;
-    args.lse.bound[index] = lse.bound;
+    args.output.bound[index * args.value_size + channel] = x.bound;
   }
 
   // attend() left the logit and its error plus 2 * tiny in every visible cell, and 0 in the others.
@@ -102,4 +146,23 @@ __global__ void finish(const __grid_constant__ PackArguments args) {
     expected = row.normaliser * exp(expected - row.maximum);
     bound = expected * (bound - 2 * args.tiny + row.logit_error + 2 * args.rounding) + 2 * args.tiny;
   }
+
+  __syncthreads();
+  if (threadIdx.x >= 32) return;
+  const RowSums sums = sums_of(args, index, kv_head, all, row);
+  if (!lane()) args.row_sums[index] = sums;
+  if (args.lse.expected && !lane()) {
+    const Bounded lse = log_sum_exp(args, head, all, row);
+    args.lse.expected[index] = lse.expected;
+    args.lse.bound[index] = lse.bound;
+  }
+}
+
+// A thread for each (token, head), as one lane of finish() would keep the others waiting.
+__global__ void add_noise(const __grid_constant__ PackArguments args) {
+  const int64_t index = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (index >= args.tokens * args.heads) return;
+  const RowSums sums = args.row_sums[index];
+  sums.of_output(args, args.output.noise + 4 * index);
+  if (args.lse.expected) sums.of_lse(args, args.lse.expected[index], args.lse.noise + 4 * index);
 }

@@ -26,13 +26,10 @@ __device__ __forceinline__ double quick_exp(double x, float rough, const double*
   return result;
 }
 
-__device__ __forceinline__ float fourth_root(float x) {
-  asm("sqrt.approx.f32 %0, %0; sqrt.approx.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 // The root may fit a float although x does not, so a power of 16 is taken out first.
 __device__ __forceinline__ float fourth_root(double x) {
   const int high = __double2hiint(x) & 0x7fffffff, exponent = ((high >> 20) - 1023) >> 2;
-  return ldexpf(fourth_root(__int_as_float((high - (4 * exponent + 1023 - 127) * 0x100000) << 3)), exponent);
+  float root = __int_as_float((high - (4 * exponent + 1023 - 127) * 0x100000) << 3);
+  asm("sqrt.approx.f32 %0, %0; sqrt.approx.f32 %0, %0;" : "+f"(root));
+  return ldexpf(root, exponent);
 }

@@ -5,23 +5,33 @@ import math
 import numpy as np
 import torch
 
-from .. import bound, transfer
+from .. import bound, noise, transfer
+from ..arithmetic import Precision
 from ..problem import Array, Bounded, Norm, Pool, Problem, Solution
 from .pack import Pack, WorkDivision
-from .structs import SCORE_KINDS, TYPES, BoundedView, NormView, PackArguments, PoolView, TensorView
+from .structs import (
+    PRECISION,
+    SCORE_KINDS,
+    TYPES,
+    BoundedView,
+    NormView,
+    PackArguments,
+    PoolView,
+    TableView,
+    TensorView,
+)
 
 
 class DeviceProblem:
     """A problem whose inputs, solution and scratch are on the GPU."""
 
-    def __init__(self, pack: Pack, problem: Problem, bounded: bool = True) -> None:
-        """With `bounded` off, which is for benchmarks, only the output's expected values are valid."""
+    def __init__(self, pack: Pack, problem: Problem) -> None:
         self.pack, self.problem, self.division = pack, problem, WorkDivision.of(problem, pack)
         self.scratch_bytes = 0
         self._memory: dict[int, torch.Tensor] = {}  # all that `args` points to, by address
         self._zeroed: list[torch.Tensor] = []  # before each run
         self._shapes = _solution_shapes(problem)
-        self.args = PackArguments(bounded=bounded)
+        self.args = PackArguments()
         self._set_numbers()
         self._upload_inputs()
         self._allocate_solution()
@@ -32,6 +42,10 @@ class DeviceProblem:
         for tensor in self._zeroed:
             tensor.zero_()
         self.pack.launch(self.args)
+
+    def has_lost_rows(self) -> bool:
+        """Whether some logits are too large for a bound of first order."""
+        return bool(self._memory[self.args.has_lost_rows])
 
     def collect(self, keep: bool = False) -> Solution:
         """Fetch the solution, and of the pools only the new rows."""
@@ -58,9 +72,16 @@ class DeviceProblem:
         args.scale, args.softcap = problem.scale, problem.softcap or 0
         args.score_kind = SCORE_KINDS.index(problem.scores)
 
-        precision = bound.Precision.of(problem)
-        args.rounding, args.tiny, args.qk_rounding = precision.rounding, precision.tiny, precision.qk_rounding
-        args.drift, args.float32_rounding, args.flips = bound.DRIFT, bound.FLOAT32_ROUNDING, bound.FLIPS
+        precision = Precision.of(problem)
+        for name in PRECISION:
+            setattr(args, name, getattr(precision, name))
+        args.float32_rounding, args.flips = bound.FLOAT32_ROUNDING, bound.FLIPS
+        args.lost, args.shared = noise.LOST, noise.SHARED
+        args.logit_variance, args.weight_variance = noise.LOGIT_VARIANCE, noise.weight_variance(precision)
+        args.logit_factor, args.qk_factor = precision.logit_rounding, precision.qk_rounding
+        args.beside_factor, args.weight_factor = precision.beside_qk, precision.weight_rounding
+        args.largest_size = bound.FLATTENED * (problem.softcap or math.inf)
+        args.error_scale = math.sqrt(args.logit_variance / args.weight_variance)
 
         args.tiles, args.tile_rows = division.tile_starts[-1], division.tile_rows
         args.splits, args.warps, args.warp_bytes = division.splits, division.warps, division.warp_bytes
@@ -69,8 +90,10 @@ class DeviceProblem:
         problem, args = self.problem, self.args
         args.query = self._tensor(problem.query)
         args.key, args.value = self._tensor(problem.new_key), self._tensor(problem.new_value)
-        args.bias = self._tensor(problem.bias)
-        args.mask = self._tensor(None if problem.mask is None else problem.mask.view(np.int8))
+        args.bias = self._table(problem.bias, problem.bias_rows)
+        args.mask = self._table(
+            None if problem.mask is None else problem.mask.view(np.int8), problem.mask_rows
+        )
         args.key_pool = self._pool(problem.key_pool)
         args.value_pool = self._pool(problem.value_pool) if problem.value_pool else args.key_pool
         args.query_norm, args.key_norm = self._norm(problem.query_norm), self._norm(problem.key_norm)
@@ -90,23 +113,34 @@ class DeviceProblem:
     def _allocate_solution(self) -> None:
         for name, shape in self._shapes.items():
             expected, error = self._doubles(math.prod(shape)), self._doubles(math.prod(shape))
-            setattr(self.args, name, BoundedView(self._keep(expected), self._keep(error)))
+            rows = self._keep(self._doubles(4 * math.prod(shape[:2]))) if name in ("output", "lse") else None
+            setattr(self.args, name, BoundedView(self._keep(expected), self._keep(error), rows))
             if name == "scores":  # the kernels write only the visible ones
                 self._zeroed += [expected, error]
 
     def _allocate_scratch(self) -> None:
-        problem, args, surveyed = self.problem, self.args, self.division.surveyed
-        rows = args.splits * args.tokens * args.heads
+        problem, args, limits = self.problem, self.args, self.pack.limits
+        rows, heads = args.tokens * args.heads, args.sequences * args.kv_heads
         args.partial = args.output
         if args.splits > 1:
-            args.partial = BoundedView(*(self._scratch(rows * args.value_size * 8) for _ in range(2)))
-        if args.splits > 1 or problem.scores or problem.lse or not surveyed:
-            args.summaries = self._scratch(rows * self.pack.limits.summary_bytes)
-        if surveyed:
-            keys = problem.key_lengths * (problem.query_lengths > 0)
-            args.key_starts = self._vector(np.cumsum(keys) - keys, np.int64)
-            args.key_norms = self._scratch(int(keys.sum()) * args.kv_heads * 4)
-        args.squares = self._scratch(args.sequences * args.kv_heads * args.value_size * 8, zeroed=True)
+            args.partial = BoundedView(
+                *(self._scratch(args.splits * rows * args.value_size * 8) for _ in range(2))
+            )
+        args.summaries = self._scratch(args.splits * rows * limits.summary_bytes)
+        args.row_sums, args.query_tallies = (
+            self._scratch(rows * limits.row_sums_bytes),
+            self._scratch(rows * 4),
+        )
+        lengths = problem.key_lengths * (problem.query_lengths > 0)
+        args.key_starts = self._vector(np.cumsum(lengths) - lengths, np.int64)
+        keys = int(lengths.sum()) * args.kv_heads
+        args.key_terms, args.head_sums = self._scratch(keys * 16), self._scratch(heads * 32, zeroed=True)
+        args.totals, args.squares = (
+            self._scratch(heads * args.value_size * 8, zeroed=True) for _ in range(2)
+        )
+        args.has_lost_rows = self._scratch(8, zeroed=True)
+        args.tally_count = (keys + rows) * 3 // 2 + 1
+        args.tallies = self._scratch(args.tally_count * 16, zeroed=True)
         # Values that are only copied into the cache have no uncertainty.
         if args.new_keys and (args.key_pool.scale or args.value_pool.scale or problem.value_pool is None):
             args.token_in_slot = self._scratch(len(problem.key_pool.cells) * args.block_size * 4, zeroed=True)
@@ -136,6 +170,17 @@ class DeviceProblem:
         strides = [tensor.stride(i) * x.itemsize * (x.shape[i] > 1) for i in range(x.ndim - 1)]
         return TensorView(self._keep(tensor), TYPES.index(x.dtype.name), tuple(strides))
 
+    def _table(self, x: Array | None, rows: Array | None) -> TableView:
+        if x is None:
+            return TableView()
+        tensor = transfer.upload(x, self.pack.device)
+        strides = tuple(
+            stride * x.itemsize * (size > 1) for stride, size in zip(tensor.stride(), x.shape, strict=True)
+        )
+        return TableView(
+            TensorView(self._keep(tensor), TYPES.index(x.dtype.name), strides), self._vector(rows, np.int64)
+        )
+
     def _pool(self, pool: Pool) -> PoolView:
         """Rows are padded to a multiple of 8 channels, which aligns the kernels' loads of 8 cells."""
         padding = -pool.channels % 8
@@ -159,8 +204,13 @@ class DeviceProblem:
         return self._keep(tensor)
 
     def _fetch(self, view: BoundedView, shape: tuple[int, ...], keep: bool) -> Bounded:
-        tensors = (self._memory[address][: math.prod(shape)] for address in (view.expected, view.bound))
-        return Bounded(*(transfer.download(tensor.view(shape), keep) for tensor in tensors))
+        expected, error = (
+            self._memory[at][: math.prod(shape)].view(shape) for at in (view.expected, view.bound)
+        )
+        rows = (
+            self._memory[view.noise][: 4 * math.prod(shape[:2])].view(*shape[:2], 4) if view.noise else None
+        )
+        return transfer.bounded(expected, error, rows, keep)
 
 
 def _solution_shapes(problem: Problem) -> dict[str, tuple[int, ...]]:

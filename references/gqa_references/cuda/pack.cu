@@ -15,34 +15,36 @@ constexpr int ARCHITECTURES[] = {__CUDA_ARCH_LIST__}, MAX_ROWS = ARCHITECTURES[0
 
 // What the host needs to know to divide the work and to allocate for it.
 struct PackLimits {
-  int64_t argument_bytes, summary_bytes, shared_bytes[2], chunk, max_rows, max_warps, max_size;
+  int64_t argument_bytes, summary_bytes, row_sums_bytes, shared_bytes[2], chunk, max_rows, max_warps, max_size;
 };
 
 EXPORT void describe(PackLimits* limits) {
   constexpr int64_t eight = sizeof(Shared<1>), sixteen = sizeof(Shared<2>);  // by the rows of a tile
-  *limits = {sizeof(PackArguments), sizeof(Summary), {eight, sixteen}, CHUNK, MAX_ROWS, MAX_WARPS, MAX_SIZE};
+  *limits = {sizeof(PackArguments), sizeof(Summary), sizeof(RowSums), {eight, sixteen}, CHUNK, MAX_ROWS, MAX_WARPS, MAX_SIZE};
 }
+
+// Hopper's multiprocessor must hold two blocks of four warps, at the usual head size.
+static_assert(2 * (MAX_WARPS * (sizeof(Shared<2>) + 16 * CHUNK * sizeof(double)) + 1024) <= 228 * 1024);
 
 static unsigned blocks_for(int64_t items, int64_t per_block) { return (items + per_block - 1) / per_block; }
 
 // Only the usual caches, and prompts at the usual head size, have kernels of their own: each adds seconds to
-// the build. `bounded` is off only in benchmarks, where the others compute the bound anyway.
+// the build.
 template <int ROW_GROUPS>
 static auto attend_for(const PackArguments& args) {
   const Type type = args.key_pool.cells.type == args.value_pool.cells.type ? args.key_pool.cells.type : ANY;
-  constexpr int SIZE = ROW_GROUPS == 2 ? CHUNK : 0;
-  if (!SIZE || (args.key_pool.width == SIZE && args.value_size == SIZE)) {
-    if (type == BF16) return attend<BF16, ROW_GROUPS, true, SIZE>;
-    if (type == F16 && args.bounded) return attend<F16, ROW_GROUPS, true, SIZE>;
-    if (type == F16) return attend<F16, ROW_GROUPS, false, SIZE>;
+  if constexpr (ROW_GROUPS == 2) {
+    const bool usual = args.key_pool.width == CHUNK && args.value_size == CHUNK;
+    if (usual && type == BF16) return attend<BF16, ROW_GROUPS, CHUNK>;
+    if (usual && type == F16) return attend<F16, ROW_GROUPS, CHUNK>;
   }
-  if (type == F16) return attend<F16, ROW_GROUPS, true>;
-  return type == BF16 ? attend<BF16, ROW_GROUPS, true> : attend<ANY, ROW_GROUPS, true>;
+  if (type == F16) return attend<F16, ROW_GROUPS>;
+  return type == BF16 ? attend<BF16, ROW_GROUPS> : attend<ANY, ROW_GROUPS>;
 }
 
 template <int ROWS = MAX_ROWS>
 static auto choose_attend(const PackArguments& args) {
-  if constexpr (ROWS == 8) return &attend<ANY, 1, true>;
+  if constexpr (ROWS == 8) return &attend<ANY, 1>;
   else return args.tile_rows == 8 ? attend_for<ROWS / 16>(args) : attend_for<ROWS / 8>(args);
 }
 
@@ -55,11 +57,14 @@ static cudaError_t enqueue(const PackArguments& args, int device, cudaStream_t s
   }
   if (!args.tokens) return cudaSuccess;
 
-  if (args.key_norms && args.bounded && args.longest) {
+  const unsigned rows = args.tokens * args.heads;
+  count_queries<<<blocks_for(rows, 4), 4 * 32, 0, stream>>>(args);
+  if (args.longest) {
     const int64_t blocks = args.sequences * args.kv_heads * blocks_for(args.longest, SURVEYED_KEYS);
     survey<<<blocks, SURVEYED_KEYS, 0, stream>>>(args);
-    if (const cudaError_t error = cudaGetLastError()) return error;
+    measure<<<blocks, SURVEYED_KEYS, 0, stream>>>(args);
   }
+  if (const cudaError_t error = cudaGetLastError()) return error;
 
   const auto kernel = choose_attend(args);
   const int bytes = args.warps * args.warp_bytes;
@@ -70,12 +75,12 @@ static cudaError_t enqueue(const PackArguments& args, int device, cudaStream_t s
       int64_t(args.tiles) * args.kv_heads * blocks_for(args.value_size, CHUNK) * args.splits;
   kernel<<<blocks_for(items, args.warps), 32 * args.warps, bytes, stream>>>(args);
   if (const cudaError_t error = cudaGetLastError()) return error;
-  if (!args.summaries) return cudaSuccess;
 
   // With many splits there are few rows, and each needs more threads.
-  const unsigned rows = args.tokens * args.heads, threads = args.splits > 1 ? 128 : 32;
+  const unsigned threads = args.splits > 1 ? 128 : 32;
   // The compiler reads the factors two at a time, so their count is rounded up.
   finish<<<rows, threads, blocks_for(args.splits, 2) * sizeof(double2), stream>>>(args);
+  add_noise<<<blocks_for(rows, 128), 128, 0, stream>>>(args);
   return cudaGetLastError();
 }
 

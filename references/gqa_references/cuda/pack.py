@@ -62,7 +62,6 @@ class WorkDivision:
     splits: int
     warps: int  # in a block
     warp_bytes: int  # of shared memory
-    surveyed: bool  # survey.cuh says why; tiles of 16 rows count on it
 
     @classmethod
     def of(cls, problem: Problem, pack: Pack) -> "WorkDivision":
@@ -82,4 +81,4 @@ class WorkDivision:
         fitting = min(limits.max_warps, pack.shared_memory // warp_bytes)
         # Single warps pack best when shared memory, and not registers, limits how many run at once.
         warps = fitting if 2 * fitting * warp_bytes + RESERVED <= pack.shared_memory else 1
-        return cls(tile_rows, tile_starts, splits, warps, warp_bytes, surveyed=many_rows)
+        return cls(tile_rows, tile_starts, splits, warps, warp_bytes)

@@ -9,21 +9,25 @@
 // The softmax's part of a warp's shared memory. The output leaves no registers for these.
 template <int ROW_GROUPS>
 struct SoftmaxMemory {
-  alignas(16) double logits[ROW_GROUPS][KEYS][8];  // by key and row; they arrive as products
-  double powers[POWERS];                           // the table of quick_exp()
+  alignas(16) double logits[KEYS][8];  // of one row group, by key and row; they arrive as products
+  double powers[POWERS];               // the table of quick_exp()
+  KeyTerms keys[KEYS];  // of this turn. `norm` is the key's part of the logit error, for a query's norm of 1
   // For each row
+  Top top[8 * ROW_GROUPS];
   double maximum[8 * ROW_GROUPS];  // what is taken off the logits: near the highest so far
   float query_norm[8 * ROW_GROUPS];
-  float alibi_size[8 * ROW_GROUPS];  // one rounding of this is ALiBi's term of the logit error
+  float alibi_size[8 * ROW_GROUPS];  // what ALiBi adds to the size of a logit
+  float uncertainty[8 * ROW_GROUPS];
+  int masked[8 * ROW_GROUPS];
+  // For each lane: its part of a Summary
+  SquareSums squares[ROW_GROUPS][32];
+  double total[ROW_GROUPS][32];
+  float logit_error[ROW_GROUPS][32];
   // A turn of keys that begins between these is plain: every row sees every key, and a product is a logit.
   int plain_from, plain_to;
-  // For each lane: its part of a Summary
-  double total[ROW_GROUPS][32];
-  float logit_error[ROW_GROUPS][32], uncertainty[ROW_GROUPS][32];
-  int masked[ROW_GROUPS][32];
 };
 
-template <int ROW_GROUPS, bool BOUNDED>
+template <int ROW_GROUPS>
 struct Softmax {
   const PackArguments& args;
   const Work& work;
@@ -32,64 +36,69 @@ struct Softmax {
   __device__ __forceinline__ void start() {
     for (int i = lane(); i < POWERS; i += 32) memory.powers[i] = table_entry(i);
     if (args.alibi && lane() < work.rows) {
-      const double largest_term = fabs(args.alibi[work.head_of(lane())]) * args.key_lengths[work.sequence];
-      memory.alibi_size[lane()] = args.float32_rounding * largest_term / args.rounding;
+      const double farthest = fabs(args.alibi[work.head_of(lane())]) * args.key_lengths[work.sequence];
+      memory.alibi_size[lane()] = args.wide_rounding / args.logit_rounding * farthest;
     }
     if (lane()) return;
     for (double& maximum : memory.maximum) maximum = -DBL_MAX;
     const bool never_plain =
-        args.softcap || args.bias.data || args.mask.data || args.alibi || args.score_kind;
+        args.softcap || args.bias.cells.data || args.mask.cells.data || args.alibi || args.score_kind;
     memory.plain_from = never_plain ? INT_MAX : reach_begin(args, work.latest);
     memory.plain_to = reach_end(args, work.sequence, work.earliest) - KEYS;
   }
 
-  __device__ __forceinline__ double& logit_at(int r, int n) const {
-    return memory.logits[r][softmax_key(n)][quad()];
+  __device__ __forceinline__ double& logit_at(int n) const { return memory.logits[softmax_key(n)][quad()]; }
+
+  // The size of what is rounded on the way from a product to a logit.
+  __device__ __forceinline__ float size_of(int r, float product, float logit) const {
+    const float size = fminf(fabsf(product), args.largest_size);
+    if (!args.bias.cells.data && !args.alibi) return size;
+    return (logit > -INFINITY ? fmaxf(size, fabsf(logit)) : 0) + memory.alibi_size[softmax_row(r)];
   }
 
-  // The part of a logit's error that comes from the elements of the query and the key.
-  __device__ __forceinline__ float qk_error(int r, float of_key) const {
-    return memory.query_norm[softmax_row(r)] * of_key;
+  // e. It is kept finite, so that a weight of 0 cancels it.
+  __device__ __forceinline__ float error_of(int r, int n, float size) const {
+    const float of_qk = memory.query_norm[softmax_row(r)] * memory.keys[softmax_key(n)].norm;
+    return fminf(fmaxf(args.beside_factor * size + of_qk, args.logit_factor * size), FLT_MAX);
   }
 
   // Products become logits, -inf where masked. Shared memory lets this loop stay rolled.
-  __device__ __forceinline__ void adjust(int first_key, unsigned mapped, float key_error) {
+  __device__ __forceinline__ void adjust(int r, int first_key, unsigned mapped) {
+    const int row = softmax_row(r), head = work.head_of(row), position = work.position_of(args, row);
+    const int64_t token = work.token_of(args, row);
+    int masked = 0;
 #pragma unroll 1
-    for (int row = softmax_row(0); row < 8 * ROW_GROUPS; row += 8) {
-      const int r = row / 8, head = work.head_of(row), position = work.position_of(args, row);
-      const int64_t token = work.token_of(args, row);
-#pragma unroll 1
-      for (int n = 0; n < 4; ++n) {
-        const int key = first_key + softmax_key(n), behind = position - key;
-        const double product = logit_at(r, n);
-        const float error = qk_error(r, from_lane(key_error, KeyCursor::key_lane(n)));
-        const bool exists = row < work.rows && (mapped >> KeyCursor::key_lane(n) & 1);
-        const bool in_reach = behind <= args.reach_before && behind >= -args.reach_after;
-        logit_at(r, n) = -INFINITY;
-        if (!exists || !in_reach || (args.mask.data && !args.mask.row(token, head)[key])) {
-          ++memory.masked[r][lane()];
-          continue;
-        }
-        double logit = args.softcap ? args.softcap * tanh(product / args.softcap) : product;
-        // The bias is summed first, with no fused product, as in NumPy. Far keys would show the difference.
-        double bias = args.bias.data ? number(args.bias.type, args.bias.row(token, head), key) : 0;
-        if (args.alibi) bias -= __dmul_rn(args.alibi[head], abs(behind));
-        logit_at(r, n) = logit += bias;
-        if (args.score_kind && !work.first_channel) {
-          const double rounding = logit > -INFINITY ? args.rounding * fmax(fabs(product), fabs(logit)) : 0;
-          const double logit_error = rounding + error + args.rounding * memory.alibi_size[row];
-          const int64_t cell = (token * args.heads + head) * args.longest + key;
-          args.scores.expected[cell] = logit;
-          // finish() turns these into weights, if those are asked for.
-          args.scores.bound[cell] = args.score_kind == LOGITS ? 2 * (logit_error + rounding + 2 * args.tiny)
-                                                              : logit_error + 2 * args.tiny;
-        }
+    for (int n = 0; n < 4; ++n) {
+      const int key = first_key + softmax_key(n), behind = position - key;
+      const double product = logit_at(n);
+      const bool exists = row < work.rows && (mapped >> KeyCursor::key_lane(n) & 1);
+      const bool in_reach = behind <= args.reach_before && behind >= -args.reach_after;
+      logit_at(n) = -INFINITY;
+      if (!exists || !in_reach || (args.mask.cells.data && !*args.mask.at(token, head, key))) {
+        ++masked;
+        continue;
+      }
+      double logit = args.softcap ? args.softcap * tanh(product / args.softcap) : product;
+      // The bias is summed first, with no fused product, as in NumPy. Far keys would show the difference.
+      double bias = args.bias.cells.data ? number(args.bias.cells.type, args.bias.at(token, head, key), 0) : 0;
+      if (args.alibi) bias -= __dmul_rn(args.alibi[head], abs(behind));
+      logit_at(n) = logit += bias;
+      if (args.score_kind && !work.first_channel) {
+        const double error = error_of(r, n, size_of(r, product, logit));
+        const double rounding = logit > -INFINITY ? args.rounding * fabs(logit) : 0;
+        const int64_t cell = (token * args.heads + head) * args.longest + key;
+        args.scores.expected[cell] = logit;
+        // finish() turns these into weights, if those are asked for.
+        args.scores.bound[cell] =
+            args.score_kind == LOGITS ? 2 * (error + rounding + 2 * args.tiny) : error + 2 * args.tiny;
       }
     }
+    masked = sum_over<4>(masked);
+    if (!quad_lane()) memory.masked[row] += masked;
   }
 
-  // `logits` come in as products. `key_error` is that of the cursor's key, for a query whose 4-norm is 1.
-  __device__ __forceinline__ void to_logits(int first_key, unsigned mapped, float key_error,
+  // `logits` come in as products.
+  __device__ __forceinline__ void to_logits(int first_key, unsigned mapped,
                                             Fragment<double, ROW_GROUPS>& logits,
                                             Fragment<float, ROW_GROUPS>& errors) {
     // Until the last loop, `errors` holds the size of what is rounded.
@@ -99,23 +108,16 @@ struct Softmax {
         (mapped == ALL_LANES) & (memory.plain_from <= first_key) & (first_key <= memory.plain_to);
     if (!plain) {
 #pragma unroll
-      for (int i = 0; i < 4 * ROW_GROUPS; ++i) logit_at(i / 4, i % 4) = logits[i / 4][i % 4];
-      adjust(first_key, mapped, key_error);
+      for (int r = 0; r < ROW_GROUPS; ++r) {
 #pragma unroll
-      for (int i = 0; i < 4 * ROW_GROUPS; ++i) {
-        const int r = i / 4, n = i % 4;
-        const float size = fabs(logits[r][n] = logit_at(r, n));
-        errors[r][n] = fmaxf(errors[r][n], size) + memory.alibi_size[softmax_row(r)];
+        for (int n = 0; n < 4; ++n) logit_at(n) = logits[r][n];
+        adjust(r, first_key, mapped);
+#pragma unroll
+        for (int n = 0; n < 4; ++n) errors[r][n] = size_of(r, errors[r][n], logits[r][n] = logit_at(n));
       }
     }
-    // An error is kept finite, so that a weight of 0 cancels it.
 #pragma unroll
-    for (int n = 0; BOUNDED && n < 4; ++n) {
-      const float of_key = from_lane(key_error, KeyCursor::key_lane(n));
-#pragma unroll
-      for (int r = 0; r < ROW_GROUPS; ++r)
-        errors[r][n] = fminf(float(args.rounding) * errors[r][n] + qk_error(r, of_key), FLT_MAX);
-    }
+    for (int i = 0; i < 4 * ROW_GROUPS; ++i) errors[i / 4][i % 4] = error_of(i / 4, i % 4, errors[i / 4][i % 4]);
   }
 
   // Brings `maximum` up to the highest logit. `rescale(r, factor)` must keep the caller's sums relative to
@@ -130,18 +132,22 @@ struct Softmax {
       highest = max_over<4>(highest);
       const double factor = quick_exp(maximum - highest, maximum - highest, memory.powers);
       __syncwarp();
-      if (!quad_lane()) memory.maximum[softmax_row(r)] = highest;
+      if (!quad_lane()) {
+        memory.maximum[softmax_row(r)] = highest;
+        memory.uncertainty[softmax_row(r)] *= float(factor);
+        memory.top[softmax_row(r)].scale(factor);
+      }
       __syncwarp();
       memory.total[r][lane()] *= factor;
       memory.logit_error[r][lane()] *= float(factor);
-      memory.uncertainty[r][lane()] *= float(factor);
+      memory.squares[r][lane()].scale(factor);
       rescale(r, factor);
     }
   }
 
-  // Logits become weights, and logit errors become weight errors: weight * (logit error + one rounding).
+  // Logits become weights, and logit errors become weight errors: weight * (logit error + its roundings).
   template <class Rescale>
-  __device__ __forceinline__ void weigh(Fragment<double, ROW_GROUPS>& logits,
+  __device__ __forceinline__ void weigh(int first_key, Fragment<double, ROW_GROUPS>& logits,
                                         Fragment<float, ROW_GROUPS>& errors, float uncertainty,
                                         Rescale rescale) {
     Fragment<double, ROW_GROUPS> gaps;
@@ -163,32 +169,50 @@ struct Softmax {
 #pragma unroll
     for (int r = 0; r < ROW_GROUPS; ++r) {
       double total = memory.total[r][lane()];
-      float logit_error = memory.logit_error[r][lane()];
+      float logit_error = memory.logit_error[r][lane()], uncertain = 0;
+      SquareSums sums = memory.squares[r][lane()];
+      Top top = {};
 #pragma unroll
       for (int n = 0; n < 4; ++n) {
         total += logits[r][n] = quick_exp(gaps[r][n], rough[r][n], memory.powers);
-        if (!BOUNDED) continue;
-        const float weight = logits[r][n];
-        logit_error += weight * errors[r][n];
-        errors[r][n] = weight * (errors[r][n] + float(args.rounding));
+        const KeyTerms key = memory.keys[softmax_key(n)];
+        const float weight = logits[r][n], error = weight * errors[r][n];
+        const float x = fminf(error * args.error_scale, 1e15f), value = weight * weight * key.size;
+        const float term = x * x * key.spread + value;
+        sums.add({term, x * x * key.repeats, weight * weight * key.repeats, value});
+        top.largest = fmaxf(top.largest, term);
+        if (weight > top.weight) top = {weight, errors[r][n], first_key + softmax_key(n), top.largest};
+        logit_error += error;
+        errors[r][n] = error + weight * args.weight_factor;
       }
       memory.total[r][lane()] = total;
-      if (BOUNDED) memory.logit_error[r][lane()] = logit_error;
-    }
-    if (BOUNDED && args.token_in_slot) {
+      memory.logit_error[r][lane()] = logit_error;
+      memory.squares[r][lane()] = sums;
+      // A new record is rare, except in the first turns.
+      if (Top& held = memory.top[softmax_row(r)];
+          __any_sync(ALL_LANES, top.weight > held.weight || top.largest > held.largest)) {
+        top.join(held);
+        for (int distance = 1; distance < 4; distance *= 2) top.join(from_other_lane(top, distance));
+        __syncwarp();
+        if (!quad_lane()) held = top;
+      }
+      if (!args.token_in_slot) continue;
 #pragma unroll
-      for (int i = 0; i < 4 * ROW_GROUPS; ++i)
-        memory.uncertainty[i / 4][lane()] +=
-            float(logits[i / 4][i % 4]) * from_lane(uncertainty, KeyCursor::value_lane(i % 4));
+      for (int n = 0; n < 4; ++n) uncertain += float(logits[r][n]) * from_lane(uncertainty, KeyCursor::value_lane(n));
+      uncertain = sum_over<4>(uncertain);
+      if (!quad_lane()) memory.uncertainty[softmax_row(r)] += uncertain;
     }
   }
 
   __device__ __forceinline__ Summary summary(int r) const {
-    return {memory.maximum[softmax_row(r)],
+    const int row = softmax_row(r);
+    return {memory.maximum[row],
             sum_over<4>(memory.total[r][lane()]),
             sum_over<4>(memory.logit_error[r][lane()]),
-            sum_over<4>(memory.uncertainty[r][lane()]),
-            max(0, work.end - work.begin + KEYS - 1) / KEYS * KEYS - sum_over<4>(memory.masked[r][lane()]),
-            work.sequence};
+            memory.uncertainty[row],
+            max(0, work.end - work.begin + KEYS - 1) / KEYS * KEYS - memory.masked[row],
+            work.sequence,
+            memory.squares[r][lane()].template over<4>(),
+            memory.top[row]};
   }
 };

@@ -1,11 +1,15 @@
 """The structs of arguments.cuh and pack.cu, field for field."""
 
-from ctypes import Structure, c_double, c_int, c_int64, c_uint64, c_void_p
+from ctypes import Structure, c_double, c_float, c_int, c_int64, c_uint, c_uint64, c_void_p
 from typing import Any
 
 # In the order of the enums Type and ScoreKind. The types have NumPy's names, and uint8 holds int4.
 TYPES = ("float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "int8", "uint8")
 SCORE_KINDS = (None, "logits", "weights")
+PRECISION = (
+    *("unit", "tiny", "logit_rounding", "qk_rounding", "beside_qk", "scale_rounding", "value_roundings"),
+    *("drift", "wide_rounding", "rounding", "weight_rounding"),
+)
 
 
 def _each(kind: Any, names: str) -> list[tuple[str, Any]]:
@@ -20,17 +24,22 @@ class PoolView(Structure):
     _fields_ = (("cells", TensorView), ("scale", c_void_p), ("width", c_int))
 
 
+class TableView(Structure):
+    _fields_ = (("cells", TensorView), ("rows", c_void_p))
+
+
 class NormView(Structure):
     _fields_ = (("weight", c_void_p), ("epsilon", c_double))
 
 
 class BoundedView(Structure):
-    _fields_ = _each(c_void_p, "expected bound")
+    _fields_ = _each(c_void_p, "expected bound noise")
 
 
 class PackArguments(Structure):
     _fields_ = (
-        *_each(TensorView, "query key value bias mask cos sin"),
+        *_each(TensorView, "query key value cos sin"),
+        *_each(TableView, "bias mask"),
         *_each(PoolView, "key_pool value_pool"),
         *_each(NormView, "query_norm key_norm"),
         *_each(c_void_p, "sink alibi query_starts key_lengths first_positions block_table slots"),
@@ -38,17 +47,22 @@ class PackArguments(Structure):
         ("block_size_inverse", c_uint64),
         *_each(c_int, "size value_size reach_before reach_after score_kind"),
         *_each(c_int, "rotary_pairs rotary_offset interleaved"),
-        *_each(c_double, "scale softcap rounding tiny qk_rounding drift float32_rounding flips"),
+        *_each(c_double, "scale softcap"),
+        *_each(c_double, " ".join(PRECISION)),
+        *_each(c_double, "float32_rounding flips lost shared logit_variance weight_variance"),
+        *_each(c_float, "logit_factor qk_factor beside_factor weight_factor error_scale largest_size"),
         *_each(c_void_p, "tile_starts key_starts"),
-        *_each(c_int, "tiles tile_rows splits warps warp_bytes bounded"),
+        *_each(c_int, "tiles tile_rows splits warps warp_bytes"),
         *_each(BoundedView, "output lse scores new_key new_value partial"),
-        *_each(c_void_p, "summaries key_norms squares token_in_slot uncertainties"),
+        *_each(c_void_p, "summaries row_sums key_terms head_sums totals squares tallies query_tallies"),
+        *_each(c_void_p, "token_in_slot uncertainties has_lost_rows"),
+        ("tally_count", c_uint),
     )
 
 
 class PackLimits(Structure):
     _fields_ = (
-        *_each(c_int64, "argument_bytes summary_bytes"),
+        *_each(c_int64, "argument_bytes summary_bytes row_sums_bytes"),
         ("shared_bytes", c_int64 * 2),
         *_each(c_int64, "chunk max_rows max_warps max_size"),
     )

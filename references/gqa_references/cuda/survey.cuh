@@ -1,91 +1,165 @@
-// What the bound needs of the cache alone: each key's 4-norm, and each channel's sum of squared values.
-// If many rows read the same keys, survey() does this once, ahead of them. With one tile of 8 rows a second
-// pass over the cache would cost more than it saves, and attend() does it on its way.
+// What the bound and the noise need of the cache or of the queries alone; `Survey` in noise.py is the model.
+// survey() finds the sum of the values and the keys that repeat, and measure() what follows from those.
 #pragma once
-#include <cfloat>
-
+#include "append.cuh"
 #include "cache.cuh"
-#include "functions.cuh"
 
 constexpr int SURVEYED_KEYS = 128;  // by a block
 
-template <class F>
-__device__ __forceinline__ auto fourth_powers(const PackArguments& args, const Cells& cells, int head,
-                                              int channel) {
-  typename F::Power sum = 0;
-#pragma unroll
-  for (int i = 0; i < 8; ++i) {
-    typename F::Power x = F::at(cells, i);
-    if (F::QUANTISED) x *= __ldg(args.key_pool.scale + head * args.key_pool.width + channel + i);
-    sum += (x * x) * (x * x);
-  }
-  return sum;
+// Equal rows have equal marks: sums of their channels, each times such a number.
+__device__ __forceinline__ double marker(unsigned channel) {
+  unsigned bits = (channel + 1) * 0x9e3779b9u;
+  bits = (bits ^ bits >> 15) * 0x85ebca6bu;
+  return __hiloint2double(0x3ff00000 | bits >> 12, bits * 0xc2b2ae35u);
 }
 
-// The sums of the squares of eight neighbouring channels.
-struct Squares {
-  float sums[8] = {};
+// Counts a mark among those of its family, in a hash table. Returns its place there.
+__device__ inline unsigned count_mark(const PackArguments& args, double mark, int64_t family) {
+  unsigned long long hash = __double_as_longlong(mark + 0.0);  // the sum makes -0 positive
+  hash = ((hash ^ hash >> 32) * 0x9e3779b97f4a7c15ull + family) * 0xbf58476d1ce4e5b9ull;
+  hash = (hash ^ hash >> 32) | 1ull << 63;  // 0 is a free place
+  unsigned place = unsigned(hash) % args.tally_count;
+  for (unsigned long long held; (held = atomicCAS(&args.tallies[place].hash, 0, hash)) && held != hash;)
+    place = (place + 1) % args.tally_count;
+  atomicAdd(&args.tallies[place].count, 1);
+  return place;
+}
 
-  template <class F>
-  __device__ __forceinline__ void add(const Cells& cells) {
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const float x = F::magnitude(cells, i) * F::PRESCALE;
-      sums[i] += x * x;
-    }
+// A warp for each (token, head).
+__global__ void count_queries(const __grid_constant__ PackArguments args) {
+  const int64_t index = int64_t(blockIdx.x) * (blockDim.x / 32) + threadIdx.x / 32;
+  if (index >= args.tokens * args.heads) return;
+  const Prepared query(args, args.query, index / args.heads, index % args.heads, args.query_norm, true);
+  double mark = 0;
+  for (int channel = lane(); channel < args.size; channel += 32) mark += query[channel].expected * marker(channel);
+  mark = sum_over<32>(mark);
+  if (!lane()) args.query_tallies[index] = count_mark(args, mark, -1);
+}
+
+// A thread's key, in a block of SURVEYED_KEYS keys of one KV head of one sequence.
+struct Surveyed {
+  const PackArguments& args;
+  int sequence, head, begin, end, key;  // the sequence's queries reach the keys from `begin` up to `end`
+
+  __device__ Surveyed(const PackArguments& args) : args(args) {
+    const int spans = (args.longest + SURVEYED_KEYS - 1) / SURVEYED_KEYS, rest = blockIdx.x / spans;
+    head = rest % int(args.kv_heads), sequence = rest / int(args.kv_heads);
+    const int tokens = args.query_starts[sequence + 1] - args.query_starts[sequence];
+    const int first_position = args.first_positions[sequence];
+    begin = reach_begin(args, first_position);
+    end = tokens ? reach_end(args, sequence, first_position + tokens - 1) : 0;
+    key = begin + blockIdx.x % spans * SURVEYED_KEYS + threadIdx.x;
   }
 
-  // The lanes of a quad have the same channels.
+  __device__ bool block_is_idle() const { return key - int(threadIdx.x) >= end; }
+
   template <class F>
-  __device__ __forceinline__ void publish(const PackArguments& args, int sequence, int head,
-                                          int channel) const {
+  __device__ __forceinline__ double number(const PoolView& pool, const Cells& cells, int first, int i) const {
+    const double x = F::wide(cells, i);
+    return F::QUANTISED ? x * __ldg(pool.scale + head * pool.width + first + i) : x;
+  }
+
+  // sums[channel] += term(value, factor) over the block's keys. Each warp takes those of its own lanes.
+  template <class F, class Term>
+  __device__ __forceinline__ void sum_channels(const char* value, float factor, double* sums, Term term) const {
+#pragma unroll 1
+    for (int first = 0; first < args.value_size; first += 64) {
+      const int channel = first + 8 * quad(), at = min(channel, args.value_pool.width - 8);
+      double own[8] = {};
+#pragma unroll 4
+      for (int n = quad_lane(); n < 32; n += 4) {
+        const Cells cells = F::load(from_lane(value, n), at);
+        const double times = from_lane(factor, n);
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const double sum =
-          sum_over<4>(double(fminf(sums[i], FLT_MAX))) * (1 / (double(F::PRESCALE) * F::PRESCALE));
-      if (sum != 0 && !quad_lane() && channel + i < args.value_size)
-        atomicAdd(squares_of(args, sequence, head) + channel + i, sum);
+        for (int i = 0; i < 8; ++i) own[i] += times * term(number<F>(args.value_pool, cells, at, i));
+      }
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const double sum = sum_over<4>(own[i]);
+        if (sum != 0 && !quad_lane() && channel + i < args.value_size) atomicAdd(sums + channel + i, sum);
+      }
     }
   }
 };
 
-// A thread for each key.
-__global__ void survey(const __grid_constant__ PackArguments args) {
-  const int spans = (args.longest + SURVEYED_KEYS - 1) / SURVEYED_KEYS, rest = blockIdx.x / spans;
-  const int head = rest % int(args.kv_heads), sequence = rest / int(args.kv_heads);
-  const int tokens = args.query_starts[sequence + 1] - args.query_starts[sequence];
-  const int first_position = args.first_positions[sequence];
-  const int first_key = reach_begin(args, first_position) + blockIdx.x % spans * SURVEYED_KEYS;
-  const int end = reach_end(args, sequence, first_position + tokens - 1);
-  if (!tokens || first_key >= end) return;
+__device__ __forceinline__ void add_for_warp(double& sum, double term) {
+  term = sum_over<32>(term);
+  if (!lane()) atomicAdd(&sum, term);
+}
 
-  __shared__ const char* values[SURVEYED_KEYS];
-  const int key = first_key + threadIdx.x;
-  const Place place(args, sequence, key, end);
-  values[threadIdx.x] = place.block < 0 ? nullptr : place.in(args.value_pool, head);
+__global__ void survey(const __grid_constant__ PackArguments args) {
+  const Surveyed own(args);
+  if (own.block_is_idle()) return;
+  const Place place(args, own.sequence, own.key, own.end);
+  const bool mapped = place.block >= 0;
+  HeadSums& sums = head_sums_of(args, own.sequence, own.head);
+
+  double powers = 0, mark = 0, size = 0;
   with_format<ANY>(args.key_pool.cells.type, [&](auto format) {
     using F = decltype(format);
-    const char* row = place.in(args.key_pool, head);
-    typename F::Power sum = 0;
+    const char* row = place.in(args.key_pool, own.head);
 #pragma unroll 2
-    for (int channel = 0; channel < args.key_pool.width; channel += 8)
-      sum += fourth_powers<F>(args, F::load(row, channel), head, channel);
-    if (key < end) key_norms_of(args, sequence, head)[key] = fourth_root(sum);
-  });
-  __syncthreads();
-
-  // Each warp takes the values that its own lanes found.
-  with_format<ANY>(args.value_pool.cells.type, [&](auto format) {
-    using F = decltype(format);
-#pragma unroll 1
-    for (int first = 0; first < args.value_size; first += 64) {
-      const int channel = first + 8 * quad();
-      Squares squares;
-#pragma unroll 2
-      for (int n = quad_lane(); n < 32; n += 4)
-        if (const char* row = values[threadIdx.x - lane() + n])
-          squares.add<F>(F::load(row, min(channel, args.value_pool.width - 8)));
-      squares.publish<F>(args, sequence, head, channel);
+    for (int first = 0; first < args.key_pool.width; first += 8) {
+      const Cells cells = F::load(row, first);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const double x = own.number<F>(args.key_pool, cells, first, i);
+        powers += (x * x) * (x * x);
+        mark += x * marker(first + i);
+      }
     }
   });
+  if (own.key < own.end) {
+    // Until measure() has run, `repeats` holds the place of the key's tally.
+    const unsigned tally = mapped ? count_mark(args, mark, own.sequence * args.kv_heads + own.head) : 0;
+    key_terms_of(args, own.sequence, own.head)[own.key] = {float(sqrt(sqrt(powers))), __uint_as_float(tally)};
+  }
+  with_format<ANY>(args.value_pool.cells.type, [&](auto format) {
+    own.sum_channels<decltype(format)>(place.in(args.value_pool, own.head), mapped,
+                                       totals_of(args, own.sequence, own.head), [&](double x) {
+                                         size += x * x;
+                                         return x;
+                                       });
+  });
+  add_for_warp(sums.keys, mapped);
+  add_for_warp(sums.unit, size);
+}
+
+__global__ void measure(const __grid_constant__ PackArguments args) {
+  const Surveyed own(args);
+  if (own.block_is_idle()) return;
+  const Place place(args, own.sequence, own.key, own.end);
+  const bool mapped = place.block >= 0;
+  int earlier = own.key - 1;  // the neighbour
+  while (mapped && earlier >= own.begin && Place(args, own.sequence, earlier, own.end).block < 0) --earlier;
+  const bool paired = mapped && earlier >= own.begin;
+
+  HeadSums& sums = head_sums_of(args, own.sequence, own.head);
+  KeyTerms* const terms = key_terms_of(args, own.sequence, own.head) + own.key;
+  const float repeats = mapped ? args.tallies[__float_as_uint(terms->repeats)].count : 0;
+  const double *totals = totals_of(args, own.sequence, own.head), share = 1 / fmax(sums.keys, 1.);
+  const char* row = place.in(args.value_pool, own.head);
+  const char* other = paired ? Place(args, own.sequence, earlier, own.end).in(args.value_pool, own.head) : row;
+
+  double size = 0, spread = 0, other_spread = 0, along = 0;
+  with_format<ANY>(args.value_pool.cells.type, [&](auto format) {
+    using F = decltype(format);
+#pragma unroll 2
+    for (int first = 0; first < args.value_size; first += 8) {
+      const Cells cells = F::load(row, first), others = F::load(other, first);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        if (first + i >= args.value_size) break;
+        const double v = own.number<F>(args.value_pool, cells, first, i), centre = totals[first + i] * share;
+        const double d = v - centre, other_d = own.number<F>(args.value_pool, others, first, i) - centre;
+        size += v * v, spread += d * d, other_spread += other_d * other_d, along += d * other_d;
+      }
+    }
+    own.sum_channels<F>(row, repeats, squares_of(args, own.sequence, own.head), [](double x) { return x * x; });
+  });
+  add_for_warp(sums.along, paired ? along * along : 0);
+  add_for_warp(sums.pairs, paired ? spread * other_spread : 0);
+  if (own.key >= own.end) return;
+  const double factor = sums.unit > 0 ? repeats / sums.unit : 0;
+  *terms = {terms->norm, repeats, float(spread * factor), float(size * factor)};
 }

@@ -2,6 +2,8 @@
 #pragma once
 #include <cuda_bf16.h>
 
+#include <initializer_list>
+
 constexpr unsigned ALL_LANES = 0xffffffff;
 
 __device__ __forceinline__ int lane() { return threadIdx.x % 32; }

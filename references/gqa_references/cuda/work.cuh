@@ -24,7 +24,7 @@ struct Work {
   int first_row, rows;     // counted in the sequence's (token, head of the group) pairs
   int earliest, latest;    // the positions of the first and the last row
   int begin, end;          // the keys of this split
-  const float* key_norms;  // by position
+  const KeyTerms* key_terms;  // by position
 
   __device__ int64_t token_of(const PackArguments& args, int row) const {
     return args.query_starts[sequence] + (first_row + row) / group;
@@ -61,7 +61,7 @@ struct Work {
     const int stride = KEYS * args.splits, split_keys = (last - first + stride - 1) / stride * KEYS;
     begin = first + split * split_keys;
     end = min(last, begin + split_keys);
-    key_norms = args.key_norms ? key_norms_of(args, sequence, kv_head) : nullptr;
+    key_terms = key_terms_of(args, sequence, kv_head);
     return true;
   }
 };

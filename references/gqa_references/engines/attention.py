@@ -37,7 +37,8 @@ class Attending:
     def bias(self, problem: Problem, tile: Tile) -> Array | None:
         bias = None
         if problem.bias is not None:
-            bias = select(problem.bias, tile.tokens, tile.heads, tile.key_positions).astype(np.float64)
+            bias = select(problem.bias, problem.bias_rows, tile.tokens, tile.heads, tile.key_positions)
+            bias = bias.astype(np.float64)
         if problem.alibi is not None:
             distance = np.abs(tile.query_positions[:, None, None] - tile.key_positions)
             bias = (0 if bias is None else bias) - problem.alibi[tile.heads, None] * distance
@@ -77,7 +78,8 @@ def _highest(logits: Array, sink: Array) -> Array:
     return np.asarray(np.maximum(highest, sink[:, None]))
 
 
-def select(table: Array, tokens: Array, heads: Array, keys: Array) -> Array:
+def select(table: Array, own_rows: Array | None, tokens: Array, heads: Array, keys: Array) -> Array:
     """A tile's part of a bias or a mask, which may have one head for all."""
+    tokens = tokens if own_rows is None else own_rows[tokens]
     rows = table[tokens] if table.shape[1] == 1 else table[tokens[:, None], heads]
     return np.asarray(rows.take(keys, axis=2))

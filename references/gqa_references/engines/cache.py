@@ -6,7 +6,7 @@ Each rule is a method, so that a seeded fault can replace exactly one.
 import numpy as np
 
 from .. import bound, codes
-from ..bound import Precision
+from ..arithmetic import Precision
 from ..problem import Array, Bounded, Norm, Pool, Problem, Rotary
 
 

@@ -31,8 +31,10 @@ class CudaEngine:
         self.pack = Pack(shared_memory, flags)
 
     def run(self, problem: Problem, keep: bool = False) -> Solution:
-        if not self.pack.holds(problem) or arithmetic.in_effect(problem):
-            return TorchEngine(self.pack.device).run(problem, keep)
-        on_device = DeviceProblem(self.pack, problem)
-        on_device.run()
-        return on_device.collect(keep)
+        """PyTorch takes over what is rare: huge heads, huge logits, and the less exact arithmetic."""
+        if self.pack.holds(problem) and arithmetic.in_effect(problem) <= arithmetic.CONSTANT:
+            on_device = DeviceProblem(self.pack, problem)
+            on_device.run()
+            if not on_device.has_lost_rows():
+                return on_device.collect(keep)
+        return TorchEngine(self.pack.device).run(problem, keep)

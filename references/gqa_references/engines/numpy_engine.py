@@ -1,13 +1,15 @@
 """The NumPy engine: it walks a problem tile by tile.
 
-attention.py and cache.py beside it hold the mathematics, and bound.py the error that each value may have.
+attention.py and cache.py beside it hold the mathematics, and bound.py and noise.py what rounding may do.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from .. import arithmetic
+from .. import arithmetic, noise
+from ..arithmetic import Precision
 from ..bound import HeadBound, Uncertainty
 from ..problem import Array, Bounded, Problem, Solution
 from ..tile import Tile
@@ -26,7 +28,8 @@ class NumpyEngine(Attending, Caching):
         new_key, new_value = self.append(problem)
         uncertainty = Uncertainty(problem, new_key, new_value)
         query = self.prepared_query(problem)
-        rows = query.shape[:2]
+        rows, precision = query.shape[:2], Precision.of(problem)
+        sums = np.zeros((len(noise.RowSums._fields), *rows))
         solution = Solution(
             output=Bounded.zeros(*rows, problem.value_size),
             lse=Bounded.zeros(*rows) if problem.lse else None,
@@ -41,10 +44,21 @@ class NumpyEngine(Attending, Caching):
             positions, slots = self.locate(problem, sequence)
             for head in self._kv_heads(problem):
                 keys, values = self._keys_and_values(problem, slots, head)
-                bound = HeadBound(problem, keys, values, slots, head, uncertainty)
+                bound = HeadBound(problem, precision, keys, values, slots, head, uncertainty)
                 for tile in self._tiles(problem, sequence, own, head, query, positions, keys, values):
-                    self._solve(problem, tile, bound, solution)
-        return solution
+                    self._solve(problem, tile, bound, solution, sums)
+        return self._with_noise(precision, query, solution, noise.RowSums(*sums))
+
+    def _with_noise(
+        self, precision: Precision, query: Array, solution: Solution, sums: noise.RowSums
+    ) -> Solution:
+        output, lse = solution.output, solution.lse
+        repeats = noise.repeats(np, query.reshape(-1, query.shape[2]))
+        sums.repeats[...] = repeats.reshape(query.shape[:2])
+        with np.errstate(all="ignore"):  # in rows that have lost their logits
+            output = replace(output, noise=noise.of_output(np, precision, sums, output.expected.shape[2]))
+            lse = lse and replace(lse, noise=noise.of_lse(np, precision, sums, lse.expected))
+        return replace(solution, output=output, lse=lse)
 
     def _kv_heads(self, problem: Problem) -> list[int]:
         return [head for head in range(problem.kv_heads) if len(self._query_heads(problem, head))]
@@ -83,7 +97,7 @@ class NumpyEngine(Attending, Caching):
             columns = slice(reached[0], reached[-1] + 1) if len(reached) else slice(0)
             visible = in_reach[:, None, columns]
             if problem.mask is not None:
-                visible = visible & select(problem.mask, tokens, heads, positions[columns])
+                visible = visible & select(problem.mask, problem.mask_rows, tokens, heads, positions[columns])
             yield Tile(
                 sequence=sequence,
                 tokens=tokens,
@@ -97,26 +111,32 @@ class NumpyEngine(Attending, Caching):
                 visible=visible,
             )
 
-    def _solve(self, problem: Problem, tile: Tile, bound: HeadBound, solution: Solution) -> None:
-        """Fill in the tile's rows of the solution."""
+    def _solve(self, problem: Problem, tile: Tile, bound: HeadBound, solution: Solution, sums: Array) -> None:
+        """Fill in the tile's rows of the solution, and of the table of `RowSums`."""
         weighed = self.attend(problem, tile)
         logit_error = bound.logit_error(tile, weighed)
+        row = bound.row_errors(tile, weighed, logit_error)
         rows = tile.tokens[:, None], tile.heads
-        solution.output.expected[rows] = weighed.output
-        solution.output.bound[rows] = bound.output(tile, weighed, logit_error)
         if solution.lse:
             lse = self.log_sum_exp(np.where(tile.visible, weighed.logits, -np.inf), self.sink(problem, tile))
             solution.lse.expected[rows] = lse
-            solution.lse.bound[rows] = bound.lse(tile, weighed, logit_error, lse)
-        if arithmetic.in_effect(problem):
-            more = arithmetic.allowance(
-                np, problem, weighed.weights, logit_error, tile.values, weighed.output
-            )
-            for part, added in zip((solution.output, solution.lse), more, strict=True):
-                if part:
-                    part.bound[rows] += added
+            solution.lse.bound[rows] = bound.lse(tile, weighed, row, lse)
         if solution.scores:
             cells = np.ix_(tile.tokens, tile.heads, tile.key_positions)
             scores = weighed.logits if problem.scores == "logits" else weighed.weights
             solution.scores.expected[cells] = np.where(tile.visible, scores, 0)
-            solution.scores.bound[cells] = np.where(tile.visible, bound.scores(weighed, logit_error), 0)
+            solution.scores.bound[cells] = np.where(tile.visible, bound.scores(weighed, logit_error, row), 0)
+        settled = None
+        if (row.logit_error > noise.LOST).any():
+            logits = np.where(tile.visible, weighed.logits, -np.inf)
+            settled = noise.settled(np, logits, logit_error, self.sink(problem, tile), row.logit_error)
+            row = bound.row_errors(tile, weighed, logit_error := np.where(settled, 0, logit_error))
+        solution.output.expected[rows] = weighed.output
+        solution.output.bound[rows] = bound.output(tile, weighed, logit_error, row)
+        stages = weighed.weights, logit_error, tile.values, weighed.output
+        if more := arithmetic.allowance(np, problem, *stages):
+            for part, added in (solution.output, more.output), (solution.lse, more.lse):
+                if part:
+                    part.bound[rows] += added
+        if len(tile.keys):
+            sums[:, *rows] = bound.survey.sums(tile.columns, *stages, row[:3], more, settled)

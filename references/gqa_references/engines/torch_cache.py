@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import bound, codes, transfer
-from ..bound import Precision
+from ..arithmetic import Precision
 from ..problem import Array, Bounded, Norm, Pool, Rotary
 from .cache import Caching
 
@@ -26,8 +26,8 @@ class BoundedTensor(NamedTuple):
         expected = torch.zeros(shape, dtype=torch.float64, device=device)
         return cls(expected, torch.zeros_like(expected))
 
-    def download(self, keep: bool) -> Bounded:
-        return Bounded(*(transfer.download(x, keep) for x in self))
+    def download(self, keep: bool, noise: Tensor | None = None) -> Bounded:
+        return transfer.bounded(self.expected, self.bound, noise, keep)
 
 
 def prepare(

@@ -1,6 +1,6 @@
 """The PyTorch engine: float64, on the GPU if there is one.
 
-It follows attention.py and bound.py, which explain the arithmetic.
+It follows attention.py and bound.py, which explain the arithmetic. The noise is noise.py's own.
 """
 
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import arithmetic, bound, transfer
-from ..bound import Precision
+from .. import arithmetic, bound, noise, transfer
+from ..arithmetic import Precision
 from ..problem import Array, Norm, Problem, Rotary, Solution
 from .cache import Caching
 from .torch_cache import BoundedTensor, TorchPool, prepare
@@ -40,7 +40,20 @@ class _TorchTile:
     values: Tensor  # (keys, Hv)
     key_error: Tensor  # (keys,) a key's part of the logit error, for a query whose 4-norm is 1
     value_uncertainty: Tensor  # (keys,)
-    underflow: Tensor  # (Hv,)
+    near: slice  # which of the survey's keys these are
+    survey: noise.Survey
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A bias or a mask."""
+
+    cells: Tensor
+    rows: Tensor | None
+
+    def of(self, tile: _TorchTile) -> Tensor:
+        cells = self.cells if self.cells.shape[1] == 1 else self.cells[:, tile.heads]
+        return cells[tile.tokens if self.rows is None else self.rows[tile.tokens]][..., tile.key_positions]
 
 
 class _TorchSolver:
@@ -53,8 +66,10 @@ class _TorchSolver:
         self.query = self._prepare(problem.query, problem.query_norm, problem.rotary).expected
         tokens, heads, _ = problem.query.shape
         self.bias, self.mask = (
-            None if table is None else self._upload(table).expand(-1, heads, -1)
-            for table in (problem.bias, problem.mask)
+            None
+            if table is None
+            else _Table(self._upload(table), None if rows is None else self._upload(rows))
+            for table, rows in ((problem.bias, problem.bias_rows), (problem.mask, problem.mask_rows))
         )
         self.alibi = None if problem.alibi is None else self._upload(problem.alibi)
         self.sink = self._upload(np.full(heads, -np.inf) if problem.sink is None else problem.sink)
@@ -63,15 +78,19 @@ class _TorchSolver:
         self.output = BoundedTensor.zeros(tokens, heads, problem.value_size, device=device)
         self.lse = BoundedTensor.zeros(tokens, heads, device=device) if problem.lse else None
         self.scores = BoundedTensor.zeros(tokens, heads, longest, device=device) if problem.scores else None
+        self.sums = self.query.new_zeros(len(noise.RowSums._fields), tokens, heads)
 
     def solve(self, keep: bool) -> Solution:
         new_key, new_value = self._append()
         self._note_uncertainty(new_key, new_value)
         for sequence in np.flatnonzero(self.problem.query_lengths).tolist():
             self._solve_sequence(sequence)
+        sums, precision = noise.RowSums(*self.sums), self.precision
+        sums.repeats[...] = noise.repeats(torch, self.query.flatten(0, 1)).view(self.query.shape[:2])
+        output, lse = self.output, self.lse
         return Solution(
-            output=self.output.download(keep),
-            lse=self.lse.download(keep) if self.lse else None,
+            output=output.download(keep, noise.of_output(torch, precision, sums, self.problem.value_size)),
+            lse=lse.download(keep, noise.of_lse(torch, precision, sums, lse.expected)) if lse else None,
             scores=self.scores.download(keep) if self.scores else None,
             new_key=new_key.download(keep) if new_key else None,
             new_value=new_value.download(keep) if new_value else None,
@@ -122,7 +141,7 @@ class _TorchSolver:
             key_uncertainty = self.key_uncertainty[new_tokens, head]
             key_error = abs(problem.scale) * (precision.qk_rounding * _norm4(keys) + key_uncertainty)
             value_uncertainty = self.value_uncertainty[new_tokens, head]
-            underflow = precision.tiny * (2.5 + 3 * values.square().sum(dim=0).sqrt())
+            survey = noise.Survey(torch, keys, values, precision)
             for first in range(start, end, height):
                 stop = min(first + height, end)
                 near = slice(*positions.searchsorted([first + shift - before, stop + shift + after]))
@@ -136,12 +155,14 @@ class _TorchSolver:
                     values=values[near],
                     key_error=key_error[near],
                     value_uncertainty=value_uncertainty[near],
-                    underflow=underflow,
+                    near=near,
+                    survey=survey,
                 )
                 self._solve_tile(tile)
 
     def _solve_tile(self, tile: _TorchTile) -> None:
-        problem, rounding, tiny = self.problem, self.precision.rounding, self.precision.tiny
+        problem, precision = self.problem, self.precision
+        rounding, tiny = precision.rounding, precision.tiny
         rows = tile.tokens, tile.heads
         query = self.query[rows].contiguous()
         behind = tile.query_positions[:, None, None] - tile.key_positions
@@ -149,7 +170,8 @@ class _TorchSolver:
 
         # Attention
         product = (problem.scale * query) @ tile.keys.T  # (tokens, heads, keys)
-        logits = self._logits(tile, product, behind)
+        capped = problem.softcap * torch.tanh(product / problem.softcap) if problem.softcap else product
+        logits = self._biased(tile, capped, behind)
         # The sink is one more column, which has no value.
         with_sink = torch.nn.functional.pad(logits.masked_fill(~visible, -torch.inf), (0, 1))
         with_sink[..., -1] = self.sink[tile.heads]
@@ -158,55 +180,70 @@ class _TorchSolver:
         output = weights @ tile.values
 
         # The terms that the bounds share
-        size = torch.maximum(product.abs(), logits.abs()).masked_fill_(logits == -torch.inf, 0)
-        logit_error = rounding * size + _norm4(query)[..., None] * tile.key_error
+        size = product.abs().clamp_(max=bound.FLATTENED * (problem.softcap or torch.inf))
+        if logits is not capped:
+            size = torch.maximum(size, logits.abs()).masked_fill_(logits == -torch.inf, 0)
         if self.alibi is not None:
-            length = int(problem.key_lengths[tile.sequence])
-            logit_error += bound.FLOAT32_ROUNDING * self.alibi[tile.heads, None].abs() * length
-        weight_error = weights * (rounding + logit_error)
-        denominator_error = rounding + (weights * logit_error).sum(dim=-1, keepdim=True)
-        drift = bound.DRIFT * visible.sum(dim=-1, keepdim=True, dtype=torch.float64)
+            farthest = self.alibi[tile.heads, None].abs() * int(problem.key_lengths[tile.sequence])
+            size += precision.wide_rounding / precision.logit_rounding * farthest
+        of_qk = _norm4(query)[..., None] * tile.key_error
+        logit_error = torch.maximum(precision.beside_qk * size + of_qk, precision.logit_rounding * size)
+        mean_error = (weights * logit_error).sum(dim=-1, keepdim=True)
+        count = visible.sum(dim=-1, keepdim=True, dtype=torch.float64)
+        summing = rounding + precision.drift * count  # the denominator's error, beside that of the logits
 
-        self.output.expected[rows] = output
-        self.output.bound[rows] = (
-            weight_error @ tile.values.abs()
-            + output.abs() * (denominator_error + drift)
-            + tile.underflow
-            + weights @ tile.value_uncertainty[:, None]
-        )
         if self.lse:
             lse = with_sink.logsumexp(dim=-1)
-            lse_bound = (denominator_error + drift)[..., 0] + bound.FLOAT32_ROUNDING * lse.abs()
+            lse_bound = (summing + mean_error)[..., 0] + precision.wide_rounding * lse.abs()
             sees_a_key = (with_sink[..., :-1] != -torch.inf).any(dim=-1)
             self.lse.expected[rows] = lse
             self.lse.bound[rows] = lse_bound.where(sees_a_key, torch.inf)
-        if arithmetic.in_effect(problem):
-            more = arithmetic.allowance(torch, problem, weights, logit_error, tile.values, output)
-            for part, added in zip((self.output, self.lse), more, strict=True):
-                if part:
-                    part.bound[rows] += added
         if self.scores:
             if problem.scores == "logits":
-                scores, scores_bound = logits, 2 * (logit_error + rounding * size + 2 * tiny)
+                own = rounding * logits.abs().masked_fill_(logits == -torch.inf, 0)
+                scores, scores_bound = logits, 2 * (logit_error + own + 2 * tiny)
             else:
-                scores, scores_bound = weights, weight_error + weights * denominator_error + 2 * tiny
+                scores, scores_bound = weights, weights * (logit_error + mean_error + 2 * rounding) + 2 * tiny
             cells = *rows, tile.key_positions
             self.scores.expected[cells] = scores.where(visible, 0)
             self.scores.bound[cells] = scores_bound.where(visible, 0)
+
+        settled = None
+        if (mean_error > noise.LOST).any():
+            settled = noise.settled(
+                torch, with_sink[..., :-1], logit_error, self.sink[tile.heads], mean_error
+            )
+            logit_error, mean_error = logit_error.masked_fill(settled, 0), mean_error.masked_fill(settled, 0)
+        uncertainty, reach = weights @ tile.value_uncertainty[:, None], tile.survey.squares.sqrt()
+        weight_error = weights * (precision.weight_rounding + logit_error)
+        first_order = weight_error @ tile.values.abs() + output.abs() * (summing + mean_error)
+        self.output.expected[rows] = output
+        self.output.bound[rows] = (
+            first_order * mean_error.clamp(max=noise.LOST).exp()
+            + tiny * (2.5 + 3 * reach + tile.survey.total.abs())
+            + uncertainty
+            + 2 * reach * (mean_error > noise.LOST)
+        )
+        stages = weights, logit_error, tile.values, output
+        if more := arithmetic.allowance(torch, problem, *stages):
+            for part, added in (self.output, more.output), (self.lse, more.lse):
+                if part:
+                    part.bound[rows] += added
+        if len(tile.keys):
+            known = mean_error, uncertainty, count
+            self.sums[:, *rows] = tile.survey.sums(tile.near, *stages, known, more, settled)
 
     def _visible(self, tile: _TorchTile, behind: Tensor) -> Tensor:
         before, after = self.problem.reach
         in_reach = (behind <= before) & (behind >= -after)
         if self.mask is None:
             return in_reach
-        return in_reach & self.mask[tile.tokens, tile.heads][..., tile.key_positions]
+        return in_reach & self.mask.of(tile)
 
-    def _logits(self, tile: _TorchTile, product: Tensor, behind: Tensor) -> Tensor:
-        """The cap comes first, and then the bias."""
-        softcap, bias = self.problem.softcap, None
-        capped = softcap * torch.tanh(product / softcap) if softcap else product
+    def _biased(self, tile: _TorchTile, capped: Tensor, behind: Tensor) -> Tensor:
+        bias = None
         if self.bias is not None:
-            bias = self.bias[tile.tokens, tile.heads][..., tile.key_positions].double()
+            bias = self.bias.of(tile).double()
         if self.alibi is not None:
             penalty = self.alibi[tile.heads, None] * behind.abs()
             bias = -penalty if bias is None else bias - penalty

@@ -70,8 +70,8 @@ def lower(inputs: Inputs, attributes: Attributes, conventions: Conventions) -> L
     def outputs(solution: Solution, unquantised: Solution | None = None) -> Result:
         output = solution.output
         if unquantised:
-            output.expected[fresh] = unquantised.output.expected[fresh]
-            output.bound[fresh] = unquantised.output.bound[fresh]
+            for own, other in zip(output.arrays, unquantised.output.arrays, strict=True):
+                own[fresh] = other[fresh]
         return Result(
             _output(output, real),
             cache.present(problem.key_pool, solution.new_key),
@@ -128,11 +128,8 @@ def _unquantised(problem: Problem) -> Problem:
 
 
 def _output(output: Bounded, real: Array) -> Values:
-    _, heads, size = output.expected.shape
-    expected, bound = (
-        _padded(x, real, size).reshape(*real.shape, heads * size) for x in (output.expected, output.bound)
-    )
-    return Values(expected, bound, real[..., None])
+    expected, bound, *noise = (_padded(x, real, x.shape[2]).reshape(*real.shape, -1) for x in output.arrays)
+    return Values(expected, bound, real[..., None], *noise)
 
 
 def _scores(scores: Bounded, real: Array, total: int) -> Values:

@@ -6,10 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...judge.compare import Rows
+from ...judge.expected import Expected
 from ...judge.explain import Explanation
+from ...judge.noise import bias_weights
+from ...judge.numbers import Array
 from ...judge.outcome import Ran, Stopped
 from ...judge.verdict import Demand, Judgement
-from .spelling import number
+from .spelling import number, spell
 
 
 class NotShort(Exception):
@@ -53,10 +57,11 @@ def _plainest(explanation: Explanation) -> tuple[int, ...]:
 
 def _wrong_value(explanation: Explanation) -> Claim:
     rows, tensor = explanation.rows, explanation.rows.tensor
+    if rows.failed:
+        return _noisy(rows)
     row, head, column = at = _plainest(explanation)
     halves = tensor.dtype == "uint8"  # two int4 codes in each byte
-    places = tensor.by_row(np.arange(np.prod(tensor.shape)).reshape(tensor.shape))
-    place = places[(*(axis[row] for axis in rows.address), head, column // 2 if halves else column)]
+    place = _places(tensor)[(*(axis[row] for axis in rows.address), head, column // 2 if halves else column)]
     index = [int(each) for each in np.unravel_index(place, tensor.shape)]
     element = f"run()[{rows.name!r}]{index}"
     seen = f"(int({element}) >> {4 * (column % 2)} & 15) - 8" if halves else f"float({element})"
@@ -70,6 +75,40 @@ def _wrong_value(explanation: Explanation) -> Claim:
         sys.exit(0 if seen == expected or abs(seen - expected) <= bound else 1)
         """,
         f"`{rows.name}{index}` {rule}.",
+    )
+
+
+def _places(tensor: Expected) -> Array:
+    """Each element's index in the flattened tensor, by row."""
+    return tensor.by_row(np.arange(np.prod(tensor.shape)).reshape(tensor.shape))
+
+
+def _noisy(rows: Rows) -> Claim:
+    """No one value is out of bounds, so the script repeats the failed test on its row, head or tensor."""
+    figure, noise = rows.failed[0], np.asarray(rows.tensor.noise)
+    ratios = np.asarray(figure.ratios)
+    group = np.broadcast_to(np.arange(ratios.size).reshape(ratios.shape), noise.shape[:2]) == ratios.argmax()
+    due, allowed = np.asarray(rows.expected)[group], np.asarray(figure.allowed)
+    if figure.bias:
+        weights = bias_weights(noise)[group]
+        factors = weights / (weights @ np.vecdot(due, due)) / allowed[ratios.argmax()]
+        what, ratio = "bias", "abs(factors @ (error * expected).sum(axis=1))"
+    else:
+        factors = 1 / allowed[group] / len(due)
+        what, ratio = "error", "np.sqrt(factors @ (error * error).sum(axis=1))"
+    exact = np.float32 if rows.tensor.dtype.endswith("16") else np.float64
+    places = _places(rows.tensor)[rows.address][group]
+    return Claim(
+        f"""
+        places = {spell(places[:, 0])}[:, None] + {spell(places[0] - places[0, 0])}
+        expected = {spell(due.astype(exact))}
+        factors = {spell(factors)}  # from the rounding noise of each row
+        error = np.array(run()[{rows.name!r}].tolist(), float).ravel()[places] - expected
+        ratio = {ratio}
+        print({f"{what} of {rows.name} over what rounding allows:"!r}, f'seen {{ratio:.3g}}, expected 1 at most')
+        sys.exit(0 if ratio <= 1 else 1)
+        """,
+        f"The {what} of `{rows.name}` must be no more than rounding noise.",
     )
 
 

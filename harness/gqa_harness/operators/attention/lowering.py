@@ -16,9 +16,6 @@ from .names import PRESENT, SCORES, UPDATED
 
 RAW, CAPPED, BIASED, WEIGHTS = range(4)  # qk_matmul_output_mode
 SCORE_KINDS: dict[int, Literal["logits", "weights"]] = {BIASED: "logits", WEIGHTS: "weights"}
-# float64 rounds 2^29 times more finely than float32. The factor of 32 that is left is for the reference,
-# which is no more exact than the implementation.
-FLOAT64_SHARE = 2.0**-24
 
 
 def lower(call: Call) -> Lowering[Expectations]:
@@ -26,8 +23,7 @@ def lower(call: Call) -> Lowering[Expectations]:
     keys = reading.keys_of(call, query.shape[1], key, value)
     problem = _problem(call, query, key, value, keys)
     types = {call.dtype, value.dtype, reading.softmax_type(call)}
-    attending = [replace(problem, activation_type=dtype) for dtype in _coarsest(types)]
-    share = FLOAT64_SHARE if types == {np.dtype(np.float64)} and _has_exact_root(problem.scale) else 1
+    attending = [replace(problem, activation_type=dtype) for dtype in _coarsest(types, problem.scale)]
     mode = reading.score_mode(call)
     # The first two modes hold the logits of hidden keys too.
     needs_unmasked = SCORES in call.outputs and mode in (RAW, CAPPED)
@@ -35,7 +31,7 @@ def lower(call: Call) -> Lowering[Expectations]:
 
     def expectations(*solutions: Solution) -> Expectations:
         outputs, attended = call.operator.outputs_of(call), solutions[: len(attending)]
-        output = _loosest([each.output for each in attended], share)
+        output = _loosest([each.output for each in attended])
         expected = {"Y": _computed(call, outputs["Y"], output)}
         sides = (keys.old_key, attended[0].new_key), (keys.old_value, attended[0].new_value)
         for name, (cells, new) in zip((*PRESENT, *UPDATED), sides * 2, strict=True):
@@ -44,8 +40,8 @@ def lower(call: Call) -> Lowering[Expectations]:
                 expected[name] = _cache(outputs[name], cells, keys.new_rows, new)
         if SCORES in outputs:
             scored = solutions[-1:] if unmasked else attended
-            scores = _loosest([each.scores for each in scored if each.scores], 1)
-            scores = _all_columns(scores, keys.total, hidden=-np.inf if mode == BIASED else 0, share=share)
+            scores = _loosest([each.scores for each in scored if each.scores])
+            scores = _all_columns(scores, keys.total, hidden=-np.inf if mode == BIASED else 0)
             expected[SCORES] = _computed(call, outputs[SCORES], scores)
         return {name: expected[name] for name in outputs}
 
@@ -98,8 +94,10 @@ def _unmasked(problem: Problem, total: int, mode: int) -> Problem:
     )
 
 
-def _coarsest(types: set[np.dtype[Any]]) -> list[np.dtype[Any]]:
+def _coarsest(types: set[np.dtype[Any]], scale: float) -> list[np.dtype[Any]]:
     """Those whose rounding the bound must allow. bfloat16 has fewer digits than float16, and more range."""
+    if types == {np.dtype(np.float64)} and _has_exact_root(scale):
+        return list(types)
     return sorted((dtype for dtype in types if dtype.itemsize == 2), key=str) or [np.dtype(np.float32)]
 
 
@@ -108,27 +106,29 @@ def _has_exact_root(scale: float) -> bool:
     return float(np.float32(math.sqrt(abs(scale)))) ** 2 == scale
 
 
-def _loosest(solved: list[Bounded], share: float) -> Bounded:
-    """The same values, with the largest of their bounds."""
-    if len(solved) == 1 and share == 1:
+def _loosest(solved: list[Bounded]) -> Bounded:
+    """The same values, with the largest of their bounds and of their noise."""
+    if len(solved) == 1:
         return solved[0]
-    return Bounded(solved[0].expected, share * np.maximum.reduce([each.bound for each in solved]))
+    _, *errors = zip(*(each.arrays for each in solved), strict=True)
+    return Bounded(solved[0].expected, *(np.maximum.reduce(arrays) for arrays in errors))
 
 
-def _all_columns(scores: Bounded, total: int, hidden: float, share: float) -> Bounded:
+def _all_columns(scores: Bounded, total: int, hidden: float) -> Bounded:
     """A solution's scores end at the longest length. Their bound is 0 just where a key is not visible."""
     padding = (0, 0), (0, 0), (0, total - scores.bound.shape[2])
     expected, bound = np.pad(scores.expected, padding), np.pad(scores.bound, padding)
-    return Bounded(np.where(bound == 0, hidden, expected), share * bound)
+    return Bounded(np.where(bound == 0, hidden, expected), bound)
 
 
 def _computed(call: Call, output: Output, tokens: Bounded) -> Expected:
     batch, heads = len(call.inputs["Q"]), tokens.expected.shape[1]
-    values, bound = (
-        _laid_out(x.reshape(batch, len(x) // batch, *x.shape[1:]), output)
-        for x in (tokens.expected, tokens.bound)
+    values, bound, *noise = (
+        _laid_out(x.reshape(batch, len(x) // batch, *x.shape[1:]), output) for x in tokens.arrays
     )
-    return Expected.computed(output.role, output.axes, call.dtype.name, values, bound, heads)
+    return Expected.computed(
+        output.role, output.axes, call.dtype.name, values, bound, heads, True, None, *noise
+    )
 
 
 def _cache(output: Output, cells: Array, new_rows: Array, new: Bounded) -> Expected:

@@ -50,7 +50,7 @@ class AttentionInputs(StepInputs):
 
     def derive(self, index: int, at: PlannedStep) -> dict[str, Array]:
         case, heads = self.case, self.heads
-        query = self.normal("query", index, case.batch * at.rows, heads.query)
+        query = self.shaped_queries(self.normal("query", index, case.batch * at.rows, heads.query))
         tensors = query.reshape(case.batch, at.rows, heads.query, heads.size), *self._keys(index, at)
         inputs = {name: self._laid_out(tensor) for name, tensor in zip(self.qkv, tensors, strict=True)}
         if given := masks.given_mask(case, at):
@@ -66,12 +66,13 @@ class AttentionInputs(StepInputs):
         """K and V: a step's new tokens or a whole cache, with unused rows after each entry's own."""
         cache, heads = self.case.cache, self.heads
         rows, counts = new_keys(at), [new * at.step.append for new in at.step.new]
-        if cache.mode == "static" and not cache.scatter:
+        if whole := cache.mode == "static" and not cache.scatter:
             rows, counts = at.total, [min(length, at.total) for length in at.after]
         key, value = (self._unused(side, rows) for side in "kv")
         for entry, count in enumerate(counts):
             rng = self.rng("key", index, entry)
-            key[entry, :count] = numbers.normal(rng, count, heads.kv, heads.size, dtype=key.dtype)
+            drawn = numbers.normal(rng, count, heads.kv, heads.size, dtype=key.dtype)
+            key[entry, :count] = self.shaped_keys(drawn, entry, 0 if whole else at.before[entry])
             rng = self.rng("value", index, entry)
             value[entry, :count] = numbers.values(
                 rng, self.case.data.values, count, heads.kv, self.value_size, value.dtype

@@ -80,7 +80,7 @@ def _values(call: Call, output: Output, values: Values, starts: Array | None) ->
     rows = values.specified[:, 0, :, 0] if output.role == "scores" else values.specified[..., 0]
     heads = call.attributes["num_heads"]
     return Expected.computed(
-        output.role, output.axes, call.dtype.name, values.due, values.bound, heads, rows, starts
+        output.role, output.axes, call.dtype.name, values.due, values.bound, heads, rows, starts, values.noise
     )
 
 

@@ -38,6 +38,7 @@ def lower(call: Call) -> Lowering[Expectations]:
                 heads,
                 True,
                 problem.query_starts,
+                output.noise,
             ),
             "k": _pool(problem, problem.key_pool, solution.new_key),
         }

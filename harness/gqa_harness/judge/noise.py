@@ -1,0 +1,96 @@
+"""Holding the error of rows, of heads and of a whole tensor against their rounding noise.
+
+The bound of an element must allow every rounding to go one way. Over many elements they do not, so these
+tests see far smaller faults. docs/numerics.md derives the limits.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from .numbers import Array
+
+CHANCE = 1e-8  # that rounding alone fails one of these tests on one tensor
+TESTS = 5
+BIAS_DRIFT = 1.5  # a rounded scale moves the output along itself, by more than its own share
+
+Scope = Literal["row", "head", "tensor"]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One test, on each row, on each head or on the tensor."""
+
+    scope: Scope
+    ratios: Array  # (rows, heads), (heads,) or (1,); 1 is the limit
+    # A test of size: each row's squared norm of the error, and how much of that is allowed
+    # A test of bias: the share by which the values are too large, and how much of that is allowed
+    seen: Array
+    allowed: Array
+    bias: bool = False
+
+    @property
+    def test(self) -> str:
+        return "bias" if self.bias else self.scope
+
+    @functools.cached_property
+    def ratio(self) -> float:
+        """An error too large to square is infinite."""
+        return float(np.nan_to_num(self.ratios.max(initial=0), nan=np.inf, posinf=np.inf))
+
+    def of_rows(self, shape: tuple[int, ...]) -> Array:
+        """Each row's part in the result, as (rows, heads) on the host. The largest is `ratio`."""
+        ratios = np.broadcast_to(np.nan_to_num(np.asarray(self.ratios), nan=np.inf, posinf=np.inf), shape)
+        return ratios if self.bias else np.fmin(ratios, np.asarray(np.sqrt(self.seen / self.allowed)))
+
+
+def figures(error: Array, expected: Array, noise: Array) -> Iterator[Figure]:
+    """The first two are (rows, heads, columns). `noise` has four numbers for each row and head."""
+    rows, heads, columns = error.shape
+    size, drift, freedom, repeats = (noise[..., index] for index in range(4))
+    variance, fixed, squares = size * size, drift * drift, np.vecdot(error, error)
+
+    share = np.reciprocal(freedom)  # of the noise, which may all come from one source
+    allowed = variance * _limit(_rarity(rows * heads), share, share) + fixed
+    yield Figure("row", np.sqrt(squares / allowed), squares, allowed)
+
+    weight, length = bias_weights(noise), np.sqrt(np.vecdot(expected, expected))
+    weighted = length * weight
+    # What a bias is summed from. A row whose drift is infinite has no weight.
+    along, mass = np.vecdot(error, expected) * weight, weighted * length
+    scatter, pull = weighted * weighted * variance, weighted * np.minimum(drift, 1e300)
+    scopes: tuple[tuple[Scope, int, int], ...] = ("head", heads, rows), ("tensor", 1, rows * heads)
+    for scope, groups, count in scopes:
+        rarity, total = _rarity(groups), functools.partial(_total, groups)
+        common = np.minimum(repeats, count) * share  # equal queries have the same sources
+        limit = _limit(rarity, total(common) / count**2, common.reshape(-1, groups).max(axis=0) / count)
+        allowed = variance * limit + fixed
+        yield Figure(scope, np.sqrt(total(squares / allowed) / count), squares, allowed)
+        if columns > 1:  # the log-sum-exp has no direction
+            most = np.sqrt(2 * rarity * total(scatter * common)) + BIAS_DRIFT * total(pull) + 1e-300
+            bias, whole = total(along), total(mass) + 1e-300
+            yield Figure(scope, np.abs(bias) / most, bias / whole, most / whole, bias=True)
+
+
+def _total(groups: int, x: Array) -> Array:
+    return np.asarray(x.reshape(-1, groups).sum(axis=0))
+
+
+def bias_weights(noise: Array) -> Array:
+    """Quiet rows count the most."""
+    weights: Array = np.reciprocal(noise[..., 0] * noise[..., 0] + noise[..., 1] * noise[..., 1])
+    return weights
+
+
+def _rarity(groups: int) -> float:
+    """t, such that exp(-t) is the chance that one test of one group may have."""
+    return math.log(TESTS * groups / CHANCE)
+
+
+def _limit(rarity: float, mean_share: Array, largest_share: Array) -> Array:
+    """Laurent and Massart's limit for a sum of squares, over its mean. It is passed once in exp(rarity)."""
+    return np.sqrt(mean_share * (4 * rarity)) + largest_share * (2 * rarity) + 1

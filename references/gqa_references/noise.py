@@ -1,0 +1,216 @@
+"""The size that rounding errors have in a row, as against the most that they could have in an element.
+
+docs/numerics.md derives each term. The NumPy and the PyTorch engine share this code, so it uses only what
+both libraries spell alike. `xp` is one of the two.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arithmetic import Allowance, Precision
+from .problem import Array
+
+UNIFORM = 1 / 3  # the variance of an error that lies anywhere between -1 and 1
+LOGIT_VARIANCE = 2 * UNIFORM / 2.5**2  # over e squared, as e allows 2.5 units for two roundings
+SHARED = 0.5  # the part of that variance which like keys may have in common
+LOST = 1.0  # from this mean error of its logits on, a row's weights may be anything
+VANISHING = 100  # so far below the highest logit, a weight is less than any type's `tiny`
+
+
+class RowSums(NamedTuple):
+    """What the noise of a query row follows from. cuda/noise.cuh has the same names.
+
+    A key has the weight p, the logit error e and the value v, and stands m times among the keys. o is the
+    output, and c the mean of the values. The top key is the first that has the largest weight.
+    """
+
+    variance: Any  # the sum of m p² (the logit's variance |v - c|² + the weight's variance |v|²)
+    largest: Any  # the largest of those terms
+    logit_variance: Any  # the sum of m p² times the logit's variance
+    squares: Any  # the sum of m p²
+    value_size: Any  # the sum of m p² |v|²
+    mass: Any  # the sum of p, which is 1 unless there is a sink
+    logit_error: Any  # the sum of p e
+    uncertainty: Any  # the sum of p times the value's uncertainty
+    visible: Any  # a count of keys
+    top_weight: Any
+    top_error: Any
+    top_repeats: Any
+    top_spread: Any  # |v - c|²
+    top_gap: Any  # |v - o|²
+    size: Any  # |o|²
+    off_centre: Any  # |o - c|²
+    rest_off_centre: Any  # |the sum of p (v - c)|², without the top key
+    overlap: Any  # of `Survey`, as are the next two
+    value_squares: Any
+    value_sum: Any
+    repeats: Any  # how often the query stands among the problem's
+    output_drift: Any  # of an `Allowance`
+    lse_drift: Any
+
+
+class Survey:
+    """What the keys and values of one KV head in one sequence are like, whoever asks."""
+
+    def __init__(self, xp: Any, keys: Any, values: Any, precision: Precision) -> None:
+        self.xp, dot = xp, vecdot(xp)
+        self.repeats = repeats(xp, keys)
+        self.total = values.sum(0)
+        self.centre = self.total / max(len(values), 1)
+        centred = values - self.centre
+        self.spread = dot(centred, centred)
+        self.squares = self.repeats @ (values * values)  # of each channel
+        self.sizes = self.repeats * dot(values, values)
+        self.of_logit = LOGIT_VARIANCE * self.repeats * self.spread
+        self.of_weight = weight_variance(precision) * self.sizes
+        # The root mean square of the cosine between neighbours: 1 if all values lie along one line
+        along = dot(centred[1:], centred[:-1])
+        self.overlap = (along @ along / (self.spread[1:] @ self.spread[:-1] + 1e-300)) ** 0.5
+
+    def sums(
+        self,
+        keys: slice,
+        weights: Any,
+        logit_error: Any,
+        values: Any,
+        output: Any,
+        known: Sequence[Any],
+        more: Allowance | None,
+        settled: Any,
+    ) -> Any:
+        """A tile's `RowSums`, as one array of (field, token, head).
+
+        The arrays are (token, head, key or channel). The bound has `known` already: the fields `logit_error`,
+        `uncertainty` and `visible`, with a last axis of 1.
+        """
+        xp, dot, repeats = self.xp, vecdot(self.xp), self.repeats[keys]
+        table = xp.zeros((len(RowSums._fields), *weights.shape[:2]), dtype=xp.float64, device=weights.device)
+        sums = RowSums(*table)
+        for field, given in zip((sums.logit_error, sums.uncertainty, sums.visible), known, strict=True):
+            field[:] = given[..., 0]
+        sums.overlap[:], sums.value_squares[:] = self.overlap, self.squares.sum()
+        sums.value_sum[:] = self.total @ self.total
+
+        top = weights.argmax(-1)
+        take = np.take_along_axis if xp is np else xp.take_along_dim
+        sums.top_weight[:] = take(weights, top[..., None], -1)[..., 0]
+        sums.top_error[:] = take(logit_error, top[..., None], -1)[..., 0]
+        sums.top_repeats[:], sums.top_spread[:] = repeats[top], self.spread[keys][top]
+        gap, off_centre = values[top] - output, output - self.centre
+        sums.top_gap[:], sums.off_centre[:] = dot(gap, gap), dot(off_centre, off_centre)
+        sums.size[:], sums.mass[:] = dot(output, output), weights.sum(-1)
+        rest = output - sums.top_weight[..., None] * values[top]
+        rest -= (sums.mass - sums.top_weight)[..., None] * self.centre
+        sums.rest_off_centre[:] = dot(rest, rest)
+
+        terms, squares = weights * logit_error, weights * weights
+        terms *= terms
+        sums.logit_variance[:], sums.squares[:] = LOGIT_VARIANCE * dot(terms, repeats), dot(squares, repeats)
+        sums.value_size[:] = dot(squares, self.sizes[keys])
+        terms *= self.of_logit[keys]
+        squares *= self.of_weight[keys]
+        terms += squares
+        if more:
+            scatter = UNIFORM * more.scatter**2
+            terms += scatter * (self.sizes[keys] + sums.size[..., None] * repeats)
+            sums.logit_variance[:] += dot(scatter, repeats)
+            sums.output_drift[:] = dot(more.output_drift, more.output_drift) ** 0.5
+            sums.lse_drift[:] = more.lse_drift
+        if settled is not None:  # the logit's error is left out, and the log-sum-exp has it all the same
+            sums.lse_drift[settled[..., 0]] = xp.inf
+        sums.variance[:], sums.largest[:] = terms.sum(-1), xp.amax(terms, -1)
+        return table
+
+
+def vecdot(xp: Any) -> Callable[[Any, Any], Any]:
+    dot: Callable[[Any, Any], Any] = np.vecdot if xp is np else xp.linalg.vecdot
+    return dot
+
+
+def weight_variance(precision: Precision) -> float:
+    """The weight is rounded, and so is its split's part of the output, and perhaps its value."""
+    return (2 + precision.value_roundings) * UNIFORM * precision.unit**2
+
+
+def repeats(xp: Any, rows: Any) -> Any:
+    """How often each row stands among them. Equal numbers are rounded alike, so their errors add up."""
+    marks = vecdot(xp)(rows, xp.asarray(_markers(rows.shape[1]), device=rows.device))
+    ordered = np.sort(marks) if xp is np else marks.sort().values
+    counts = xp.searchsorted(ordered, marks, side="right") - xp.searchsorted(ordered, marks)
+    return xp.asarray(counts, dtype=xp.float64).clip(min=1)
+
+
+@functools.cache
+def _markers(size: int) -> Array:
+    return np.random.default_rng(0).uniform(1, 2, size)
+
+
+def settled(xp: Any, logits: Any, logit_error: Any, sink: Any, mean_error: Any) -> Any:
+    """The rows that would be lost, had one key not such a lead that it gets all the weight in any case.
+
+    The logits are minus infinity where hidden. The result is shaped like `mean_error`: (token, head, 1).
+    """
+    least_top = xp.amax(logits - logit_error, -1)[..., None]
+    rivals = (logits + logit_error > least_top - VANISHING).sum(-1)[..., None]
+    return (mean_error > LOST) & (rivals == 1) & (sink[:, None] < least_top - VANISHING)
+
+
+def of_output(xp: Any, precision: Precision, sums: RowSums, channels: int) -> Any:
+    """`Bounded.noise`."""
+    p, unit = sums.top_weight, precision.unit
+    # An error of a logit moves the output towards v, and so by |v - o|. That is nearly 0 for a key that has
+    # nearly all the weight, so the top key is taken out of the sums and counted exactly.
+    top_logit = LOGIT_VARIANCE * (p * sums.top_error) ** 2 * sums.top_repeats
+    top = top_logit * sums.top_gap
+    rest = (sums.variance - top_logit * sums.top_spread).clip(min=0)
+    pull = (sums.logit_variance - top_logit).clip(min=0) * sums.off_centre
+
+    # A rounded Q or scale gives like keys a like error. It counts against the top key and against the sink,
+    # and among the rest as far as their values lie together.
+    rest_error = (sums.logit_error - p * sums.top_error).clip(min=0) / (sums.mass - p).clip(min=1e-4)
+    shared = SHARED * LOGIT_VARIANCE * rest_error**2
+    against = shared * p**2 * sums.top_gap
+    against += LOGIT_VARIANCE * ((1 / sums.mass.clip(min=1e-300) - 1) * sums.logit_error) ** 2 * sums.size
+    among = (shared * sums.rest_off_centre - rest).clip(min=0)
+
+    rest += UNIFORM * precision.tiny**2 * sums.value_squares  # subnormal weights
+    variance = rest + top + against + pull + among
+    # The variance along the one direction that has the most
+    alike = (sums.size * sums.squares / (sums.value_size + 1e-300)).clip(max=1)  # 1 if the values all are
+    widest = xp.maximum(sums.largest * sums.top_repeats, top + against) + pull + among
+    widest += xp.maximum(sums.overlap, alike).clip(min=channels**-0.5) * rest
+
+    # The output is rounded. Equal weights are all rounded one way, and so are the splits of equal values.
+    share = (unit + precision.drift * sums.visible / 2) * (1 + xp.maximum(_evenness(sums), alike**0.5))
+    share += unit * precision.value_roundings + precision.scale_rounding
+    drift = share * sums.size**0.5 + (2.5 * precision.tiny + sums.uncertainty) * channels**0.5
+    drift += precision.tiny * sums.value_sum**0.5 + sums.output_drift
+    # All rows have one scale, and they may have one top key.
+    drift = (drift**2 + top + (precision.scale_rounding / unit) ** 2 * (top + against)) ** 0.5
+    return _stacked(xp, sums, variance, drift, (variance / (widest + 1e-300)).clip(min=1))
+
+
+def of_lse(xp: Any, precision: Precision, sums: RowSums, lse: Any) -> Any:
+    """The denominator's relative error is the absolute error of its logarithm."""
+    shared = LOGIT_VARIANCE * sums.logit_error**2
+    variance = xp.maximum(sums.logit_variance, shared) + UNIFORM * precision.unit**2 * sums.squares
+    drift = precision.unit * _evenness(sums) + precision.drift * sums.visible + sums.logit_error / 2
+    drift += precision.wide_rounding * abs(lse) + sums.lse_drift
+    drift = xp.where(sums.mass > 0, drift, xp.inf)
+    return _stacked(xp, sums, variance, drift, xp.ones_like(drift))
+
+
+def _evenness(sums: RowSums) -> Any:
+    """1 if the weights that count are all equal, and so are all rounded one way."""
+    return (sums.squares / (sums.top_weight * sums.mass + 1e-300)).clip(max=1)
+
+
+def _stacked(xp: Any, sums: RowSums, variance: Any, drift: Any, freedom: Any) -> Any:
+    size = variance**0.5 * (1 + sums.logit_error / 4)  # beyond the first order
+    kept = (sums.logit_error <= LOST) & (size < xp.inf)
+    return xp.stack(
+        [xp.where(kept, size, 0), xp.where(kept, drift, xp.inf), xp.where(kept, freedom, 1), sums.repeats], -1
+    )
