@@ -12,7 +12,7 @@ run: $(VENV)/.run
 	$(BIN)/pytest $(ARGS)
 
 test: $(VENV)/.test
-	$(BIN)/pytest tests -n 2 $(ARGS)
+	$(BIN)/pytest tests -n 2 -rfEs $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check

@@ -1,8 +1,10 @@
 """The page, in real Chromium and Firefox."""
 
 import math
+import os
 import random
 import shutil
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -56,12 +58,15 @@ RUN = run_of(
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
 def browser(request):
     with sync_playwright() as playwright:
-        if request.param == "chromium":
-            yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        elif path := shutil.which("firefox-esr"):
-            yield playwright.firefox.launch(executable_path=path, channel="moz-firefox")
-        else:
-            pytest.skip("needs firefox-esr")
+        name, more = (
+            ("chromium", {}) if request.param == "chromium" else ("firefox-esr", {"channel": "moz-firefox"})
+        )
+        kind = getattr(playwright, request.param)
+        path = shutil.which(name)
+        own = not more and Path(kind.executable_path).is_file()  # from `playwright install chromium`
+        if not (path or own or os.environ.get("CI")):
+            pytest.skip(f"the page's tests need a browser: apt-get install {name}")
+        yield kind.launch(executable_path=path, **more)
 
 
 @pytest.fixture
