@@ -14,7 +14,7 @@ MODULES = {
     for root in ("harness", "references")
     for path in (ROOT / root).rglob("*.py")
 }
-ANYWHERE = {"errors", "kernel", "oracle"}  # single modules that import nothing of the harness
+ANYWHERE = {"errors", "kernel", "oracle", "writing"}  # single modules that import none of the folders
 
 
 def imports(module):

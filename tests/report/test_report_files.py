@@ -85,7 +85,7 @@ def test_a_bad_file_gets_its_remedy(tmp_path, content, words):
 def test_checking_a_folder_leaves_its_report_alone(tmp_path):
     files.write(run_of(result()), tmp_path)
     before = contents(tmp_path)
-    files.check_writable(tmp_path)
+    files.claim(tmp_path)
     assert contents(tmp_path) == before
     assert before.keys() == {"results.json", "index.html"}
 
@@ -95,7 +95,7 @@ def test_a_bad_folder_is_found(tmp_path, folder):
     (tmp_path / "file").touch()
     (tmp_path / "taken" / "index.html").mkdir(parents=True)
     with pytest.raises(UserError, match="--report-dir"):
-        files.check_writable(tmp_path / folder)
+        files.claim(tmp_path / folder)
     with pytest.raises(UserError, match="--report-dir"):
         files.write(run_of(result()), tmp_path / folder)
 

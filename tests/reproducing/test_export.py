@@ -11,6 +11,7 @@ import onnxruntime
 import pytest
 from agreement import both_outcomes, run_script, sample
 from onnx import numpy_helper
+from onnx.backend.test.runner import Runner
 
 from gqa_harness.exporting import replay
 from gqa_harness.exporting.export import SCRIPT, SCRIPT_TEXT, folder_name
@@ -108,21 +109,39 @@ def test_the_script_passes_once_the_fault_is_mended(cli, faulty, case_file):
     assert (done.returncode, "step 3 of 3" in done.stdout) == (0, True)
 
 
-def test_the_files_are_onnx_test_data(cli, case_file):
-    cli(
-        "export", case_file("id: a, dtype: float32, steps: [{new: [4]}, {new: [1]}]"), "-o", "out", "--no-run"
-    )
-    session = onnxruntime.InferenceSession("out/model.onnx")
+@pytest.mark.parametrize(
+    ("case", "sets"),
+    [
+        ("dtype: float32, steps: [{new: [40]}, {new: [1]}]", 2),
+        ("dtype: float32, graph: {dims: literal}, steps: [{new: [4]}, {new: [1]}]", 2),
+        ("op: Attention, dtype: float32, steps: [{new: [4]}]", 1),
+        (
+            "dtype: float32, cache: {mode: static, capacity: 5}, steps: [{new: [4]}, {new: [1]}]",
+            1,
+        ),  # once full
+        ("dtype: float32, cache: {mode: static, shared: true}, steps: [{new: [4]}]", 0),
+        ("dtype: float32, steps: [{new: [4, 2]}]", 0),  # padding
+        ("dtype: float16, steps: [{new: [40]}]", 0),
+        ("dtype: float32, attributes: {causal: 2}, steps: [{new: [4]}], expect: {error: true}", 0),
+    ],
+)
+def test_a_right_runtime_passes_every_data_set_under_onnxs_own_comparison(cli, case_file, case, sets):
+    assert cli("export", case_file(f"id: a, {case}"), "-o", "out", "--no-run")[0] == 0
+    found = list(Path("out").rglob("test_data_set*"))
+    assert len(found) == sets
 
-    def load(step, kind, count):
-        files = (f"out/test_data_set_{step}/{kind}_{index}.pb" for index in range(count))
+    def load(folder, kind):
+        files = (folder / f"{kind}_{index}.pb" for index in range(len(list(folder.glob(f"{kind}_*.pb")))))
         return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
 
-    for step in range(2):
+    for folder in found:
+        tolerance = json.loads((folder.parent / "data.json").read_text())
+        session = onnxruntime.InferenceSession(folder.parent / "model.onnx")
         names = [each.name for each in session.get_inputs()]
-        seen = session.run(None, dict(zip(names, load(step, "input", len(names)), strict=True)))
-        for output, due in zip(seen, load(step, "output", 3), strict=True):
-            np.testing.assert_allclose(output, due, atol=1e-5)
+        seen = session.run(None, dict(zip(names, load(folder, "input"), strict=True)))
+        Runner.assert_similar_outputs(load(folder, "output"), seen, **tolerance)
+        with pytest.raises(AssertionError):
+            Runner.assert_similar_outputs(load(folder, "output"), [x * 1.01 for x in seen], **tolerance)
 
 
 @pytest.mark.parametrize(
@@ -152,15 +171,6 @@ def test_text_becomes_neither_code_nor_a_path(cli, case_file, tmp_path):
     assert {script.read_text() for script in scripts} == {SCRIPT_TEXT}
     assert run_script(tmp_path / "deep/er/out" / folder_name(code)).returncode == 1
     assert not list(tmp_path.rglob("ran"))
-
-
-def test_an_earlier_export_is_replaced_and_other_files_are_not(cli, case_file, tmp_path):
-    cli("export", case_file(STEPS), "-o", "out", "--no-run")
-    cli("export", case_file(PADDED), "-o", "out", "--no-run")
-    assert [path.name for path in Path("out").glob("test_data_set_*")] == ["test_data_set_0"]
-    Path("model.onnx").write_text("mine")
-    status, _, said = cli("export", case_file(PADDED), "-o", ".", "--no-run")
-    assert (status, "is in the way" in said, Path("model.onnx").read_text()) == (4, True, "mine")
 
 
 def test_a_case_can_be_exported_for_another_machine(cli, case_file):

@@ -15,7 +15,7 @@ from ..checking.feeding import Feeder, Feeds
 from ..checking.model import TappedModel
 from ..checking.stepping import hosting
 from ..errors import UserError
-from ..loading import catalogue
+from ..loading import saving
 from ..operators.base import Hints
 from ..plugin.options import REPEAT_DIR, add_trial_options, seed, settings_of
 from ..providers import ranges
@@ -66,11 +66,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if args.save_case and args.save_case.suffix.lower() not in catalogue.SUFFIXES:
-        raise UserError(f"{args.save_case}: the name of a case file ends in .yaml")
+    if args.save_case:
+        saving.claim(args.save_case, "--save-case", tensors=1)
     if args.tokenizer and args.prompt is None:
         raise UserError("--tokenizer is for --prompt")
-    files.check_writable(args.report_dir)
     files.set_aside(args.report_dir)
     model = TappedModel(args.model)
     decodes = 0 if args.inputs and args.decodes is None else args.decodes
@@ -162,9 +161,5 @@ def _save_case(checks: list[ModelCheck], path: Path) -> None:
     name = re.sub(r"[^\w.]+", "-", path.stem).strip("-")[:100] or "recorded"
     node, step = check.first_wrong.tap.name, check.first_wrong.failure.step
     why = f"{node} at step {step}, wrong on {check.provider.name}."
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        catalogue.write(check.recorded.case.model_copy(update={"id": name, "why": why}), path)
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from None
+    saving.save([check.recorded.case.model_copy(update={"id": name, "why": why})], path, "--save-case")
     print(f"case: {path}")

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from .. import providers
 from ..errors import UserError
-from ..exporting.export import SCRIPT, Export, folder_name, scriptable
+from ..exporting.export import Export, folder_name, scriptable
+from ..exporting.folder import SCRIPT, claim
 from ..exporting.short import writing
 from ..exporting.short.claims import NotShort
 from ..fuzzing.shrink import Bench
@@ -35,6 +36,12 @@ def main(args: argparse.Namespace) -> int:
     entries = catalogue.select(args.case)
     if len({entry.case.id for entry in entries}) < len(entries):
         raise UserError(f"two files under {args.case} use the same id; export them one by one")
+    if args.output and len(entries) == 1:
+        folders = [args.output]
+    else:
+        folders = [(args.output or Path("exported")) / folder_name(entry.case.id) for entry in entries]
+    for folder in folders:
+        (writing.claim if args.short else claim)(folder)
     with contextlib.closing(providers.create(args.provider, settings_of(args))) as created:
         provider = scriptable(created)
         if not args.no_run:
@@ -43,10 +50,7 @@ def main(args: argparse.Namespace) -> int:
             except UserError as error:
                 raise UserError(f"{error}\nTo export for another machine, add --no-run.") from None
         written = 0
-        for entry in entries:
-            folder = args.output
-            if folder is None or len(entries) > 1:
-                folder = (folder or Path("exported")) / folder_name(entry.case.id)
+        for entry, folder in zip(entries, folders, strict=True):
             try:
                 written += (_short if args.short else _full)(entry, provider, folder, args)
             except OSError as error:

@@ -4,9 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from ..errors import UserError
 from ..importing import cases_of
-from ..loading import catalogue
+from ..loading import saving
 from ..operators.base import Hints
 
 
@@ -21,17 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    if args.output and args.output.suffix.lower() not in catalogue.SUFFIXES:
-        raise UserError(f"{args.output}: the name of a case file ends in .yaml")
+    if args.output:
+        saving.claim(args.output, "-o")
     cases = cases_of(args.model, args.id, Hints(args.head_size, args.block_size, args.shared))
-    text = catalogue.dump(*cases).encode()
-    if not args.output:
-        sys.stdout.buffer.write(text)
-        return 0
-    try:
-        args.output.parent.mkdir(parents=True, exist_ok=True)
-        args.output.write_bytes(text)
-    except OSError as error:
-        raise UserError(f"cannot write {args.output}: {error.strerror}") from None
-    print(f"{args.output}: {', '.join(case.id for case in cases)}")
+    if args.output:
+        saving.save(cases, args.output)
+        print(f"{args.output}: {', '.join(case.id for case in cases)}")
+    else:
+        sys.stdout.buffer.write(saving.text_of(cases).encode())
     return 0

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ..errors import UserError
-from ..report import files, markdown
+from ..report import files
 from ..report.baseline import KINDS, compare
 from ..report.merge import merge
 from ..report.table import headline, plural, tabulate
@@ -38,11 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.strict and not args.baseline:
         raise UserError("--strict has nothing to compare with. Add --baseline OLD/results.json.")
+    files.claim(args.output, summary=True)
     run = merge([files.read(path) for path in args.runs])
     comparison = compare(run, merge([files.read(path) for path in args.baseline])) if args.baseline else None
-    files.check_writable(args.output)
-    files.write(run, args.output, comparison)
-    files.replace(args.output / files.SUMMARY, markdown.render(run, comparison))
+    files.write(run, args.output, comparison, summary=True)
 
     table = tabulate(run)
     results, providers = plural(len(run.results), "result"), plural(len(table.columns), "provider")

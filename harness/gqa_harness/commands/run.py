@@ -1,10 +1,12 @@
 """pytest with the plugin loaded, from any folder. PYTEST_DONT_REWRITE"""
 
 import argparse
+import contextlib
 import os
 
 import pytest
 
+from ..errors import UserError
 from ..loading.catalogue import BUNDLED
 from ..plugin.options import REPORT_DIR, report_dir
 from ..report import files
@@ -27,5 +29,6 @@ def main(words: list[str]) -> int:
         # An option that pytest cannot read ends the run before the plugin starts.
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         parser.add_argument("--report-dir", nargs="?")
-        files.set_aside(report_dir(parser.parse_known_args(words)[0]))
+        with contextlib.suppress(UserError):  # nothing of a refused folder is touched
+            files.set_aside(report_dir(parser.parse_known_args(words)[0]))
     return status

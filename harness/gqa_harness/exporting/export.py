@@ -1,16 +1,14 @@
 """One case's folder: its steps as the provider took them, the script, and the script's settings."""
 
 import hashlib
-import json
 import re
 import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..errors import UserError
 from ..judge.outcome import Stopped
 from ..judge.verdict import Demand
-from ..loading import catalogue
+from ..loading import saving
 from ..operators.base import exact_outputs
 from ..providers import Provider
 from ..providers.hosted import Hosted
@@ -19,12 +17,10 @@ from ..running.results import CaseResult
 from ..running.runner import Trial, declined
 from ..running.stage import Stage
 from ..tensors.base import Caches
+from .folder import CASE, LIBRARY, PACKAGE, SCRIPT, library, replacing, write_settings
 from .kernel_calls import calls_of
 from .layout import StepFiles
 
-SCRIPT, LIBRARY = "reproduce.py", "gqa_replay"
-OURS = ("model.onnx", "case.json", "case.yaml", SCRIPT, LIBRARY, "test_data_set_[0-9]*", "step_[0-9]*")
-PACKAGE = Path(__file__).parents[1]
 # All that depends on the case is data in case.json, so no text becomes code.
 SCRIPT_TEXT = f'''"""Runs the case in this folder, and judges each output against float64 values.
 
@@ -90,11 +86,16 @@ class Export(Trial):
 
     def write(self, provider: Hosted, folder: Path, run: bool) -> CaseResult | None:
         """The result, if the provider is to `run`. Steps that it does not reach get the right caches."""
-        self.entry.check_size(self.memory_limit)  # before an earlier export is removed
-        _clear(folder)
-        self._provider, self._files = provider, StepFiles(folder)
-        _write_script(folder)
-        catalogue.write(self.entry.case, folder / "case.yaml")
+        self.entry.check_size(self.memory_limit)  # before a folder is made
+        with replacing(folder) as draft:
+            self._provider, self._files = provider, StepFiles(draft)
+            _write_script(draft)
+            result = self._take_steps(provider, run)
+            saving.save([self.entry.case], draft / CASE)
+            write_settings(draft, self._settings(provider))
+        return result
+
+    def _take_steps(self, provider: Hosted, run: bool) -> CaseResult | None:
         result = self.run(provider) if run else None
         stage = self._last or self.stage(0, None, provider.traits)
         while not stage.invalid and not stage.is_last:
@@ -102,7 +103,6 @@ class Export(Trial):
         for stage in self._to_repeat:
             job, demand = stage.plain_repeat()
             self._files.add(provider.request(job, first=stage.index == 0), demand)
-        (folder / "case.json").write_text(json.dumps(self._settings(provider), indent=1), "utf-8")
         return result
 
     def _settings(self, provider: Hosted) -> dict[str, object]:
@@ -129,23 +129,6 @@ class Export(Trial):
 
 def _write_script(folder: Path) -> None:
     (folder / SCRIPT).write_text(SCRIPT_TEXT, encoding="utf-8")
-    for part in ("judge", "worker"):
-        shutil.copytree(PACKAGE / part, folder / LIBRARY / part, ignore=shutil.ignore_patterns("__pycache__"))
-    (folder / LIBRARY / "exporting").mkdir()
-    for file in ("exporting/replay.py", "kernel.py"):
-        shutil.copyfile(PACKAGE / file, folder / LIBRARY / file)
-
-
-def _clear(folder: Path) -> None:
-    """Remove an earlier export, whose later steps would otherwise stay."""
-    folder.mkdir(parents=True, exist_ok=True)
-    found = [path for pattern in OURS for path in folder.glob(pattern)]
-    if found and not (folder / SCRIPT).is_file():
-        raise UserError(
-            f"{found[0]} is in the way, and is no part of an earlier export; choose another folder"
-        )
-    for path in found:
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+    for name in library():
+        (folder / LIBRARY / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(PACKAGE / name, folder / LIBRARY / name)

@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..loading import catalogue
+from ..errors import InTheWay
+from ..loading import catalogue, saving
 from ..loading.entry import Entry
 from .shrink import DEFAULT_SEED, Attempt, Bench
 
@@ -61,7 +62,12 @@ class Finding:
         return re.sub(r"\s+", " ", " ".join(f"{note.rstrip('.')}." for note in notes if note))
 
     def write(self, folder: Path) -> Path:
-        case = self.attempt.entry.case
-        path = folder / f"{case.id}.yaml"
-        catalogue.write(case.model_copy(update={"why": self.summary()}), path)
-        return path
+        """Where the user has edited the file of an earlier search, the id gets a number."""
+        case = self.attempt.entry.case.model_copy(update={"why": self.summary()})
+        name, number = case.id, 1
+        while True:
+            try:
+                saving.save([case.model_copy(update={"id": name})], path := folder / f"{name}.yaml")
+                return path
+            except InTheWay:
+                name = f"{case.id}-{(number := number + 1)}"

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import re
-import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -165,20 +164,6 @@ def matches(pattern: str, case_id: str) -> bool:
 @functools.cache
 def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(".*".join(map(re.escape, pattern.split("*"))) + r"(\[.*\])?")
-
-
-def write(case: Case, path: Path) -> None:
-    """A case file that can be moved, with a copy of each file of tensors beside it."""
-    copies: dict[str, str] = {}
-
-    def copy(file: str) -> str:
-        if file not in copies:
-            copies[file] = f"{path.stem}{f'-{len(copies)}' if copies else ''}.tensors.npz"
-            with contextlib.suppress(shutil.SameFileError):
-                shutil.copyfile(file, path.with_name(copies[file]))
-        return copies[file]
-
-    path.write_text(dump(case.with_files(copy)), encoding="utf-8")
 
 
 def dump(*cases: Case) -> str:

@@ -172,7 +172,7 @@ class Collection:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         context, config = self.context, session.config
         whole = not session.testsfailed and not config.getoption("lf", False)
-        if whole and self.collected is not None and runs_cases(config):
+        if whole and self.collected is not None and (runs_cases(config) or self.files):
             context.notes += selection.left_out(config, self.collected, session.items)
             context.notes += selection.for_kernels(context.operators, self.entries.values(), session.items)
             if self.files and not context.options.case:

@@ -35,21 +35,17 @@ def usage_errors() -> Iterator[None]:
 
 
 def runs_cases(config: pytest.Config) -> bool:
-    """Whether this is to be a run of cases, as far as that shows before collection."""
+    """Whether the command line asks for cases. Only collection can tell whether a user's folder has any."""
     options = config.option
     if any(
         getattr(options, name, False)
         for name in ("collectonly", "help", "version", "markers", "showfixtures")
     ):
         return False
-    if options.report_dir or options.provider or options.case or options.require:
+    if options.report_dir or options.provider or options.case or options.require or options.known_failures:
         return True
     paths = [Path(arg.partition("::")[0]) for arg in config.args]
-    return any(
-        path.suffix.lower() in SUFFIXES
-        or any(file.suffix.lower() in SUFFIXES for file in path.rglob("*.[yY]*"))
-        for path in paths
-    )
+    return any(path.suffix.lower() in SUFFIXES or is_bundled(path.absolute()) for path in paths)
 
 
 @dataclass(frozen=True)

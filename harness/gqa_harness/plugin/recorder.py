@@ -4,12 +4,15 @@ import signal
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from ..errors import UserError
+from ..loading.catalogue import SUFFIXES
 from ..report import files
 from ..running import known, requiring
 from ..running.results import FAILING, CaseInfo, CaseResult, ProviderInfo, Run
@@ -26,6 +29,10 @@ def _label(result: CaseResult) -> str:
     return result.shown_verdict
 
 
+def _is_of_cases(nodeid: str) -> bool:
+    return nodeid.partition("::")[0].lower().endswith(SUFFIXES)
+
+
 class Recorder:
     def __init__(self, context: Context, folder: Path) -> None:
         self.context, self.folder = context, folder
@@ -33,6 +40,7 @@ class Recorder:
         self.run = Run(started=started, seed=context.options.seed, providers=[], results=[])
         self.providers: dict[str, ProviderInfo] = {}
         self.active = self.written = self.ending = self.catches_sigterm = False
+        self.local = True
         self.finished = 0
         self.unmet: list[str] = []
 
@@ -53,31 +61,34 @@ class Recorder:
         if self.catches_sigterm:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
-    def _begin(self, local: bool) -> None:
+    def _begin(self) -> None:
         """Find what would spoil the run before it starts."""
         if self.active or self.context.options.collectonly:
             return
         with usage_errors():
-            files.check_writable(self.folder)
+            files.set_aside(self.folder)
             self.context.own_known  # noqa: B018 (reading it checks the files)
-        if local:
+        if self.local:
             self.providers = {started.info.name: started.info for started in self.context.start_all()}
         self.active = True
         self._catch_sigterm()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if not session.testsfailed and any(isinstance(item, CaseItem) for item in session.items):
-            self._begin(local=True)
+            self._begin()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: list[object]) -> None:
+        # Workers on another host or interpreter have providers that this process may lack.
+        self.local = all(getattr(spec, "popen", None) and not getattr(spec, "python", None) for spec in specs)
         if runs_cases(self.context.config):
-            # Workers on another host or interpreter have providers that this process may lack.
-            self._begin(
-                local=all(
-                    getattr(spec, "popen", None) and not getattr(spec, "python", None) for spec in specs
-                )
-            )
+            self._begin()
+            self.context.close()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        if not self.active and any(map(_is_of_cases, ids)):
+            self._begin()
             self.context.close()
 
     @pytest.hookimpl(optionalhook=True)
@@ -103,6 +114,9 @@ class Recorder:
             self.providers[result.provider] = ProviderInfo.model_validate_json(record["provider"])
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if _is_of_cases(report.nodeid) and not self.context.options.collectonly:
+            with suppress(UserError):  # `_begin` tells of it, if the run gets that far
+                files.set_aside(self.folder)
         if report.failed:
             self.run.complete = False
             self.run.notes.append(report.longreprtext.strip()[-400:])

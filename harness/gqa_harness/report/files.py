@@ -2,67 +2,79 @@
 
 import json
 import math
-import tempfile
-import uuid
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from .. import writing
 from ..errors import UserError
 from ..running.results import FORMAT, CaseResult, Run
-from . import page
+from . import markdown, page
 from .baseline import BaselineDiff
 
 RESULTS, PAGE, SUMMARY = "results.json", "index.html", "summary.md"
 EARLIER = ".earlier"  # the suffix of the last report's files, until a complete one replaces them
+OPTION = "--report-dir (-o for `gqa-harness report`)"
+# How the files begin that only a program writes. A summary has a checksum instead.
+OPENINGS = {
+    RESULTS: r'\{\n"format": \d+,\n"started": ',
+    PAGE: r"<!doctype html>\n.*<title>[^<]* · gqa-harness</title>\n<style>",
+}
 # Every result has these. Its other fields are left out at their defaults, which halves the file.
 ALWAYS = ("case", "provider", "verdict", "known", "error_ratio", "kernel", "reference", "message")
 
 
-def check_writable(folder: Path) -> None:
-    """Finds a bad folder before the run, and leaves a report that is there alone."""
-    try:
-        # The folder is not made yet: xdist's workers would take an existing one for a path to test.
-        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise _unwritable(folder, error.strerror) from error
-    for name in (RESULTS, PAGE):
-        if (folder / name).is_dir():
-            raise _unwritable(folder, f"{name} is a folder")
+def claim(folder: Path, summary: bool = False) -> None:
+    """Raises UserError unless a report can go there, with no loss of a file that is not ours."""
+    names = [RESULTS, PAGE, *[SUMMARY] * (summary or writing.owned(folder / SUMMARY, _is_ours))]
+    writing.claim((folder / f"{name}{end}" for name in names for end in ("", EARLIER)), _is_ours, OPTION)
 
 
 def set_aside(folder: Path) -> None:
-    """Renames an earlier report, so that it cannot be taken for that of a run which wrote none."""
-    for name in (RESULTS, PAGE) if (folder / RESULTS).is_file() else ():
-        try:
-            if (folder / name).is_file():
-                (folder / name).replace(folder / f"{name}{EARLIER}")
-        except OSError as error:
-            raise _unwritable(folder, error.strerror) from error
+    """Renames the report that is there, so that it cannot be taken for that of a run which wrote none."""
+    claim(folder)
+    last, earlier = _ours(folder), _ours(folder, EARLIER)
+    if last and _is_complete(folder / f"{RESULTS}{EARLIER}") and not _is_complete(folder / RESULTS):
+        _remove(last)
+    elif last:
+        _remove(earlier)
+        for path in last:
+            path.replace(f"{path}{EARLIER}")
 
 
-def write(run: Run, folder: Path, comparison: BaselineDiff | None = None) -> None:
-    replace(folder / RESULTS, _as_json(run))
-    replace(folder / PAGE, page.render(run, comparison))
-    for name in (RESULTS, PAGE) if run.complete else ():
-        (folder / f"{name}{EARLIER}").unlink(missing_ok=True)
+def write(run: Run, folder: Path, comparison: BaselineDiff | None = None, summary: bool = False) -> None:
+    texts = {RESULTS: _as_json(run), PAGE: page.render(run, comparison)}
+    if summary:
+        texts[SUMMARY] = writing.sealed(f"{markdown.render(run, comparison)}\n<!-- {writing.SEAL} -->\n")
+    claim(folder, summary)
+    if not run.complete:
+        set_aside(folder)
+    for name, text in texts.items():
+        writing.replace(folder / name, text)
+    _remove([path for path in _ours(folder) if path.name not in texts])
+    _remove(_ours(folder, EARLIER) if run.complete else [])
 
 
-def replace(path: Path, text: str) -> None:
-    """A reader sees the old file or the new one, never a part."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            # A provider's message can hold lone surrogates, which UTF-8 lacks. Their escapes are valid JSON.
-            draft.write_bytes(text.encode("utf-8", "backslashreplace"))
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise _unwritable(path.parent, error.strerror) from error
+def _is_ours(path: Path) -> bool:
+    if opening := OPENINGS.get(path.name.removesuffix(EARLIER)):
+        return writing.opens_with(path, opening)
+    from_before_checksums = b"<!-- checksum " not in path.read_bytes()
+    return writing.opens_with(path, "## gqa-harness: ") and (from_before_checksums or writing.is_sealed(path))
+
+
+def _ours(folder: Path, suffix: str = "") -> list[Path]:
+    paths = (folder / f"{name}{suffix}" for name in (RESULTS, PAGE, SUMMARY))
+    return [path for path in paths if writing.owned(path, _is_ours)]
+
+
+def _is_complete(results: Path) -> bool:
+    return results.exists() and writing.opens_with(results, '.*\n"complete": true,')
+
+
+def _remove(paths: list[Path]) -> None:
+    for path in paths:
+        path.unlink()
 
 
 def read(path: Path) -> Run:
@@ -108,13 +120,6 @@ def _name_providers(data: dict[str, Any]) -> None:
         names = dict.fromkeys(str(result.get("provider")) for result in results if isinstance(result, dict))
         if len(names) == len(providers) and all(isinstance(p, dict) and "name" not in p for p in providers):
             data["providers"] = [entry | {"name": name} for entry, name in zip(providers, names, strict=True)]
-
-
-def _unwritable(folder: Path, cause: str | None) -> UserError:
-    return UserError(
-        f"Cannot write the report to {folder}: {cause}. "
-        "Make that folder writable, or name another with --report-dir (-o for `gqa-harness report`)."
-    )
 
 
 def _as_json(run: Run) -> str:

@@ -8,9 +8,10 @@ from ...judge.outcome import Ran
 from ...loading.entry import Entry
 from ...providers.base import Identity
 from ...running.known import Listing
+from ...writing import SEAL, sealed
 from .script import Script
 
-FIRST_LINE = "<!-- Written by gqa-harness export --short -->"
+FIRST_LINE = f"<!-- Written by gqa-harness export --short ({SEAL}) -->"
 SAYS = {
     "wrong": "gives a wrong result",
     "refused": "refuses valid input",
@@ -58,4 +59,4 @@ def bug_report(entry: Entry, name: str, identity: Identity, script: Script, know
         _fenced(script.printed, "text"),
         _fenced(script.text, "python"),
     ]
-    return "\n\n".join(parts) + "\n"
+    return sealed("\n\n".join(parts) + "\n")

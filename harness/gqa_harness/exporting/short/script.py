@@ -20,6 +20,7 @@ from ...providers.hosted import Hosted
 from ...providers.kernels.provider import KernelProvider
 from ...running.stage import Stage
 from ...running.symptoms import Failure
+from ...writing import SEAL, sealed
 from . import calls, spelling
 from .claims import Claim, NotShort, claim_of
 from .drivers import DRIVERS, Driver
@@ -27,7 +28,7 @@ from .spelling import Drawn
 
 MAX_LINES = 60
 MAX_CHARACTERS = 60_000  # a GitHub issue holds 65,536
-FIRST_LINE = "# Prints what is seen and what is expected. Exits with 1 for as long as the fault is there."
+FIRST_LINE = f"# Prints what is seen and expected. Exits with 1 while the fault is there. ({SEAL})"
 LIBRARY = [
     "base64",
     "contextlib",
@@ -139,7 +140,7 @@ def _assemble(source: list[str], claim: Claim) -> str:
     library = [name for name in LIBRARY if any(f"{name}." in line for line in lines)]
     in_head = {f"import {name}" for name in (*library, "numpy as np")}
     head = [FIRST_LINE, f"import {', '.join(library)}", "import numpy as np"]
-    return "\n".join([*head, *(line for line in lines if line not in in_head), ""])
+    return sealed("\n".join([*head, *(line for line in lines if line not in in_head), ""]))
 
 
 def _execute(provider: Hosted, text: str) -> subprocess.CompletedProcess[str]:

@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from ...errors import UserError
+from ... import writing
 from ...fuzzing.shrink import Attempt, Bench, shrink
 from ...providers.hosted import Hosted
 from ...running import known
@@ -12,16 +12,19 @@ from . import bug_report, script
 from .claims import NotShort
 
 SCRIPT, REPORT = "short.py", "short.md"
-FIRST_LINES = {SCRIPT: script.FIRST_LINE, REPORT: bug_report.FIRST_LINE}
+# The first lines of those from before the checksums
+UNSEALED = (
+    r"# Prints what is seen [^\n]* the fault is there\.\n|<!-- Written by gqa-harness export --short -->"
+)
+
+
+def claim(folder: Path) -> None:
+    paths = folder / SCRIPT, folder / REPORT
+    writing.claim(paths, lambda path: writing.is_sealed(path) or writing.opens_with(path, UNSEALED), "-o")
 
 
 def write(provider: Hosted, bench: Bench, failure: Attempt, seconds: float, folder: Path) -> script.Script:
     """Raises NotShort, and has then written nothing."""
-    for name, first_line in FIRST_LINES.items():
-        if (path := folder / name).exists() and not path.read_bytes().startswith(first_line.encode()):
-            raise UserError(
-                f"{path} is in the way, and is no part of an earlier export; choose another folder"
-            )
     shrunk = shrink(bench, failure, time.monotonic() + seconds)[0] if failure.shrinkable else failure
     try:
         made = script.short_script(provider, shrunk)
@@ -37,7 +40,7 @@ def write(provider: Hosted, bench: Bench, failure: Attempt, seconds: float, fold
         each for each in listings if each.failure.reason in reason and each.failure.covers(shrunk.entry)
     ]
     report = bug_report.bug_report(failure.entry, provider.name, identity, made, matched)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / SCRIPT).write_text(made.text, encoding="utf-8")
-    (folder / REPORT).write_text(report, encoding="utf-8")
+    claim(folder)
+    writing.replace(folder / SCRIPT, made.text)
+    writing.replace(folder / REPORT, report)
     return made
