@@ -3,6 +3,8 @@
 import json
 import os
 import shlex
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -135,6 +137,7 @@ def test_nan_from_elsewhere_is_no_pass_and_no_accusation(check):
 
 def test_dull_inputs_and_an_idle_window_are_told(check):
     done = check(decoder(gains={0: 0}, attributes={2: {"local_window_size": 64}}))
+    assert (done.status, done.run["unproven"]) == (5, True)
     assert ["too dull" in result.get("warning", "") for result in done.results] == [True, False, False]
     assert "layer 0: its inputs are too dull to judge: the mean" in done.text
     assert "the window of 1 layer hid no key" in done.text
@@ -171,6 +174,40 @@ def test_a_node_that_is_not_understood_is_not_judged(check):
     done = check(model, *faulty())
     assert (done.status, done.verdicts) == (5, ["unsupported", "pass", "pass"])
     assert "does not know its attribute novelty" in done.text
+
+
+def test_a_node_without_a_reference_leaves_the_model_unproven(check):
+    model = decoder()
+    inputs = [model.graph.node[0].output[0]] * 3
+    stranger = helper.make_node("MultiHeadAttention", inputs, ["unused"], domain="com.microsoft", num_heads=1)
+    model.graph.node.append(stranger)
+    done = check(model)
+    assert (done.status, done.verdicts) == (5, ["pass"] * 3), done.text
+    assert "for which there is no reference" in done.text
+
+
+def test_a_damaged_archive_is_named(check):
+    np.savez_compressed("given.npz", input_ids=np.arange(4000).reshape(1, -1) % 50)
+    data = bytearray(Path("given.npz").read_bytes())
+    data[63:90] = b"\xff" * 27
+    Path("given.npz").write_bytes(data)
+    done = check(decoder(), "--inputs", "given.npz")
+    assert (done.status, "given.npz is no file of arrays" in done.errors) == (4, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses signals")
+def test_sigterm_leaves_a_report_and_no_temporary_folder(tmp_path):
+    onnx.save(decoder(), tmp_path / "model.onnx")
+    (tmp_path / "temp").mkdir()
+    (tmp_path / "ends.py").write_text(
+        "import os, time\ndef prepare(model): os.kill(os.getppid(), 15); time.sleep(600)"
+    )
+    words = "check", "model.onnx", "--provider=ort-cpu", "--provider=backend:ends"
+    environment = os.environ | {"TMPDIR": str(tmp_path / "temp")}
+    done = subprocess.run([sys.executable, "-m", "gqa_harness", *words], cwd=tmp_path, env=environment)
+    run = json.loads((tmp_path / "reports/check/results.json").read_text())
+    assert (done.returncode, run["complete"], len(run["results"])) == (2, False, 3)
+    assert [path for path in (tmp_path / "temp").iterdir() if path.is_dir()] == []
 
 
 def test_a_node_that_falls_back_to_the_cpu_is_not_the_providers(check):
@@ -262,6 +299,9 @@ def without_attention():
         (decoder, ["--inputs", "given.npz"], {"ids": [[1]]}, "no input ids"),
         (decoder, ["--inputs", "given.npz"], {"input_ids": [1]}, "shape [1], and the model takes [batch,"),
         (decoder, ["--inputs", "given.npz"], {"input_ids": [[1.5]]}, "must be int64"),
+        (decoder, ["--inputs", "given.npz"], {"input_ids": np.ones((0, 4), int)}, "needs a sequence"),
+        (decoder, ["--inputs", "given.npz"], {"input_ids": np.ones((1, 0), int)}, "needs a sequence"),
+        (decoder, ["--length", 0], {}, "must be a whole number from 1"),
         (decoder, ["--save-case", "bug.txt"], {}, "ends in .yaml"),
     ],
 )
@@ -308,6 +348,7 @@ def test_each_node_has_its_own_backend():
 
 def test_a_function_body_is_told_from_a_kernel(check):
     model = decoder("Attention")
-    for opset, backend in (23, "kernel"), (25, "function body"):
+    for opset, backend, status in (23, "kernel", 0), (25, "function body", 5):
         model.opset_import[0].version = opset
-        assert [result["kernel"] for result in check(model, "--decodes", 0).results] == [backend] * 3
+        done = check(model, "--decodes", 0)
+        assert (done.status, [result["kernel"] for result in done.results]) == (status, [backend] * 3)

@@ -11,32 +11,95 @@ import time
 import pytest
 
 from gqa_harness.errors import UserError
+from gqa_harness.report import markdown, page
 from gqa_harness.running import requiring
 from gqa_harness.running.results import CaseInfo, CaseResult, Run
-from gqa_harness.worker import messages
+from gqa_harness.worker.memory import OutOfMemory, is_out_of_memory
 
 ONE = "cases: [{id: one, past: [5], steps: [{new: [1]}]}]"
 
 
 @pytest.mark.parametrize(
-    ("message", "input_bytes", "absurd"),
+    ("message", "need", "skipped"),
     [
-        ("CUDA out of memory. Tried to allocate 8192.00 GiB. GPU 0 has 79.11 GiB", 5000, True),
-        ("CUDA out of memory. Tried to allocate 8192.00 GiB", 2**22, True),
-        ("CUDA out of memory. Tried to allocate 64.00 GiB", 2**28, False),
         ("CUDA out of memory. Tried to allocate 20.00 MiB", 5000, False),
-        ("CUDA error: out of memory", 5000, True),
+        ("CUDA out of memory. Tried to allocate 64.00 GiB", 2**36, True),
+        ("CUDA out of memory. Tried to allocate 8192.00 GiB", 2**36, False),
+        (
+            "CUDA out of memory. Tried to allocate 1.00 GiB. GPU 0 has a total capacity of 4.0 GiB",
+            2**31,
+            True,
+        ),
+        (
+            "CUDA out of memory. Tried to allocate 1.00 GiB. GPU 0 has a total capacity of 80 GiB",
+            2**31,
+            False,
+        ),
         ("CUDA error: out of memory", 2**28, False),
-        ("MemoryError: Unable to allocate 8.00 TiB for an array", 2**21, True),
-        ("MemoryError: Unable to allocate 128. GiB for an array", 5000, True),
-        ("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8796093022208 bytes", 5000, True),
-        ("RESOURCE_EXHAUSTED: Out of memory allocating 8796093022208 bytes.", 5000, True),
-        ("Failed to allocate memory for requested buffer of size 18446744073709551360", 2**28, True),
+        ("CUDA error: out of memory", 2**33, True),
+        ("MemoryError: Unable to allocate 128. GiB for an array", 2**31, False),
+        (
+            "DefaultCPUAllocator: can't allocate memory: you tried to allocate 8796093022208 bytes",
+            2**31,
+            False,
+        ),
+        ("RESOURCE_EXHAUSTED: Out of memory allocating 8796093022208 bytes.", 2**43, True),
+        ("Failed to allocate memory for requested buffer of size 18446744073709551360", 2**43, False),
     ],
 )
-def test_memory_that_the_step_cannot_need_is_a_crash(message, input_bytes, absurd):
-    assert messages.is_out_of_memory(message)
-    assert messages.is_absurd_request(message, input_bytes) == absurd
+def test_only_a_large_case_may_run_out_of_memory(message, need, skipped):
+    assert is_out_of_memory(message)
+    assert OutOfMemory("crash", message).judged(need).verdict == ("unsupported" if skipped else "crash")
+
+
+def test_the_last_lines_count_the_cases_that_were_too_large(harness, write):
+    write("def prepare(model): raise MemoryError('no room')", "mine.py")
+    write("heads: {size: 8}\ncases: [{id: small, steps: [{new: [9]}]}, {id: large, steps: [{new: [20000]}]}]")
+    done = harness("run", "cases.yaml", "--provider=backend:mine")
+    assert [result["verdict"] for result in done.results.values()] == ["unsupported", "crash"]
+    assert "backend:mine: 1 case skipped as too large for the device" in done.text
+
+
+@pytest.mark.parametrize(
+    ("results", "proven"),
+    [
+        ([{"verdict": "unsupported"}], False),
+        ([{"kernel": "function body"}, {"warning": "dull"}], False),
+        ([{"warning": "dull"}, {"verdict": "wrong", "known": True}], False),
+        ([{"verdict": "wrong", "advisory": True}], False),
+        ([{"warning": "dull"}, {"verdict": "unsupported"}, {}], True),
+        ([{"verdict": "wrong", "known": True}], True),
+    ],
+)
+def test_each_provider_must_prove_something_and_the_page_and_summary_agree(results, proven):
+    own = [
+        CaseResult(**{"case": str(n), "provider": "a", "verdict": "pass"} | r) for n, r in enumerate(results)
+    ]
+    run = Run(providers=[], results=[*own, CaseResult(case="0", provider="b", verdict="pass")])
+    assert (requiring.unproven("a", own) == "") == proven
+    for text in page.render(run), markdown.render(run):
+        assert ("No new failures (unproven)" not in text) == ("nothing was proved on a" not in text) == proven
+    assert ('<h1 class="good">' in page.render(run)) == proven
+
+
+@pytest.mark.parametrize(
+    ("case", "words", "status"),
+    [
+        ("dtype: float16", ["--provider=ort-cpu", "--provider=onnx-reference", "-n=1"], 5),
+        ("op: Attention, graph: {opset: 25}", [], 5),
+        ("inputs: {query: {std: 0.0003}}", [], 5),
+        ("inputs: {query: {std: 0.0003}}", ["--require=any"], 1),
+    ],
+)
+def test_a_run_that_proves_nothing_does_not_exit_with_0(harness, write, case, words, status):
+    done = harness("run", write(f"cases: [{{id: a, steps: [{{new: [4]}}], {case}}}]"), *words)
+    assert (done.status, done.run["unproven"], done.text.count("nothing was proved on")) == (status, True, 1)
+
+
+def test_a_backend_cannot_borrow_the_gaps_of_another_provider(harness, write):
+    write("def prepare(model): raise ValueError('must be provided for quantized KV cache')", "mine.py")
+    write("cases: [{id: a, graph: {omit: [present_key, present_value]}, steps: [{new: [2]}]}]")
+    assert harness("run", "cases.yaml", "--provider=backend:mine").results["a"]["verdict"] == "refused"
 
 
 @pytest.mark.parametrize(
@@ -48,6 +111,7 @@ def test_memory_that_the_step_cannot_need_is_a_crash(message, input_bytes, absur
         ({"verdict": "unsupported"}, ["paged"], "any", False),
         ({"verdict": "pass"}, ["paged", "rejection"], "paged", False),
         ({"verdict": "pass"}, ["paged", "rejection"], "rejection", True),
+        ({"verdict": "pass", "warning": "dull"}, ["paged"], "any", False),
         ({"verdict": "pass", "advisory": True}, ["paged"], "paged", False),
         ({"verdict": "pass", "kernel": "function body"}, ["attention"], "attention", False),
     ],
@@ -127,13 +191,6 @@ def test_a_run_that_ends_early_leaves_no_green_report(harness, write, tmp_path):
     compared = harness("report", latest, "--baseline=main", "--strict", "-o=out")
     assert compared.status == 4
     assert "ended before it could write a report" in compared.text
-
-
-def test_strict_fails_on_a_run_that_was_cut_short(harness, write):
-    run = {"format": 1, "providers": [], "results": [{"case": "one", "provider": "a", "verdict": "pass"}]}
-    write(json.dumps(run), "old.json")
-    write(json.dumps(run | {"complete": False}), "new.json")
-    assert harness("report", "new.json", "--baseline=old.json", "--strict", "-o=out").status == 1
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses a file name that is no UTF-8")

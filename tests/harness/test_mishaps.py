@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import tracemalloc
 
 import pytest
 
@@ -20,7 +21,7 @@ SMALL = "cases: [{id: größe, steps: [{new: [2]}]}]"
         ("import not_installed", 1, "crash"),
         ("mistyped_name", 1, "crash"),
         ("bytearray(2**60)", 1, "crash"),
-        ("bytearray(2**60)", 4000, "unsupported"),
+        ("bytearray(2**60)", 4000, "crash"),
     ],
 )
 def test_only_a_refusal_passes_for_one(write, tmp_path, monkeypatch, statement, past, verdict):
@@ -61,6 +62,42 @@ def test_an_id_survives_a_pipe_that_lacks_its_letters(harness, write):
     done = harness("audit", write(SMALL), "--quick", PYTHONIOENCODING="ascii")
     assert done.status == 0
     assert r"caught by gr\xf6\xdfe" in done.text
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "op: Attention, cache: {mode: none}, steps: [{new: [1], rows: 1900000000}]",
+        "op: Attention, cache: {mode: none}, inputs: {attn_mask: {fill: 0}}, steps: [{new: [900000]}]",
+        "op: Kernel, heads: {query: 1, kv: 1, size: 2}, inputs: {tree_mask: {}}, steps: [{new: [250000]}]",
+        "op: Kernel, heads: {query: 1, kv: 1, size: 2}, inputs: {mask: {}}, steps: [{new: [250000]}]",
+        "op: Kernel, cache: {columns: 1900000000, blocks: 2}, steps: [{new: [1]}]",
+        "op: PagedAttention, cache: {blocks: 1900000000}, steps: [{new: [1]}]",
+        "op: PagedAttention, past: [1900000000], steps: [{new: [1]}]",
+        "steps: [{new: [1], rows: 1900000000}]",
+        "inputs: {attention_bias: {}}, steps: [{new: [250000]}]",
+    ],
+)
+def test_an_oversize_case_is_refused_before_it_takes_memory(write, case):
+    tracemalloc.start()
+    try:
+        (entry,) = catalogue.load(write(f"cases: [{{id: a, {case}}}]"), warn=print)
+        with pytest.raises(UserError, match="--memory-limit raises it"):
+            Trial(entry).run(providers.create("ort-cpu", providers.Settings()))
+        assert tracemalloc.get_traced_memory()[1] < 2**27
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("command", [name for name in (*cli.COMMANDS, "unknown") if name != "run"])
+def test_a_bad_option_is_not_taken_for_an_interruption(capsys, command):
+    assert cli.main([command, "--no-such-option"]) == 4
+    assert "usage: " in capsys.readouterr().err
+
+
+def test_an_error_of_our_own_is_not_taken_for_a_wrong_result(monkeypatch):
+    monkeypatch.setattr("gqa_harness.commands.schema.case_file_schema", lambda: 1 / 0)
+    assert cli.main(["schema"]) == 3
 
 
 @pytest.mark.parametrize("command", cli.COMMANDS)

@@ -14,7 +14,7 @@ MODULES = {
     for root in ("harness", "references")
     for path in (ROOT / root).rglob("*.py")
 }
-ANYWHERE = {"errors", "kernel", "oracle", "writing"}  # single modules that import none of the folders
+ANYWHERE = {"errors", "kernel", "oracle", "signals", "writing"}  # single modules that import no folder
 
 
 def imports(module):

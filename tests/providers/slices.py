@@ -30,7 +30,7 @@ def run(folder, provider, cases, options=()):
     done = attempt(folder, provider, cases, options)
     if "cannot start" in done.stderr and not os.environ.get("CI"):
         pytest.skip(done.stderr.strip())
-    assert done.returncode in (0, 1), done.stdout + done.stderr
+    assert done.returncode in (0, 1, 5), done.stdout + done.stderr
     report = json.loads((folder / "results.json").read_text(encoding="utf-8"))
     return report["providers"][0], {result["case"]: result for result in report["results"]}
 

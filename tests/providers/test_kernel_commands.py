@@ -3,6 +3,7 @@
 import ast
 import random
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -62,6 +63,8 @@ def test_a_short_script_calls_the_function_until_it_is_mended(monkeypatch, fault
     script = Path("bug/short.py").read_text()
     assert len(script.splitlines()) <= 60
     assert says in Path("bug/short.md").read_text()
+    monkeypatch.setattr("sys.excepthook", sys.excepthook)  # the script sets its own
+    monkeypatch.setattr("sys.path", list(sys.path))
     with pytest.raises(SystemExit, match="1"):
         exec(script, {})
     with pytest.raises(SystemExit, match="0"):

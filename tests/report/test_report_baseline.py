@@ -46,6 +46,12 @@ def command(tmp_path):
         ({"kernel": "kernel"}, {"kernel": "function body"}, ["backend", "expanded"]),
         ({"kernel": "kernel", "verdict": "wrong"}, {"kernel": "function body"}, ["backend", "hidden"]),
         ({"kernel": "function body", "verdict": "wrong"}, {"kernel": "function body"}, ["fixed"]),
+        ({}, {"warning": "dull"}, ["weakened"]),
+        ({"verdict": "wrong"}, {"warning": "dull"}, ["hidden"]),
+        ({"verdict": "unsupported"}, {"warning": "dull"}, []),
+        ({"verdict": "wrong", "known": True}, {"verdict": "wrong"}, ["different"]),
+        ({"verdict": "wrong", "known": True}, {"verdict": "crash"}, ["different"]),
+        (None, {"verdict": "wrong", "known": True}, ["failing"]),
         ({}, {}, []),
         (None, {}, []),
         (None, {"verdict": "crash"}, ["failing"]),
@@ -65,10 +71,24 @@ def command(tmp_path):
 def test_kinds_of_change_and_exit_status(command, before, after, kinds):
     then, now = (run_of(result("b"), *([] if side is None else [result(**side)])) for side in (before, after))
     assert changes(now, then) == {kind: [("a", "p")] for kind in kinds}
-    assert command(now, "--baseline", then) == ("regressed" in kinds)
-    assert command(now, "--baseline", then, "--strict") == bool(
-        {"regressed", "lost", "expanded", "missing"} & set(kinds)
-    )
+    worse = bool({"regressed", "lost", "expanded", "weakened"} & set(kinds))
+    worse |= kinds == ["failing"] and not after.get("known")
+    worse |= kinds == ["different"] and before.get("known", False)
+    assert command(now, "--baseline", then) == worse
+    assert compare(now, then).headline.startswith("No regressions") != worse
+    assert command(now, "--baseline", then, "--strict") == (worse or "missing" in kinds)
+
+
+def test_a_run_that_was_cut_short_or_proved_nothing_is_no_success(command, tmp_path):
+    skips = run_of(result(verdict="unsupported"))
+    for now, then, status, heading in (
+        (run_of(result(), complete=False), run_of(result()), 1, "The run was cut short"),
+        (skips, skips, 5, "No regressions (unproven)"),
+        (run_of(result(verdict="wrong")), skips, 1, "1 new failure"),
+    ):
+        assert command(now, "--baseline", then) == status
+        assert (tmp_path / "out/summary.md").read_text().startswith(f"## gqa-harness: {heading}\n")
+        assert f'<h1 class="{"bad" * (status == 1)}">' in (tmp_path / "out/index.html").read_text("utf-8")
 
 
 def test_each_device_is_compared_with_itself_across_releases():

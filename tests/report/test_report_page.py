@@ -101,6 +101,17 @@ def test_a_pass_by_the_function_body_is_shown_apart(show):
     expect(page.locator("#matrix tbody td")).to_have_text(["ƒ pass function body"])
 
 
+def test_a_weak_pass_is_shown_apart_and_is_not_green(show):
+    page = show(
+        run_of(result("dull", warning="zeros would pass"), cases={"dull": CaseInfo(features=["sink"])})
+    )
+    expect(page.locator("h1[class='']")).to_have_text("No new failures (unproven)")
+    expect(page.locator("[data-count=pass], [data-count=weak]")).to_have_text(["0", "1"])
+    expect(page.locator("[data-feature=sink] .cell.weak")).to_have_text("~1")
+    page.locator("[data-count=weak] a").click()
+    expect(page.locator("#matrix tbody td")).to_have_text(["~ pass weak"])
+
+
 def test_the_overview_counts_and_failures_come_first(show):
     page = show()
     expect(page.locator("h1")).to_have_text("1 new failure and 1 stale known failure")

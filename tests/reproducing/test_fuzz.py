@@ -14,6 +14,7 @@ from gqa_harness.fuzzing.shrink import Bench
 from gqa_harness.fuzzing.steering import Steering
 from gqa_harness.loading import catalogue
 from gqa_harness.operators import OPERATORS
+from gqa_harness.providers import ort_cpu
 from gqa_harness.running import known
 from gqa_harness.running.runner import Trial
 
@@ -104,6 +105,7 @@ def test_a_search_tells_faults_apart_and_passes_over_known_ones(faulty, started,
     # The entries for Attention name ort-cpu's kernel, and a backend does not say what served it.
     monkeypatch.setattr(generate, "operators_for", lambda _: [OPERATORS["GroupQueryAttention"]])
     provider = started(faulty(TWO_FAULTS))
+    provider.gaps = ort_cpu.GAPS  # it wraps that provider
     (tmp_path / "known.yaml").write_text(
         "[{features: rotary, verdict: refused, message: no rotary, reason: r}]"
     )

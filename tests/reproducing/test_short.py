@@ -17,9 +17,32 @@ DECODE = "id: mine, heads: {query: 4, kv: 2, size: 64}, past: [70], steps: [{new
 
 
 def run_script(folder="bug"):
-    environment = {**os.environ, "PYTHONPATH": str(Path.cwd())}  # and so nothing of ours
+    environment = {**os.environ, "PYTHONPATH": ""}  # and so nothing of ours
     command = [sys.executable, "-B", f"{folder}/short.py"]
     return subprocess.run(command, capture_output=True, text=True, env=environment)
+
+
+KERNEL = """
+from gqa_harness.kernel import kernel
+
+@kernel("float32", device="numpy")
+def mine(q, k, v, *, scale):
+    return v + {}  # right for one key
+"""
+
+
+def test_the_script_of_a_users_kernel_tells_wrong_mended_and_missing_apart(cli, case_file):
+    def status():
+        return subprocess.run([sys.executable, "-B", "bug/short.py"], capture_output=True).returncode
+
+    Path("own.py").write_text(KERNEL.format(1))
+    path = case_file("id: a, dtype: float32, heads: {query: 1, kv: 1, size: 8}, steps: [{new: [1]}]")
+    assert cli("export", path, "--short", "-o", "bug", "--provider", "kernel:own:mine")[0] == 0
+    assert status() == 1
+    Path("own.py").write_text(KERNEL.format("0.0"))
+    assert status() == 0
+    Path("own.py").unlink()
+    assert status() == 125
 
 
 @pytest.mark.parametrize(
@@ -102,6 +125,9 @@ def test_a_file_of_the_user_is_kept_and_their_text_stays_text(cli, faulty, case_
     assert cli(*words)[0] == 0
     assert r"\`\`\` \# \<script\>" in Path("short.md").read_text()
     assert "<script>" not in Path("short.py").read_text()
+    assert cli(*words)[0] == 0
+    Path("short.md").write_text(Path("short.md").read_text() + "My own words.")
+    assert "short.md is in the way" in cli(*words)[2]
 
 
 def test_the_source_gives_back_each_model_and_its_feeds():

@@ -31,7 +31,7 @@ class ModelCheck:
     tensor_file: Path  # for the first wrong call
     notes: list[str] = field(default_factory=list)
     stopped: bool = False  # the provider did not take every step
-    caution: str = ""  # what the taps did, if that changed the model's outputs
+    caution: str = ""  # what the taps did, if the verdicts may not hold without them
     doubtful: bool = False  # something is amiss that cannot be put down to a node
     first_wrong: LayerCheck | None = None
     recorded: Entry | None = None  # its call, as a case
@@ -70,7 +70,7 @@ class ModelCheck:
         effect = effect_of(self._tapped, self._plain)
         self.notes += filter(None, [effect.says])
         self.doubtful |= effect.grave
-        self.caution = "" if effect.same_values else effect.says
+        self.caution = effect.says if effect.grave else ""
 
     def _judge_step(self, index: int, feeds: Feeds, ran: Ran) -> None:
         self._tapped.add(ran)

@@ -206,6 +206,10 @@ class Feeder:
         if name not in self.model.inputs:
             raise UserError(f"the model has no input {name}. It has: {', '.join(self.model.inputs[:12])}")
         dtype, known = self._dtype(name), self.model.scope.known(name)
+        if not tensor.size and (name in (TOKENS, MASK) or not len(tensor)):
+            raise UserError(
+                f"{name} has the shape {list(tensor.shape)}, and a step needs a sequence and a token"
+            )
         if tensor.dtype != dtype:
             with np.errstate(all="ignore"):
                 converted = tensor.astype(dtype) if tensor.dtype.kind in "iufb" else None

@@ -18,8 +18,8 @@ def from_file(path: Path) -> Feeds:
         with zipfile.ZipFile(path), np.load(path) as archive:
             feeds = {name: np.asarray(archive[name]) for name in archive.files}
     except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise UserError(f"{path}: {error.strerror or error}") from None
+    except Exception as error:  # zipfile, zlib and NumPy's parser each have errors of their own
         raise UserError(f"{path} is no file of arrays as numpy.savez writes them: {error}") from None
     if not feeds:
         raise UserError(f"{path} holds no array")

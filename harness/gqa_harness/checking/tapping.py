@@ -39,7 +39,6 @@ class Trace:
 @dataclass(frozen=True)
 class Effect:
     says: str  # empty if the taps changed nothing
-    same_values: bool
     grave: bool  # the verdicts may not hold for the model without taps
 
 
@@ -61,7 +60,7 @@ def effect_of(tapped: Trace, plain: Trace) -> Effect:
         said.append(f"without taps, {name} differs {size} at step {number}{meaning}")
     elif said:
         said.append("the model's outputs stayed exactly the same")
-    return Effect("; ".join(said), not gap, bool(grave))
+    return Effect("; ".join(said), bool(grave))
 
 
 def _listed(nodes: Counter[str]) -> str:

@@ -44,6 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     entries = [entry for what in args.cases for entry in catalogue.select(what)]
+    for entry in entries:
+        entry.check_size(args.memory_limit)
     entries = entries or [entry for entry in catalogue.load_all() if "long" not in entry.case.tags]
     if args.judged:
         _print_judged(entries, args.judged)

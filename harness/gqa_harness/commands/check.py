@@ -8,7 +8,7 @@ import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
-from .. import providers
+from .. import providers, signals
 from ..checking import prompts, telling
 from ..checking.check import ModelCheck
 from ..checking.feeding import Feeder, Feeds
@@ -20,10 +20,12 @@ from ..operators.base import Hints
 from ..plugin.options import REPEAT_DIR, add_trial_options, seed, settings_of
 from ..providers import ranges
 from ..report import files
+from ..report.table import tabulate
+from ..running import requiring
 from ..running.results import ProviderInfo, Run
 from ..worker import messages
 
-WRONG, INTERRUPTED, STOPPED, UNPROVEN = 1, 2, 4, 5
+WRONG, INTERRUPTED, STOPPED = 1, 2, 4
 
 
 def count(text: str) -> int:
@@ -89,16 +91,20 @@ def main(args: argparse.Namespace) -> int:
         for check, info in zip(checks, run.providers, strict=True):
             try:
                 check.run()
+                _add(run, check, info, args, hurry=False)
             except KeyboardInterrupt:
                 interrupted = True
-            _add(run, check, info, args, interrupted)
-            check.provider.close()  # frees the weights
-            if interrupted:
+                _add(run, check, info, args, hurry=True)
                 break
+            finally:
+                check.provider.close()  # frees the weights
+        signals.ending()
         run.complete = not interrupted and not any(check.stopped for check in checks)
-        unjudged = any(result.verdict == "unsupported" for result in run.results)
-        run.unproven = unjudged or any(check.doubtful for check in checks)
-        if run.results:
+        # Each node must be proved. One that ran as a function body is, as long as a kernel ran somewhere.
+        gaps = any(result.verdict == "unsupported" or result.warning for result in run.results)
+        run.unproven = gaps or bool(model.strangers) or any(check.doubtful for check in checks)
+        run.unproven |= not tabulate(run).proven
+        if run.results or interrupted:
             _report(run, checks, args.report_dir)
         if args.save_case:
             _save_case(checks, args.save_case)
@@ -106,7 +112,7 @@ def main(args: argparse.Namespace) -> int:
         return WRONG
     if not run.complete:
         return INTERRUPTED if interrupted else STOPPED
-    return UNPROVEN if run.unproven else 0
+    return requiring.UNPROVEN if run.unproven else 0
 
 
 def _first_steps(model: TappedModel, args: argparse.Namespace) -> list[Feeds]:
@@ -124,6 +130,8 @@ def _add(run: Run, check: ModelCheck, info: ProviderInfo, args: argparse.Namespa
     for result in results:
         result.command = _command(args, info.name)
     print(*telling.lines_of(check, info, results), sep="\n", flush=True)
+    if doubt := results and requiring.unproven(info.name, results):
+        print(f"  {doubt}")
     run.results += results
     run.notes += [f"{info.name}: {note}" for note in check.notes]
 

@@ -19,6 +19,7 @@ from ..loading import catalogue
 from ..loading.entry import Entry
 from ..plugin.options import add_trial_options, positive, settings_of
 from ..running import known
+from ..running.requiring import UNPROVEN
 
 PROGRESS_SECONDS = 5
 
@@ -112,4 +113,5 @@ def _search(bench: Bench, args: argparse.Namespace) -> int:
     print(progress())
     if not any(search.counts[kind] for kind in ("passed", "known", "failed")):
         raise UserError(f"{args.provider} ran none of the cases, so the search says nothing")
-    return 1 if found else 0
+    only_by_body = 0 < search.counts["by body"] == search.counts["passed"]
+    return 1 if found else UNPROVEN if only_by_body else 0

@@ -7,7 +7,8 @@ from ..errors import UserError
 from ..report import files
 from ..report.baseline import KINDS, compare
 from ..report.merge import merge
-from ..report.table import headline, plural, tabulate
+from ..report.table import plural, tabulate, title
+from ..running.requiring import UNPROVEN
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,13 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         action="append",
         metavar="OLD",
-        help="an earlier results.json (may repeat); exit with 1 if a case that passed there fails now",
+        help="an earlier results.json (may repeat); exit with 1 if the run is worse, or was cut short",
     )
     parser.add_argument(
         "--strict",
         action="store_true",
-        help="also exit with 1 if a case that passed in the baseline is now unsupported or was not run, "
-        "or if the run was cut short",
+        help="also exit with 1 if a case that passed in the baseline was not run",
     )
 
 
@@ -45,7 +45,9 @@ def main(args: argparse.Namespace) -> int:
 
     table = tabulate(run)
     results, providers = plural(len(run.results), "result"), plural(len(table.columns), "provider")
-    print(f"{headline(table)} in {results} from {providers}")
+    print(f"{title(table)} in {results} from {providers}")
+    for doubt in table.doubts:
+        print(doubt)
     if not run.complete:
         print("Incomplete: a run was cut short")
     if comparison:
@@ -56,6 +58,6 @@ def main(args: argparse.Namespace) -> int:
             if changes:
                 print(f"  {KINDS[kind]}: {len(changes):,}")
     print(f"Report: {args.output / files.PAGE}")
-    fatal = ("regressed", "lost", "expanded", "missing") if args.strict else ("regressed",)
-    unproven = not run.results or (args.strict and not run.complete)
-    return int(comparison is not None and (unproven or any(comparison.changes[kind] for kind in fatal)))
+    if not comparison:
+        return 0
+    return 1 if comparison.fails(args.strict) else 0 if table.proven else UNPROVEN

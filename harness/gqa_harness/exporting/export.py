@@ -121,6 +121,7 @@ class Export(Trial):
             "timeout": provider.client.timeout,
             "backend": provider.pinned_backend,
             "own_wording": "own_wording" in provider.traits,
+            "need": self.entry.need,
             "gaps": provider.gap_patterns(self.entry.features),
             "declined": self._declined or declined(self.entry, provider),
             "steps": self._files.steps,

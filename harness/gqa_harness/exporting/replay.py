@@ -16,6 +16,7 @@ from ..judge.numbers import dtype_named
 from ..judge.outcome import Ran, Stopped
 from ..judge.verdict import Demand, Judge, Judgement
 from ..worker.client import Client
+from ..worker.memory import OutOfMemory
 from ..worker.protocol import Request
 from ..worker.wire import Tensor
 
@@ -48,7 +49,10 @@ def read_expected(folder: Path, listed: dict[str, Any]) -> Expectations:
 
 def replay(folder: Path, case: dict[str, Any], client: Client) -> Judgement:
     judge = Judge(case["own_wording"], case["backend"])
+    declined: tuple[Demand, Stopped] | None = None  # a call of a kernel; its step's other calls still count
     for number, step in enumerate(case["steps"], 1):
+        if declined and declined[0].number != step["demand"]["number"]:
+            break
         print(f"step {number} of {len(case['steps'])}", flush=True)
         feeds = {name: read_tensor(folder / file, *kind) for name, (file, *kind) in step["feeds"].items()}
         model = (folder / step["model"]).read_bytes() if step["model"] else b""
@@ -56,11 +60,17 @@ def replay(folder: Path, case: dict[str, Any], client: Client) -> Judgement:
         outcome: Ran | Stopped
         try:
             outcome = client.run(request, case["gaps"])
+        except OutOfMemory as stopped:
+            outcome = stopped.judged(case["need"])
         except Stopped as stopped:
             outcome = stopped
-        expected = functools.partial(read_expected, folder, step["expected"])
-        if not judge.add(Demand(expected=expected, **step["demand"]), outcome):
-            break
+        demand = Demand(expected=functools.partial(read_expected, folder, step["expected"]), **step["demand"])
+        if not model and isinstance(outcome, Stopped) and outcome.verdict == "unsupported":
+            declined = demand, outcome
+        elif not judge.add(demand, outcome):
+            return judge.conclude()
+    if declined:
+        judge.add(*declined)
     return judge.conclude()
 
 

@@ -21,7 +21,7 @@ def telling_features(entry: Entry) -> frozenset[str]:
 @dataclass
 class Finding:
     attempt: Attempt
-    repeats: bool  # it failed again when it was run once more
+    repeats: bool  # it failed again when it was run once more, in a fresh worker
     minimal: bool  # shrinking ended before its time ran out
     hits: int = 1
     known: bool = False
@@ -33,6 +33,7 @@ class Finding:
         digest = hashlib.sha256(catalogue.dump(bare).encode()).hexdigest()[:6]
         words = ["fuzz", *sorted(telling_features(shrunk.entry))[:4], digest]
         case = bare.model_copy(update={"id": "-".join(words).replace("_", "-")})
+        bench.provider.close()  # whoever runs the file has a fresh worker
         again = bench.attempt(Entry.of(case), shrunk.seed, diagnose=True)
         if repeats := again.symptom == shrunk.symptom:
             return cls(again, repeats, minimal)
@@ -56,7 +57,7 @@ class Finding:
             f"{result.verdict} on {result.provider}{backend}: {'; '.join(result.message.splitlines()[:2])}",
             result.diagnosis,
             "" if seed == DEFAULT_SEED else f"Fails only with --seed {seed}",
-            "" if self.repeats else "Does not fail every time",
+            "" if self.repeats else "Does not fail every time in a fresh worker",
             "" if self.minimal else "Shrinking ran out of time",
         ]
         return re.sub(r"\s+", " ", " ".join(f"{note.rstrip('.')}." for note in notes if note))

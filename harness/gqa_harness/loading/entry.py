@@ -58,17 +58,28 @@ class Entry:
     @functools.cached_property
     def footprint(self) -> int:
         """Bytes of the largest step's inputs and float64 results, worked out before anything is allocated."""
+        return self._footprint(self.features)
+
+    @property
+    def need(self) -> int:
+        """The most bytes that a plain implementation holds: also all scores, and K and V for every head."""
+        heads, rows = self.case.heads, max(at.rows for at in self.plan.steps)
+        return self.footprint + 4 * self.case.batch * heads.query * self.plan.longest * (
+            rows + 2 * heads.size
+        )
+
+    def _footprint(self, features: frozenset[str]) -> int:
         case, plan, heads = self.case, self.plan, self.case.heads
         size = max(heads.size, heads.value or 0)
         cache_cell = DTYPES[case.cache.dtype or case.dtype].itemsize
         caches = 2 * self.operator.cache_rows(case, plan) * heads.kv * size * cache_cell
         per_token = (heads.query + 2 * heads.kv) * size
-        per_token += heads.query * plan.longest * len(self.features & {"mask", "bias", "output_qk"})
+        per_token += heads.query * plan.longest * len(features & {"mask", "tree_mask", "bias", "output_qk"})
         tables = (
             12
             * plan.longest
             * (heads.rotary or heads.size)
-            * ("rotary" in self.features or case.names("cos_cache"))
+            * ("rotary" in features or case.names("cos_cache"))
         )
         overrides = [*case.inputs.values(), *(given for step in case.steps for given in step.inputs.values())]
         spelled = sum(4 * math.prod(n or 1 for n in given.shape or ()) for given in overrides if given)
@@ -76,8 +87,13 @@ class Entry:
         weights = 12 * ((heads.query + 2 * heads.kv) * size) ** 2 * case.graph.projections
         return caches + weights + 20 * tokens * per_token + 8 * case.batch * plan.columns + tables + spelled
 
+    def gib(self, limit_gib: float) -> float:
+        """The footprint, or a part of it beyond the limit: finding the features takes memory too."""
+        least = self._footprint(frozenset({"mask"} if self.case.names("attn_mask") else ())) / 2**30
+        return least if least > limit_gib else self.footprint / 2**30
+
     def check_size(self, limit_gib: float) -> None:
-        if (gib := self.footprint / 2**30) > limit_gib:
+        if (gib := self.gib(limit_gib)) > limit_gib:
             raise self.mistake(
                 f"one step needs {gib:,.1f} GiB of tensors, and the limit is {limit_gib:g} GiB; "
                 "--memory-limit raises it"

@@ -25,6 +25,8 @@ def pytest_configure(config: pytest.Config) -> None:
             files.set_aside(report_dir(config.option))
     context = Context(config)
     config.add_cleanup(context.close)
+    if runs_cases(config):  # xdist's workers too, which have folders to remove
+        context.catch_sigterm()
     config.pluginmanager.register(Collection(context), "gqa-harness-collection")
     if controls:
         recorder = Recorder(context, report_dir(config.option))

@@ -177,7 +177,11 @@ class Collection:
             context.notes += selection.for_kernels(context.operators, self.entries.values(), session.items)
             if self.files and not context.options.case:
                 with usage_errors():
-                    context.notes += known.unmatched(context.own_known, list(self.entries.values()))
+                    limit, listings = context.options.memory_limit, context.own_known
+                    fitting = [
+                        each for each in self.entries.values() if listings and each.gib(limit) <= limit
+                    ]
+                    context.notes += known.unmatched(listings, fitting)
         if hasattr(config, "workeroutput"):  # xdist takes it to the controller
             config.workeroutput["gqa_harness_notes"] = list(map(messages.encodable, context.notes))
 

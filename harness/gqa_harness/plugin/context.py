@@ -4,7 +4,7 @@ import functools
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,12 +18,14 @@ from ..errors import UserError
 from ..loading.catalogue import BUNDLED, SUFFIXES, is_bundled
 from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..providers import Provider, Settings, ranges
-from ..providers.hosted import operators_for
+from ..providers.hosted import Hosted, operators_for
 from ..running import known, requiring
 from ..running.results import CaseResult, ProviderInfo
 from ..running.runner import Trial
+from ..signals import sigterm_interrupts
 from ..worker import messages
 from .options import REPEAT_DIR, settings_of
+from .repeating import Repeater
 
 
 @contextmanager
@@ -53,6 +55,7 @@ class Started:
     provider: Provider
     info: ProviderInfo
     known: list[known.Listing]
+    repeater: Repeater
 
 
 class Context:
@@ -66,7 +69,9 @@ class Context:
             self.names = ranges.expand(named)
             operators.add_modules(self.options.operator)
             self.required = requiring.parse(self.options.require)
-            settings = settings_of(self.options, gpu=int("".join(filter(str.isdigit, worker)) or 0))
+            self.settings = settings = settings_of(
+                self.options, gpu=int("".join(filter(str.isdigit, worker)) or 0)
+            )
             self._providers = {name: providers.create(name, settings) for name in self.names}
         self.operators = {name: operators_for(provider) for name, provider in self._providers.items()}
         engines.use_gpu(settings.gpu)
@@ -91,8 +96,17 @@ class Context:
             info = ProviderInfo(
                 name=name, versions=identity.versions, device=identity.device, details=details
             )
-            self._started[name] = Started(provider, info, known.applying(listings, name, identity.versions))
+            applying = known.applying(listings, name, identity.versions)
+            self._started[name] = Started(provider, info, applying, self._repeater(provider, applying))
         return self._started[name]
+
+    def _repeater(self, provider: Provider, listings: list[known.Listing]) -> Repeater:
+        def run(entry: Entry, fresh: Provider) -> CaseResult:
+            settings = self.options.seed, self.options.reference, self.options.memory_limit
+            return Trial(entry, *settings, diagnose=False).run(fresh, listings)
+
+        assert isinstance(provider, Hosted)
+        return Repeater(provider, functools.partial(providers.create, provider.name, self.settings), run)
 
     def start_all(self) -> list[Started]:
         with usage_errors():
@@ -117,16 +131,15 @@ class Context:
         result = self._trial.run(started.provider, started.known)
         if own and result.verdict == "pass" and (dull := self._trial.weakness):
             result.warning = f"{dull} would pass too, as the bound is too wide for these inputs"
-        result.command = self._command(entry, name)
+        result.command = self._command(started.repeater.cases_for(entry, result), name)
         return result
 
-    def _command(self, entry: Entry, name: str) -> str:
-        words = [
-            "gqa-harness",
-            "run",
-            *([] if is_bundled(entry.path) else [self.shown(entry.path)]),
-        ]
-        words += [f"--case={entry.case.id}"] if entry.case.id.startswith("-") else ["--case", entry.case.id]
+    def _command(self, entries: list[Entry], name: str) -> str:
+        words, paths = ["gqa-harness", "run"], dict.fromkeys(entry.path for entry in entries)
+        if not all(map(is_bundled, paths)):
+            words += [os.fspath(path) if is_bundled(path) else self.shown(path) for path in paths]
+        for case_id in (entry.case.id for entry in entries):
+            words += [f"--case={case_id}"] if case_id.startswith("-") else ["--case", case_id]
         words += ["--provider", name]
         words += [word for module in self.options.operator for word in ("--operator", module)]
         words += [word for option in self.options.provider_option for word in ("--provider-option", option)]
@@ -140,6 +153,11 @@ class Context:
         words += [f"--known-failures={file}" for file in self.options.known_failures]
         words += ["--no-known-failures"] if self.options.no_known_failures else []
         return messages.encodable(shlex.join([*words, "--report-dir", REPEAT_DIR]))
+
+    def catch_sigterm(self) -> None:
+        stack = ExitStack()
+        stack.enter_context(sigterm_interrupts())
+        self.config.add_cleanup(stack.close)
 
     def shown(self, path: Path) -> str:
         """A path as the user would type it."""

@@ -1,7 +1,5 @@
 """Gathering results from pytest's reports, wherever they ran, and writing the report."""
 
-import signal
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,12 +9,15 @@ from typing import Any
 
 import pytest
 
+from .. import signals
 from ..errors import UserError
 from ..loading.catalogue import SUFFIXES
 from ..report import files
+from ..report.table import plural
 from ..running import known, requiring
 from ..running.results import FAILING, CaseInfo, CaseResult, ProviderInfo, Run
 from ..worker import messages
+from ..worker.memory import TOO_LARGE
 from .collection import CaseItem
 from .context import Context, runs_cases, usage_errors
 
@@ -39,27 +40,10 @@ class Recorder:
         started = datetime.now(UTC).isoformat(timespec="seconds")
         self.run = Run(started=started, seed=context.options.seed, providers=[], results=[])
         self.providers: dict[str, ProviderInfo] = {}
-        self.active = self.written = self.ending = self.catches_sigterm = False
+        self.active = self.written = False
         self.local = True
         self.finished = 0
         self.unmet: list[str] = []
-
-    def _catch_sigterm(self) -> None:
-        """CI cancels a job with SIGTERM. It ends the run as Ctrl-C does, with a report of what finished."""
-
-        def interrupt(*_: object) -> None:
-            if not self.ending:  # a second signal must not cut the report off
-                self.ending = True
-                raise KeyboardInterrupt
-
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        if on_main_thread and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, interrupt)
-            self.catches_sigterm = True
-
-    def pytest_unconfigure(self) -> None:
-        if self.catches_sigterm:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     def _begin(self) -> None:
         """Find what would spoil the run before it starts."""
@@ -71,7 +55,7 @@ class Recorder:
         if self.local:
             self.providers = {started.info.name: started.info for started in self.context.start_all()}
         self.active = True
-        self._catch_sigterm()
+        self.context.catch_sigterm()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if not session.testsfailed and any(isinstance(item, CaseItem) for item in session.items):
@@ -137,10 +121,12 @@ class Recorder:
         for (file, line, warning), ids in weak.items():
             more = f" and {len(ids) - 1} more" if len(ids) > 1 else ""
             yield f"{file}:{line}: warning: {next(iter(ids))}{more}: {warning}"
+        for name, count in Counter(r.provider for r in run.results if TOO_LARGE in r.message).items():
+            yield f"{name}: {plural(count, 'case')} skipped as too large for the device"
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        self.ending = True
+        signals.ending()
         run, order = self.run, self.context.names
         interrupted = session.exitstatus == pytest.ExitCode.INTERRUPTED
         run.complete = run.complete and self.finished >= session.testscollected and not interrupted
@@ -149,12 +135,16 @@ class Recorder:
             key=lambda r: (run.cases[r.case].file, run.cases[r.case].line, r.case, order.index(r.provider))
         )
         run.cases = {result.case: run.cases[result.case] for result in run.results}
-        if runs_cases(session.config) and session.exitstatus != pytest.ExitCode.USAGE_ERROR:
+        unproven: list[str] = []
+        if (self.active or runs_cases(session.config)) and session.exitstatus != pytest.ExitCode.USAGE_ERROR:
             self.unmet = requiring.unmet(run, order, self.context.required)
-        run.unproven = bool(self.unmet)
-        if self.unmet and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        notes = [*self.unmet, *run.notes, *self._closing_notes()]
+            for name in order if self.active and run.complete else ():
+                own = [result for result in run.results if result.provider == name]
+                unproven += filter(None, [requiring.unproven(name, own)])
+        run.unproven = bool(self.unmet or unproven)
+        if run.unproven and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED if self.unmet else requiring.UNPROVEN
+        notes = [*self.unmet, *run.notes, *self._closing_notes(), *unproven]
         run.notes = list(dict.fromkeys(map(messages.encodable, notes)))
         if run.results or (self.active and interrupted):
             with usage_errors():
@@ -173,8 +163,6 @@ class Recorder:
             terminalreporter.line(
                 "  " + ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
             )
-            if set(counts) == {"unsupported"}:
-                terminalreporter.line(f"  nothing was judged: {results[0].message}", yellow=True)
         for note in self.run.notes:
             terminalreporter.line(note, red=note in self.unmet, yellow=note not in self.unmet)
         if self.written:

@@ -2,7 +2,6 @@
 
 from ..cases.traits import TRAITS
 from ..errors import UserError
-from . import ort_cpu
 from .base import Identity
 from .choice import Choice
 from .hosted import Hosted
@@ -18,10 +17,6 @@ class ModuleProvider(Hosted):
             raise UserError(f"{self.name}: unknown TRAITS {unknown}. The traits are: {', '.join(TRAITS)}.")
         return identity
 
-    def release(self) -> str | None:
-        release: str | None = self.description.get("versions", {}).get("onnxruntime")
-        return release
-
 
 def create(choice: Choice) -> Hosted:
     return ModuleProvider(
@@ -31,5 +26,4 @@ def create(choice: Choice) -> Hosted:
         remedy="The module must be in the current folder or on PYTHONPATH, and define prepare(model).",
         config={"module": choice.variant},
         traits=frozenset({"checks_values", "own_wording"}),
-        gaps=ort_cpu.GAPS,  # many modules wrap that provider, and pass its refusals on
     )

@@ -26,6 +26,8 @@ def next_steps(result: CaseResult) -> list[tuple[str, str]]:
     given = vars(parser.parse_known_args(words)[0])
     if words[:2] != ["gqa-harness", "run"] or not (any(given["--case"]) and any(given["--provider"])):
         return []
+    if len(given["--case"]) > 1:  # it does not fail alone, and the other commands take one case
+        return []
     name, file = given["--provider"][0], "" if words[2].startswith("--") else f"{words[2]}::"
     options = [f"{flag}={value}" for flag in PASSED_ON for value in given[flag]]
 

@@ -13,6 +13,7 @@ KINDS = {
     "backend": "Changed backend",
     "lost": "Passed, now unsupported",
     "expanded": "Passed, now only by the function body",
+    "weakened": "Passed, now only weakly",
     "missing": "Passed, now not run",
     "advisory": "Passed, now an advisory failure",
     "failing": "Failing, and not judged before",
@@ -20,6 +21,7 @@ KINDS = {
     "hidden": "Failed, now not judged",
     "gained": "Unsupported, now passing",
 }
+PROOF_GONE = ("lost", "expanded", "weakened")  # of a case that was run
 
 
 @dataclass
@@ -35,19 +37,34 @@ class BaselineDiff:
     changes: dict[str, list[Change]]  # for each of KINDS
     notes: list[str]  # what was compared with what
     cases: dict[str, CaseInfo]  # of the baseline
+    complete: bool  # the new run
 
     @property
     def lost(self) -> int:
         """Passes that are gone without becoming failures."""
-        return sum(len(self.changes[kind]) for kind in ("lost", "expanded", "missing"))
+        return sum(len(self.changes[kind]) for kind in (*PROOF_GONE, "missing"))
+
+    @property
+    def new_failures(self) -> int:
+        """Those that fail the run now, and neither passed nor failed it in the baseline."""
+        changes = (*self.changes["failing"], *self.changes["different"])
+        return sum(_newly_fails(change.before, change.after) for change in changes)
+
+    def fails(self, strict: bool) -> bool:
+        """Cases that were not run count only if `strict`, so that a subset can be compared."""
+        kinds = ("regressed", *PROOF_GONE, *["missing"] * strict)
+        return not self.complete or bool(self.new_failures) or any(self.changes[kind] for kind in kinds)
 
     @property
     def headline(self) -> str:
-        count = len(self.changes["regressed"])
-        text = plural(count, "regression") if count else "No regressions"
-        if self.lost:
-            text += f", {'and' if count else 'but'} {plural(self.lost, 'passing result')} lost"
-        return text
+        counts = {"regression": len(self.changes["regressed"]), "new failure": self.new_failures}
+        parts = [plural(count, noun) for noun, count in counts.items() if count]
+        lost = f"{plural(self.lost, 'passing result')} lost"
+        if parts or any(self.changes[kind] for kind in PROOF_GONE):
+            return ", and ".join(parts + [lost] * bool(self.lost))
+        return (
+            "No regressions" + f", but {lost}" * bool(self.lost) if self.complete else "The run was cut short"
+        )
 
     def account(self, run: Run) -> str:
         """Why the run's new failures are not as many as its regressions. New means only: not known."""
@@ -101,7 +118,7 @@ def compare(run: Run, baseline: Run) -> BaselineDiff:
             changes[kind].append(move)
         if _changed_backend(move.before, move.after):
             changes["backend"].append(move)
-    return BaselineDiff(changes, notes, earlier.rows)
+    return BaselineDiff(changes, notes, earlier.rows, run.complete)
 
 
 def describe(result: CaseResult | None) -> str:
@@ -110,7 +127,7 @@ def describe(result: CaseResult | None) -> str:
         return "not run"
     return (
         result.verdict
-        + (" (known)" if result.known else "")
+        + (" (known)" if result.known else " (weak)" if outcome(result) == "weak" else "")
         + (f" on {result.kernel}" if result.kernel else "")
     )
 
@@ -119,8 +136,10 @@ def _kind(before: CaseResult | None, after: CaseResult | None) -> str | None:
     was, now = (result.verdict if result else None for result in (before, after))
     if before and after and now == "pass" and after.by_body and not before.by_body and was != "unsupported":
         return "expanded" if was == "pass" else "hidden"  # the kernel no longer runs, so it is not fixed
+    if before and after and now == "pass" and after.warning and (before.proves or was in FAILING):
+        return "weakened" if was == "pass" else "hidden"
     if was == now:
-        return None
+        return "different" if _newly_fails(before, after) else None
     if was == "pass":
         if after is None:
             return "missing"
@@ -129,7 +148,11 @@ def _kind(before: CaseResult | None, after: CaseResult | None) -> str | None:
         return "fixed" if now == "pass" else "different" if now in FAILING else "hidden"
     if now in FAILING:
         return "failing"
-    return "gained" if (was, now) == ("unsupported", "pass") else None
+    return "gained" if was == "unsupported" and after and now == "pass" and not after.warning else None
+
+
+def _newly_fails(before: CaseResult | None, after: CaseResult | None) -> bool:
+    return bool(after and outcome(after) == "new" and not (before and outcome(before) == "new"))
 
 
 def _changed_backend(before: CaseResult | None, after: CaseResult | None) -> bool:

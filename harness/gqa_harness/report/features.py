@@ -13,7 +13,9 @@ from .table import Column, Table, outcome
 PAIR_WEIGHT = 0.8
 LEAST_SCORE = 2
 
-State = Literal["suspect", "wrong", "bystander", "right", "body", "assisted", "unsupported", "untested"]
+State = Literal[
+    "suspect", "wrong", "bystander", "right", "body", "weak", "assisted", "unsupported", "untested"
+]
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Cell:
     state: State
     passed: int
     by_body: int  # passes that are not among `passed`, since no kernel earned them
+    weak: int  # nor are these
     failed: int
     new: int  # of the failures; for a suspect, only those that are put down to it
     unsupported: int
@@ -77,9 +80,9 @@ def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, C
     blamed = _blame(suspects, having["new"])
     cells = {}
     for name in names:
-        passed, by_body, failed, new, unsupported = (
+        passed, by_body, weak, failed, new, unsupported = (
             (using[name] & having[key]).bit_count()
-            for key in ("pass", "body", "failed", "new", "unsupported")
+            for key in ("pass", "body", "weak", "failed", "new", "unsupported")
         )
         groups = [suspect.features for suspect in suspects if name == suspect.features[0]]
         assisted = passed and name in column.provider.supplied
@@ -96,12 +99,14 @@ def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, C
             state = "bystander" if works and passed >= failed and not using[name] & unexplained else "wrong"
         elif not works and using[name] & having["body"] & ~using["rejection"]:
             state = "body"
+        elif weak and not works:
+            state = "weak"
         elif unsupported and not works:
             state = "unsupported"
         else:
             state = "right" if passed else "body" if by_body else "untested"
         partners = [] if (name,) in groups else [group[1] for group in groups]
-        cells[name] = Cell(state, passed, by_body, failed, new, unsupported, partners)
+        cells[name] = Cell(state, passed, by_body, weak, failed, new, unsupported, partners)
     return cells, suspects
 
 

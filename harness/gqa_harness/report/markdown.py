@@ -6,25 +6,17 @@ from collections.abc import Iterable, Sequence
 from ..running.results import CaseResult, Run
 from .baseline import KINDS, BaselineDiff, describe
 from .features import by_feature
-from .table import headline, tabulate, unjudged
+from .table import tabulate, title, unjudged
 from .trend import trends
 
 # These keep the summary short, and within the 65,536 characters of a comment.
 MOST_ROWS = 15
 MOST_CHARACTERS = 120
-COUNTS = {
-    "pass": "Passed",
-    "body": "Passed by function body",
-    "new": "New failures",
-    "known": "Known",
-    "advisory": "Advisory",
-    "unsupported": "Unsupported",
-}
 
 
 def render(run: Run, comparison: BaselineDiff | None = None) -> str:
     table = tabulate(run)
-    blocks = [f"## gqa-harness: {comparison.headline if comparison else headline(table)}"]
+    blocks = [f"## gqa-harness: {title(table, comparison.headline if comparison else '')}"]
     if not run.complete:
         blocks.append("**Incomplete:** a run was cut short, and the cases that it did not reach are missing.")
     blocks += filter(None, [comparison.account(run) if comparison else "", unjudged(table)])
@@ -33,8 +25,7 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
             moves = [map(code, (c.case, c.provider, describe(c.before), describe(c.after))) for c in changes]
             blocks += _section(KINDS[kind], ["Case", "Provider", "Before", "Now"], moves)
         blocks += _section("Baseline", ["Compared"], [[code(note)] for note in comparison.notes])
-    providers, any_body = [], any(result.by_body for result in run.results)
-    titles = {key: title for key, title in COUNTS.items() if key != "body" or any_body}
+    providers, titles = [], table.titles()
     for column in table.columns:
         counts = column.counts()
         name = code(column.name) + ("" if column.complete else " (incomplete)")
@@ -56,7 +47,8 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
     blocks += _section("Suspect features", ["Feature", "Provider", "Cases failing"], suspects)
     failures = [[code(r.case), code(r.provider), r.verdict, _cause(r)] for r in run.results if r.fails_run]
     blocks += _section("Results that fail the run", ["Case", "Provider", "Verdict", "Cause"], failures)
-    blocks += _section("Notes", ["Note"], [[code(note)] for note in run.notes])
+    notes = dict.fromkeys([*table.doubts, *run.notes])
+    blocks += _section("Notes", ["Note"], [[code(note)] for note in notes])
     return "\n\n".join(blocks) + "\n"
 
 
@@ -77,11 +69,11 @@ def _cause(result: CaseResult) -> str:
     return stale + code(result.diagnosis or result.message)
 
 
-def _section(title: str, head: list[str], rows: Sequence[Iterable[str]]) -> list[str]:
+def _section(name: str, head: list[str], rows: Sequence[Iterable[str]]) -> list[str]:
     if not rows:
         return []
     more = [f"{len(rows) - MOST_ROWS:,} more are in the HTML report."] if len(rows) > MOST_ROWS else []
-    return [f"### {title} ({len(rows):,})", _table(head, rows[:MOST_ROWS]), *more]
+    return [f"### {name} ({len(rows):,})", _table(head, rows[:MOST_ROWS]), *more]
 
 
 def _table(head: list[str], rows: Sequence[Iterable[str]]) -> str:

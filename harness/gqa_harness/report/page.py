@@ -21,7 +21,7 @@ from .details import HEAT_BANDS, ratio_text
 from .features import by_feature
 from .layers import by_layer
 from .merge import why_apart
-from .table import Column, Table, headline, outcome, plural, tabulate, unjudged
+from .table import Column, Table, outcome, plural, tabulate, title, unjudged
 from .trend import trends
 
 MARGIN_BINS = 20
@@ -32,16 +32,16 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
     features = by_feature(table)
     suspects = {column.name: found for column, found in zip(table.columns, features.suspects, strict=True)}
     causes = {column.name: causes_of(column, suspects[column.name]) for column in table.columns}
-    counts = sum((column.counts() for column in table.columns), Counter[str]())
-    regressed = comparison and comparison.changes["regressed"]
-    green = counts["pass"] and run.complete and not run.unproven and not (comparison and comparison.lost)
+    red = any(causes.values()) or (comparison and comparison.fails(strict=False))
+    green = table.total()["pass"] and run.complete and table.proven and not (comparison and comparison.lost)
     return _template().render(
         run=run,
         table=table,
-        headline=headline(table),
+        headline=title(table, f"{comparison.headline} since the baseline" if comparison else ""),
+        notes=list(dict.fromkeys([*table.doubts, *run.notes])),
         comparison=comparison,
         kinds=KINDS,
-        mood="bad" if any(causes.values()) or regressed else "good" if green else "",
+        mood="bad" if red else "good" if green else "",
         unjudged=unjudged(table),
         apart=[why_apart(column, table.columns) for column in table.columns],
         causes=causes,

@@ -7,15 +7,25 @@ from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
+from ..running import requiring
 from ..running.results import FAILING, CaseInfo, CaseResult, Origin, ProviderInfo, Run
 
-Outcome = Literal["new", "known", "advisory", "pass", "body", "unsupported"]
+Outcome = Literal["new", "known", "advisory", "pass", "body", "weak", "unsupported"]
+TITLES = {
+    "pass": "Passed",
+    "body": "Passed by function body",
+    "weak": "Weak passes",
+    "new": "New failures",
+    "known": "Known",
+    "advisory": "Advisory",
+    "unsupported": "Unsupported",
+}
 
 
 def outcome(result: CaseResult) -> Outcome:
     """The verdict, with failures split by what they ask of the reader, and passes by what ran."""
     if result.verdict == "pass":
-        return "body" if result.by_body else "pass"
+        return "pass" if result.proves else "body" if result.by_body else "weak"
     if result.verdict not in FAILING:
         return "unsupported"
     if result.fails_run:
@@ -68,6 +78,25 @@ class Column:
 class Table:
     rows: dict[str, CaseInfo]
     columns: list[Column]
+    unproven: bool = False  # the run itself says so
+    complete: bool = True
+
+    @property
+    def doubts(self) -> list[str]:
+        """Of each provider that proved nothing."""
+        return list(filter(None, (requiring.unproven(c.name, c.results.values()) for c in self.columns)))
+
+    @property
+    def proven(self) -> bool:
+        return bool(self.columns) and not (self.unproven or self.doubts)
+
+    def total(self) -> Counter[str]:
+        return sum((column.counts() for column in self.columns), Counter[str]())
+
+    def titles(self) -> dict[str, str]:
+        """Of the counts to show."""
+        total = self.total()
+        return {key: title for key, title in TITLES.items() if total[key] or key not in ("body", "weak")}
 
 
 def tabulate(run: Run) -> Table:
@@ -88,7 +117,7 @@ def tabulate(run: Run) -> Table:
         cells[row] = result
         if row not in rows:
             rows[row] = run.cases.get(result.case) or CaseInfo()
-    return Table(rows, by_release(list(columns.values())))
+    return Table(rows, by_release(list(columns.values())), run.unproven, run.complete)
 
 
 def by_release(columns: list[Column]) -> list[Column]:
@@ -109,7 +138,7 @@ def unjudged(table: Table) -> str:
 
 
 def headline(table: Table) -> str:
-    total = sum((column.counts() for column in table.columns), Counter[str]())
+    total = table.total()
     problems = [
         plural(total[key], noun)
         for key, noun in (("new", "new failure"), ("stale", "stale known failure"))
@@ -117,9 +146,18 @@ def headline(table: Table) -> str:
     ]
     if problems:
         return " and ".join(problems)
-    if total["pass"]:
-        return "No new failures"
-    return "Only the function body passed" if total["body"] else "Nothing passed"
+    best = {
+        "pass": "No new failures",
+        "weak": "No new failures",
+        "body": "Only the function body passed",
+        "known": "Only known failures",
+    }
+    return next((text for key, text in best.items() if total[key]), "Nothing passed")
+
+
+def title(table: Table, baseline_headline: str = "") -> str:
+    """What the page, the summary and the terminal lead with."""
+    return (baseline_headline or headline(table)) + " (unproven)" * (table.complete and not table.proven)
 
 
 def plural(count: int, noun: str) -> str:

@@ -1,6 +1,6 @@
-"""`--require`: a run must have judged something, and not only have found nothing wrong."""
+"""A run must have proved something, and not only have found nothing wrong. `--require` says what."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ..cases.document import nearest
 from ..cases.features import FEATURES
@@ -9,6 +9,19 @@ from ..operators import OPERATORS
 from .results import CaseResult, Run
 
 ANY = "any"
+UNPROVEN = 5  # the exit status; pytest gives it to a run without tests
+
+
+def unproven(provider: str, results: Collection[CaseResult]) -> str:
+    """A note if the provider's results neither fail the run nor prove anything."""
+    if any(result.proves or result.fails_run for result in results):
+        return ""
+    passes = [result for result in results if result.verdict == "pass"]
+    if not passes and any(result.known for result in results):  # it has shown that the faults are as listed
+        return ""
+    example = next(iter(passes or results), None)
+    why = f"for example, {example.case} {_doubt(example, ANY, [])}" if example else "no case was run"
+    return f"nothing was proved on {provider}; {why}"
 
 
 def parse(options: Iterable[str]) -> list[str]:
@@ -45,6 +58,8 @@ def _doubt(result: CaseResult, name: str, features: list[str]) -> str:
         return f"is unsupported: {result.message.partition(chr(10))[0]}"
     if result.by_body:
         return "ran the function body, and no kernel"
+    if result.verdict == "pass" and result.warning:
+        return f"is weak: {result.warning}"
     if result.advisory:
         return "is advisory, so it cannot fail"
     if "rejection" in features and name not in (ANY, "rejection"):

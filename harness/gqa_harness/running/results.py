@@ -55,7 +55,7 @@ class CaseResult(Record):
     advisory: bool = False  # reported, but never fails a run
     known_reason: str = ""
     known_link: str = ""
-    warning: str = ""  # why a pass proves little
+    warning: str = ""  # why a pass is no proof
     stale_known: bool = False  # a known failure covers it, but the verdict is another
     step: int | None = None  # the first bad one, from 1
     step_ratios: list[float | None] = []  # for a node of a model: `error_ratio` in each step that was judged
@@ -72,7 +72,14 @@ class CaseResult(Record):
         return FUNCTION_BODY in (self.kernel or "").split("+")
 
     @property
+    def proves(self) -> bool:
+        """Whether it is a pass that a kernel had to earn."""
+        return self.verdict == "pass" and not (self.by_body or self.warning)
+
+    @property
     def shown_verdict(self) -> str:
+        if self.verdict == "pass" and self.warning:
+            return "pass (weak)"
         if self.verdict == "pass" and SUPPLIED in (self.kernel or ""):
             return "pass (assisted)"
         return f"pass ({FUNCTION_BODY})" if self.verdict == "pass" and self.by_body else self.verdict
@@ -110,7 +117,7 @@ class Run(Record):
     started: str = ""  # ISO 8601, UTC
     seed: int = 0
     complete: bool = True  # False if the run was cut short
-    unproven: bool = False  # less was shown than was asked for, as by --require
+    unproven: bool = False  # a provider proved nothing, or less than was asked for
     notes: list[str] = []  # such as known failures that match no case
     providers: list[ProviderInfo]
     cases: dict[str, CaseInfo] = {}

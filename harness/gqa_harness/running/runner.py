@@ -24,6 +24,7 @@ from ..operators.base import exact_outputs
 from ..operators.declared import EVERYWHERE
 from ..providers.base import Provider
 from ..tensors.base import Caches, StepInputs
+from ..worker.memory import OutOfMemory
 from .excusing import Excuses
 from .known import Listing
 from .results import FAILING, CaseResult
@@ -221,6 +222,8 @@ class Trial:
     def _attempt(self, provider: Provider, job: Job, index: int) -> Ran | Stopped:
         try:
             return provider.run(job, self.entry.features, first=index == 0)
+        except OutOfMemory as stopped:
+            return stopped.judged(self.entry.need)
         except Stopped as stopped:
             return stopped
 

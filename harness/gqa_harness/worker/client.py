@@ -11,6 +11,7 @@ from typing import Any
 
 from ..judge.outcome import FUNCTION_BODY, Executed, Ran, Stopped
 from . import messages
+from .memory import OutOfMemory, is_out_of_memory
 from .process import Process
 from .protocol import Request
 
@@ -32,6 +33,7 @@ class Client:
         self._process: Process | None = None
         self._spares: list[Process] = []
         self._lost = 0
+        self.starts = 0  # of workers, so far
         self._description: dict[str, Any] = {}
         self.log = ""  # what the runtime wrote during the last step
         self._captured: tuple[str | None, str] = (None, "")
@@ -46,6 +48,7 @@ class Client:
             self._process = self._next_process()
         except OSError as error:
             raise Stopped("crash", str(error)) from None
+        self.starts += 1
         self._description, _, _ = self._process.request(config, {}, max(self.timeout, START_SECONDS))
         # It goes into the report, and may name a device or a version in another encoding.
         described = json.dumps(self._description, ensure_ascii=False)
@@ -79,7 +82,7 @@ class Client:
         if not backend or FUNCTION_BODY in (reply.get("backend") or ""):  # the log can name only a kernel
             backend = reply.get("backend")
         if "verdict" in reply:
-            raise self._stopped(request, reply["verdict"], reply["message"], gaps, backend)
+            raise self._stopped(reply["verdict"], reply["message"], gaps, backend)
         if reply.get("damaged"):
             self._discard()  # what writes where it must not may have spoilt the heap for later cases
         arrays = {name: tensor.array() for name, tensor in outputs.items()}
@@ -92,15 +95,11 @@ class Client:
         self._captured = told if capture else (None, "")
         return told
 
-    def _stopped(
-        self, request: Request, verdict: Any, text: str, gaps: Sequence[str], backend: str | None
-    ) -> Stopped:
+    def _stopped(self, verdict: Any, text: str, gaps: Sequence[str], backend: str | None) -> Stopped:
         message = messages.tidy(text)
-        if messages.is_out_of_memory(text):
+        if is_out_of_memory(text):
             self._discard()
-            if messages.is_absurd_request(text, request.size):
-                return Stopped("crash", message, backend)
-            return Stopped("unsupported", f"the case is too large for the device: {message}", backend)
+            return OutOfMemory("crash", message, backend)
         if verdict == "crash" or messages.is_device_fault(text):
             self._discard()  # a lost context would fail every later case
             return Stopped("crash", message, backend)

@@ -15,15 +15,6 @@ DEVICE_FAULT = re.compile(
     r"|illegal memory access|device-side assert|unspecified launch failure|no kernel image is available",
     re.IGNORECASE,
 )
-NO_MEMORY = re.compile(
-    r"Failed to allocate memory for requested buffer|(CUDA|GPU|device)[^\n]{0,30}out of memory"
-    r"|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|_STATUS_ALLOC_FAILED"
-    r"|OutOfMemoryError|RESOURCE_EXHAUSTED|can't allocate memory|std::bad_alloc"
-)
-HOST_MEMORY = re.compile(r"\w*MemoryError:")
-_ASKED = re.compile(
-    r"(?:buffer of size|allocate|allocating) (\d+\.?\d*(?:e\+?\d+)?) ?([KMGTPE](?=i?B))?", re.IGNORECASE
-)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _HOST = re.compile(r" ; hostname=\S+")
 _FOLDERS = re.compile(
@@ -51,20 +42,6 @@ def backends_in(log: str) -> dict[str, tuple[str, str]]:
 
 def is_device_fault(message: str) -> bool:
     return DEVICE_FAULT.search(message) is not None
-
-
-def is_out_of_memory(message: str) -> bool:
-    return bool(NO_MEMORY.search(message) or HOST_MEMORY.match(message))
-
-
-def is_absurd_request(message: str, input_bytes: int) -> bool:
-    """Gigabytes asked for a small step come from a misread length, not from the size of the case."""
-    asked = _ASKED.search(message)
-    if not asked:
-        return input_bytes < 2**20
-    unit = 1024 ** (" KMGTPE".index((asked[2] or " ").upper()))
-    # The most that an honest kernel holds is the scores, which grow with the square of the inputs.
-    return bool(float(asked[1]) * unit > max(2**32, input_bytes**2 / 256))
 
 
 def encodable(text: str) -> str:

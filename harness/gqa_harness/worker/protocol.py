@@ -45,11 +45,6 @@ class Request:
         """Whether the operator is a standard one, which ONNX defines by a function of simpler operators."""
         return not self.domain
 
-    @property
-    def size(self) -> int:
-        """In bytes."""
-        return len(self.model) + sum(feed.data.size for feed in self.feeds.values())
-
     def header(self) -> dict[str, Any]:
         """All but the model and the feeds, as JSON."""
         return {name: value for name, value in vars(self).items() if name not in ("model", "feeds")}

@@ -27,6 +27,8 @@ def failing_call(provider: KernelProvider, stage: Stage, features: frozenset[str
         try:
             outcome = provider.client.run(request, provider.gap_patterns(features))
         except Stopped as stopped:
+            if stopped.verdict == "unsupported":
+                continue
             outcome = stopped
         judge, demand = Judge(), Demand(number=1, expected=expected.copy)
         if not judge.add(demand, outcome):
@@ -42,7 +44,7 @@ def source(provider: KernelProvider, request: Request, width: int) -> list[str]:
         definition = adapters.folded(definition) if width > spelling.WIDTH else definition
     else:
         definition, function = (
-            [f"kernel = getattr(importlib.import_module({module!r}), {function!r})"],
+            [spelling.CURRENT_FOLDER, f"kernel = getattr(importlib.import_module({module!r}), {function!r})"],
             "kernel",
         )
     feeds = {name: tensor.array() for name, tensor in request.feeds.items()}

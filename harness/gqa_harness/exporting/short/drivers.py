@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...jobs.job import Job
 from ...providers.hosted import Hosted
+from .spelling import CURRENT_FOLDER
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _evaluator(provider: Hosted, job: Job) -> Iterator[Driver]:
 def _backend(provider: Hosted, job: Job) -> Iterator[Driver]:
     config = provider.client.config
     yield Driver(
-        f"backend = importlib.import_module({config['module']!r})",
+        f"{CURRENT_FOLDER}\nbackend = importlib.import_module({config['module']!r})",
         f"""
         results = backend.prepare(model, **{config["options"]}).run(list(feeds.values()))
         return {{name: feeds[feed] for name, feed in {job.shared}.items()}} | dict(zip(names, results))

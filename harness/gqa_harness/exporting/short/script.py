@@ -29,6 +29,8 @@ from .spelling import Drawn
 MAX_LINES = 60
 MAX_CHARACTERS = 60_000  # a GitHub issue holds 65,536
 FIRST_LINE = f"# Prints what is seen and expected. Exits with 1 while the fault is there. ({SEAL})"
+# Python's own status for a traceback is 1, as after an import that fails.
+ON_ERROR = "sys.excepthook = lambda *error: sys.__excepthook__(*error) or sys.exit(125)  # nothing was shown"
 LIBRARY = [
     "base64",
     "contextlib",
@@ -136,17 +138,19 @@ def _of_model(job: Job, drawn: list[Drawn], driver: Driver, width: int) -> list[
 
 
 def _assemble(source: list[str], claim: Claim) -> str:
-    lines = [*source, "", *claim.lines()]
+    lines = [ON_ERROR, *source, "", *claim.lines()]
+    if len(lines) > MAX_LINES - 3:
+        lines = list(filter(None, lines))
     library = [name for name in LIBRARY if any(f"{name}." in line for line in lines)]
-    in_head = {f"import {name}" for name in (*library, "numpy as np")}
-    head = [FIRST_LINE, f"import {', '.join(library)}", "import numpy as np"]
+    in_head = {ON_ERROR, *(f"import {name}" for name in (*library, "numpy as np"))}
+    head = [FIRST_LINE, f"import {', '.join(library)}", ON_ERROR, "import numpy as np"]
     return sealed("\n".join([*head, *(line for line in lines if line not in in_head), ""]))
 
 
 def _execute(provider: Hosted, text: str) -> subprocess.CompletedProcess[str]:
-    """With the provider's own release first on the path, and this environment's onnx behind it."""
+    """With the provider's own release first on the path, and otherwise as the user would run it."""
     client = provider.client
-    path = [*client.path, str(Path.cwd()), *filter(None, [os.environ.get("PYTHONPATH")])]
+    path = [*client.path, *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = {**os.environ, **client.environment, "PYTHONPATH": os.pathsep.join(path)}
     environment |= {"PYTHONUTF8": "1", "ORT_DISABLE_TELEMETRY": "1"}
     with tempfile.TemporaryDirectory() as folder:

@@ -15,6 +15,7 @@ from gqa_references.problem import Array
 
 SPELLED_OUT = 32  # the most numbers that a tensor is written with
 WIDTH = 120
+CURRENT_FOLDER = "sys.path.insert(0, os.getcwd())  # the module is there, or on PYTHONPATH"
 
 
 @dataclass(frozen=True)

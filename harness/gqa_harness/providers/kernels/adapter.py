@@ -1,12 +1,15 @@
 """The adapter: it solves a problem with calls of a `@kernel` function, and supplies what that does not do."""
 
+import copy
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from gqa_references import Bounded, Problem, Solution
+from gqa_references import Bounded, Problem, Solution, engines
 from gqa_references.problem import Array
 
+from ... import oracle
 from ...judge.outcome import Ran, Stopped
 from ...worker.protocol import Request
 from ...worker.runtimes.buffers import UNWRITTEN
@@ -22,6 +25,8 @@ class Adapter:
         self.supplied: set[str] = set()  # the work that the harness has done for the kernel
         self.damaged: set[str] = set()
         self.layout = "contiguous"
+        self.answered = False  # some call gave results
+        self.stopped: Stopped | None = None  # why another did not
 
     def prepare(self, problem: Problem) -> Prepared:
         if reason := unfit(problem, self.declared):
@@ -29,12 +34,16 @@ class Adapter:
         return Prepared(problem, self.declared, self.block_size)
 
     def run(self, problem: Problem) -> Solution:
+        """A call that stops must not hide a wrong one, so the reference stands in for it."""
         prepared, rows = self.prepare(problem), problem.query.shape[:2]
         self.supplied, self.layout = self.supplied | prepared.supplied, prepared.layout
         output, lse = Bounded.zeros(*rows, problem.value_size), Bounded.zeros(*rows)
+        missing = np.zeros(rows[0], bool)
         for sequences in prepared.groups():
             invocation = Invocation(prepared, sequences)
-            results = self._results(invocation)
+            if not (results := self._attempt(invocation)):
+                missing[invocation.tokens] = True
+                continue
             with np.errstate(invalid="ignore"):  # signalling NaNs
                 output.expected[invocation.tokens] = results["output"]
                 lse.expected[invocation.tokens] = results.get("lse", 0)
@@ -42,7 +51,29 @@ class Adapter:
                 prepared.pools[name].cells[...] = prepared.paging.join(results[name].swapaxes(1, 2))
             if "batch_invariant" in self.declared and len(sequences) > 1:
                 self._compare_alone(invocation, results["output"])
+        if self.stopped and not self.answered:
+            raise self.stopped
+        if missing.any():
+            engine = engines.resolve(oracle.choose("auto", oracle.work_of(problem)))
+            truth = engine.run(replace(copy.deepcopy(problem), lse=True))  # it writes to the pools
+            assert truth.lse
+            output.expected[missing], lse.expected[missing] = (
+                truth.output.expected[missing],
+                truth.lse.expected[missing],
+            )
         return Solution(output=output, lse=lse, new_key=prepared.new_key, new_value=prepared.new_value)
+
+    def _attempt(self, invocation: Invocation) -> dict[str, Array] | None:
+        """After a call that is declined the others are still made, and after one that fails they are not."""
+        if self.stopped and self.stopped.verdict != "unsupported":
+            return None
+        try:
+            results = self._results(invocation)
+        except Stopped as stopped:
+            self.stopped = stopped
+            return None
+        self.answered = True
+        return results
 
     def _results(self, invocation: Invocation) -> dict[str, Array]:
         """The output and the log-sum-exp by token, and the pools."""
@@ -66,8 +97,8 @@ class Adapter:
 
     def _compare_alone(self, batch: Invocation, output: Array) -> None:
         for entry in np.flatnonzero(batch.counts):
-            alone = self._results(Invocation(batch.prepared, batch.sequences[entry : entry + 1]))
-            if (_bits(alone["output"]) != _bits(output[batch.entry == entry])).any():
+            alone = self._attempt(Invocation(batch.prepared, batch.sequences[entry : entry + 1]))
+            if alone and (_bits(alone["output"]) != _bits(output[batch.entry == entry])).any():
                 self.damaged.add(
                     f"changed the output of sequence {batch.sequences[entry]} when that ran alone, "
                     "though it declares batch_invariant"

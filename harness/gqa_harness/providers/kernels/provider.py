@@ -9,6 +9,7 @@ from ...cases.traits import WAIVED
 from ...errors import DeclarationError, UserError
 from ...jobs.job import Job
 from ...judge.compare import compare, exactly
+from ...judge.expected import Expectations
 from ...judge.outcome import SUPPLIED, Ran, Stopped
 from ...kernel import ARGUMENTS
 from ...operators.base import exact_outputs
@@ -76,19 +77,22 @@ class KernelProvider(Hosted):
         supplied = sorted(adapter.supplied | ({"paging"} if gathered else set()))
         label = self.config["function"] + (f"{SUPPLIED}{', '.join(supplied)}" if supplied else "")
         views = f"the tensors were views, in the layout {adapter.layout}" * (adapter.layout != "contiguous")
-        return Ran(outputs, label, tuple(sorted(adapter.damaged)), views)
+        ran = Ran(outputs, label, tuple(sorted(adapter.damaged)), views)
+        return _wrong_despite(adapter.stopped, job, ran) if adapter.stopped else ran
 
     def _worst_repeat(self, job: Job, features: frozenset[str], first: Ran) -> Ran:
         """A right kernel may sum in another order each time, so each run is held to the bound by itself."""
         worst, worst_ratio, expected, differing, damaged = first, 0.0, None, 0, set(first.damaged)
         for _ in range(self.repeats - 1):
-            ran = self._once(job, features)
+            try:
+                ran = self._once(job, features)
+            except Stopped as stopped:
+                return _wrong_despite(stopped, job, replace(worst, damaged=tuple(sorted(damaged))))
             damaged.update(ran.damaged)
             if all(ran.outputs[name].tobytes() == x.tobytes() for name, x in first.outputs.items()):
                 continue
             if expected is None:
-                work = sum(oracle.work_of(problem) for problem in job.call.lower().problems)
-                expected = job.call.expected(oracle.choose("auto", work))
+                expected = _expected(job)
                 worst_ratio = compare(expected, first.outputs).ratio
             differing += compare(exactly(expected, first.outputs), ran.outputs).ratio > 1
             if (ratio := compare(expected, ran.outputs).ratio) > worst_ratio:
@@ -98,6 +102,18 @@ class KernelProvider(Hosted):
             damaged.add("changed its results from run to run, though it declares deterministic")
         remarks = "\n".join(filter(None, (worst.remark, remark)))
         return replace(worst, damaged=tuple(sorted(damaged)), remark=remarks)
+
+
+def _expected(job: Job) -> Expectations:
+    work = sum(oracle.work_of(problem) for problem in job.call.lower().problems)
+    return job.call.expected(oracle.choose("auto", work))
+
+
+def _wrong_despite(stopped: Stopped, job: Job, ran: Ran) -> Ran:
+    """What the other calls of the step gave, if that is wrong. Otherwise the stop stands."""
+    if not ran.damaged and compare(_expected(job), ran.outputs).ratio <= 1:
+        raise stopped
+    return replace(ran, remark=f"{ran.remark}\nanother call ended as {stopped.verdict}: {stopped}".strip())
 
 
 def create(choice: Choice) -> Hosted:

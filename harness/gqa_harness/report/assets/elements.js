@@ -33,10 +33,10 @@ function element(tag, attributes, ...children) {
 const readState = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 const address = (state) => "#" + new URLSearchParams(Object.entries(state).filter(([, value]) => value));
 
-const SIGNS = { pass: "✓", body: "ƒ", new: "✗", known: "✗", advisory: "✗", unsupported: "⊘", untested: "" };
+const SIGNS = { pass: "✓", body: "ƒ", weak: "~", new: "✗", known: "✗", advisory: "✗", unsupported: "⊘", untested: "" };
 
 function verdictCell(tag, attributes, cell, ...notes) {
-  const qualifier = ["known", "advisory"].includes(cell.outcome) && cell.outcome;
+  const qualifier = ["known", "advisory", "weak"].includes(cell.outcome) && cell.outcome;
   const small = [qualifier, cell.stale && "stale known", ...notes].filter(Boolean).join(" · ");
   return element(
     tag,

@@ -1,8 +1,13 @@
 """What the runtimes share that take NumPy arrays and raise Python's own exceptions."""
 
+import dis
 import subprocess
-from collections.abc import Iterator
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -14,16 +19,49 @@ from ..wire import Tensor
 BREAKDOWNS = (ImportError, NameError, MemoryError, OSError, subprocess.SubprocessError)
 
 
+def declining(error: Exception, users: Sequence[str] = ()) -> Stop | None:
+    """`unsupported`, if a `raise NotImplementedError` of the code under test gave the error.
+
+    PyTorch gives the same error for a mistake, such as an operation on the wrong type. `users` are the user's
+    modules. Without any, the libraries are what is tested, and every `raise` of theirs counts.
+    """
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if not (last and isinstance(error, NotImplementedError)):
+        return None
+    # Native code has no frame, so its error seems to come from the line that called it.
+    raised = last.tb_frame.f_code.co_code[last.tb_lasti :][:1] == bytes([dis.opmap["RAISE_VARARGS"]])
+    if raised and (not users or _is_users(last.tb_frame, users)):
+        return Stop("unsupported", str(error) or "not implemented")
+    return None
+
+
+def users_line(error: Exception, users: Sequence[str]) -> str:
+    """The last line of the user's code that the error passed, to follow its message."""
+    frames = list(traceback.walk_tb(error.__traceback__))[1:]  # the first is ours
+    own = traceback.StackSummary.extract(each for each in frames if _is_users(each[0], users))
+    return "".join(f"\nat {Path(at.filename).name}:{at.lineno}: {at.line}" for at in own[-1:])
+
+
+def _is_users(frame: FrameType, users: Sequence[str]) -> bool:
+    """Of the package of one of the modules, or of no installed library."""
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(frame.f_code.co_filename).parts)
+    foreign = installed or package in ("torch", "gqa_harness", *sys.stdlib_module_names)
+    return package in (module.partition(".")[0] for module in users) or not foreign
+
+
 @contextmanager
 def refusals() -> Iterator[None]:
     """Gives a verdict to what the runtime raises."""
     try:
         yield
-    except NotImplementedError as error:
-        raise Stop("unsupported", str(error) or "not implemented") from None
     except BREAKDOWNS:
         raise
     except Exception as error:
+        if stop := declining(error):
+            raise stop from None
         cause = error.__cause__ or error  # onnx's evaluator wraps it in a list of the node's arguments
         raise Stop("refused", f"{type(cause).__name__}: {cause}") from None
 

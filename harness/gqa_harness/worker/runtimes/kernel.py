@@ -13,6 +13,7 @@ from ...judge.numbers import dtype_named
 from ...kernel import ARGUMENTS
 from ..protocol import Reply, Request, Stop
 from ..wire import Tensor
+from .in_python import declining, users_line
 from .kernel_memory import Arena, NumpyArrays, TorchArrays, View
 
 MISDECLARED = "the function does not fit its declaration: "
@@ -20,13 +21,15 @@ MISDECLARED = "the function does not fit its declaration: "
 
 class KernelRuntime:
     def __init__(self, config: dict[str, Any]) -> None:
-        if not config["module"].startswith("."):  # a release must not be hidden by the user's packages
+        shipped = config["module"].startswith(".")
+        if not shipped:  # a release must not be hidden by the user's packages
             sys.path[:0] = config["user_path"]
         self.module = importlib.import_module(config["module"], __package__)
         kernel: Any = getattr(self.module, config["function"], None)
         if not isinstance(getattr(kernel, "features", None), frozenset):
             raise Stop("crash", f"{config['module']} has no declared kernel {config['function']}")
         self.kernel: Any = kernel
+        self.users = [] if shipped else [config["module"], str(getattr(kernel.function, "__module__", ""))]
         self.options = dict(config["options"])
         device = self.options.pop("device", self.kernel.device)
         self.options.pop("repeat_steps", None)
@@ -66,10 +69,10 @@ class KernelRuntime:
         arena.poison_free_memory(dtype_named(dtype).itemsize * math.prod(shape or ()))
         try:
             returned = self.kernel(*positional, **keywords)
-        except NotImplementedError as error:
-            raise Stop("unsupported", str(error) or "not implemented") from None
         except Exception as error:
-            raise Stop("refused", f"{type(error).__name__}: {error}") from None
+            line = users_line(error, self.users) if self.users else ""
+            refused = Stop("refused", f"{type(error).__name__}: {error}{line}")
+            raise declining(error, self.users) or refused from None
         written, damaged = arena.collect(request.in_place)
         parts = _parts(returned, "lse" in request.outputs)
         outputs = {name: self._taken(name, part, *request.outputs[name]) for name, part in parts.items()}

@@ -10,6 +10,7 @@ import onnx
 from ..protocol import Reply, Request, Stop
 from ..wire import Tensor
 from . import ort_refusals
+from .in_python import declining, users_line
 
 
 class ModuleRuntime:
@@ -39,11 +40,13 @@ class ModuleRuntime:
                 model = onnx.load_model_from_string(request.model)
                 self.prepared[request.model] = self.module.prepare(model, **self.options)
             return self.prepared[request.model].run(arrays)
-        except NotImplementedError as error:
-            raise Stop("unsupported", str(error) or "not implemented") from None
         except (ImportError, NameError, MemoryError):
             raise  # these say nothing about the input, and must not pass for a clean refusal
         except Exception as error:
+            if isinstance(error, NotImplementedError):  # a mistake, which must not pass for a clean refusal
+                users = self.name, str(getattr(self.module.prepare, "__module__", ""))
+                mistake = Stop("crash", f"NotImplementedError: {error}{users_line(error, users)}")
+                raise declining(error, users) or mistake from None
             if "onnxruntime" in sys.modules and passes_on_load_error(request, str(error)):
                 raise ort_refusals.explain(request, str(error), on_cpu=True) from None
             raise Stop("refused", f"{type(error).__name__}: {error}") from None

@@ -30,7 +30,7 @@ class Tract:
 
     def load(self, request: Request) -> Any:
         """With this step's shapes, since tract cannot prove two symbolic dimensions equal."""
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(dir=request.scratch or None) as folder:
             path = Path(folder, "model.onnx")
             path.write_bytes(request.model)
             model = tract.onnx().load(path)
