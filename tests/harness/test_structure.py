@@ -14,7 +14,7 @@ MODULES = {
     for root in ("harness", "references")
     for path in (ROOT / root).rglob("*.py")
 }
-ANYWHERE = {"errors", "kernel", "oracle"}  # single modules that import nothing of the harness
+ANYWHERE = {"errors", "kernel", "oracle", "signals", "writing"}  # single modules that import no folder
 
 
 def imports(module):

@@ -1,8 +1,10 @@
 """The page, in real Chromium and Firefox."""
 
 import math
+import os
 import random
 import shutil
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -56,12 +58,15 @@ RUN = run_of(
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
 def browser(request):
     with sync_playwright() as playwright:
-        if request.param == "chromium":
-            yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        elif path := shutil.which("firefox-esr"):
-            yield playwright.firefox.launch(executable_path=path, channel="moz-firefox")
-        else:
-            pytest.skip("needs firefox-esr")
+        name, more = (
+            ("chromium", {}) if request.param == "chromium" else ("firefox-esr", {"channel": "moz-firefox"})
+        )
+        kind = getattr(playwright, request.param)
+        path = shutil.which(name)
+        own = not more and Path(kind.executable_path).is_file()  # from `playwright install chromium`
+        if not (path or own or os.environ.get("CI")):
+            pytest.skip(f"the page's tests need a browser: apt-get install {name}")
+        yield kind.launch(executable_path=path, **more)
 
 
 @pytest.fixture
@@ -94,6 +99,17 @@ def test_a_pass_by_the_function_body_is_shown_apart(show):
     expect(page.locator("[data-feature=window] .cell.body")).to_have_text("ƒ1")
     page.locator("[data-count=body] a").click()
     expect(page.locator("#matrix tbody td")).to_have_text(["ƒ pass function body"])
+
+
+def test_a_weak_pass_is_shown_apart_and_is_not_green(show):
+    page = show(
+        run_of(result("dull", warning="zeros would pass"), cases={"dull": CaseInfo(features=["sink"])})
+    )
+    expect(page.locator("h1[class='']")).to_have_text("No new failures (unproven)")
+    expect(page.locator("[data-count=pass], [data-count=weak]")).to_have_text(["0", "1"])
+    expect(page.locator("[data-feature=sink] .cell.weak")).to_have_text("~1")
+    page.locator("[data-count=weak] a").click()
+    expect(page.locator("#matrix tbody td")).to_have_text(["~ pass weak"])
 
 
 def test_the_overview_counts_and_failures_come_first(show):

@@ -135,7 +135,9 @@ FAULTS = [
         "a running maximum that starts from a finite floor",
         Online(maximum=lambda t: _running(t).clip(min=LOWEST)),
     ),
-    Fault("a finite floor for the logits of hidden keys", FiniteMask(hidden=LOWEST), "prompt|chunk|window|mask"),
+    Fault(
+        "a finite floor for the logits of hidden keys", FiniteMask(hidden=LOWEST), "prompt|chunk|window|mask"
+    ),
     Fault("the first tile's maximum kept for all", Online(maximum=_first)),
     Fault("each tile's own maximum in place of the running one", Online(maximum=_own)),
     Fault("the maximum taken of the logits' sizes", Online(maximum=lambda t: np.abs(_running(t)))),
