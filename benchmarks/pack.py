@@ -93,11 +93,10 @@ def measure(pack: Pack, name: str) -> str:
         for heads, count in ((HEADS, new), (KV_HEADS, length), (KV_HEADS, length))
     )
     dense = problem_of(query, keys, values, paged=False)
-    bare = milliseconds(DeviceProblem(pack, dense, bounded=False).run)
     paged = milliseconds(DeviceProblem(pack, problem_of(query, keys, values, paged=True)).run)
     on_device = DeviceProblem(pack, dense)
     full = milliseconds(on_device.run)
-    cells = [name, f"{full:.2f}", f"{bare:.2f}", f"{paged:.2f}", f"{on_device.scratch_bytes / 2**20:.1f} MiB"]
+    cells = [name, f"{full:.2f}", f"{paged:.2f}", f"{on_device.scratch_bytes / 2**20:.1f} MiB"]
 
     for peer in (eager, sdpa):
         try:
@@ -125,7 +124,7 @@ def main() -> None:
         start = time.perf_counter()
         pack = Pack()
         print(f"First build: {time.perf_counter() - start:.1f} s. Times are in ms.\n")
-    print("| work | pack | without the bound | paged | scratch | eager | SDPA |\n" + "|---" * 7 + "|")
+    print("| work | pack | paged | scratch | eager | SDPA |\n" + "|---" * 6 + "|")
     for name in args.work or WORKS:
         print(measure(pack, name), flush=True)
 

@@ -21,7 +21,7 @@ from torch.nn.attention.bias import causal_lower_right
 from gqa_harness.testing import assert_attention_close
 
 MODEL, LAYERS = "HuggingFaceTB/SmolLM2-135M-Instruct", (0, 1, 6, 15, 22, 29)
-# Each fault is tried at these sizes, in percent for bfloat16. The other types get them as much finer as they are.
+# The sizes of each fault, in percent for bfloat16. The finer types get finer faults.
 SIZES = (0.5, 1, 2, 4, 8, 16)
 FINER = {"bfloat16": 1, "float16": 8, "float32": 2**10}
 # rtol and atol: those of tests/kernels/attention/test_flash_attn.py in vLLM, and of test_gqa.py and
@@ -133,11 +133,10 @@ def measure(dtype: str, tensors: list[tuple[str, Qkv]], device: str) -> None:
                 gains[rule].append(least[FLASH] / least[rule])
     faults = (len(tensors) - len(refused)) * len(specimens.FAULTS) * len(SIZES)
     for rule in judges:
-        others = f"{missed[rule]}" if rule in (OURS, STRICT) else ""
-        gain = f"{statistics.geometric_mean(gains[rule]):.2g}" if rule in (OURS, STRICT) else ""
-        print(
-            f"| {dtype} | {rule} | {caught[rule]} of {faults} | {alarms[rule]} of {tried[rule]} | {others} | {gain} |"
-        )
+        cells = [dtype, rule, f"{caught[rule]} of {faults}", f"{alarms[rule]} of {tried[rule]}", "", ""]
+        if rule in (OURS, STRICT):
+            cells[-2:] = str(missed[rule]), f"{statistics.geometric_mean(gains[rule]):.2g}"
+        print(f"| {' | '.join(cells)} |")
     print(f"Left out, as they would prove nothing: {'; '.join(refused) or 'none'}", flush=True)
 
 
@@ -150,9 +149,7 @@ def main() -> None:
     args = parser.parse_args()
     torch.manual_seed(args.seed)
     tensors, device = list(trials(args)), "cuda" if torch.cuda.is_available() else "cpu"
-    print(
-        "| type | rule | faults caught | false alarms | missed, and caught by a peer | smaller than FlashAttention's |"
-    )
+    print("| type | rule | faults caught | false alarms | only a peer caught | gain on FlashAttention |")
     with mock.patch("gqa_harness.testing.asserting.cause_of", return_value=""):  # the verdict is all we need
         for dtype in args.dtype or FINER:
             measure(dtype, tensors, device)

@@ -3,9 +3,9 @@
 import pytest
 from stand_ins import entry_of
 
+from gqa_harness.diagnosing.dullness import MEAN, ZEROS
 from gqa_harness.loading import catalogue
 from gqa_harness.running.runner import Trial
-from gqa_harness.running.weakness import MEAN, ZEROS
 
 PAGED = "op: PagedAttention, "
 
@@ -91,4 +91,4 @@ def test_the_catalogue_draws_no_warning():
     ],
 )
 def test_a_case_is_weak_if_a_dull_output_passes_every_step(settings, dull):
-    assert Trial(entry_of(settings)).weakness == dull
+    assert Trial(entry_of(settings)).weakness() == dull

@@ -21,6 +21,7 @@ TRAITS = {
     "returns_lse": "the log-sum-exp is returned too, in every case",
     "own_wording": "refusals are not in ONNX Runtime's words, so a case's error text cannot be matched",
     **KINDS,  # declared arithmetic
+    "contrib_float32_logits": "float32_logits holds, but only for the operators of com.microsoft",
 }
 # A case that needs one of these runs without it too, since a crash or a wrong value is a fault anywhere.
 # Only these verdicts are then no fault.
@@ -29,6 +30,12 @@ WAIVED = {
     "takes_query_seqlens": ("refused",),
     "takes_qk_norm": ("refused",),
 }
+
+
+def in_domain(declared: frozenset[str], domain: str) -> frozenset[str]:
+    """The traits that hold for an operator of this ONNX domain."""
+    contrib = domain == "com.microsoft" and "contrib_float32_logits" in declared
+    return declared | {"float32_logits"} if contrib else declared
 
 
 def lacking(needed: Iterable[str], declared: frozenset[str]) -> list[str]:

@@ -15,6 +15,7 @@ from gqa_references.problem import Array, Engine, Lowering
 from ..cases.document import At
 from ..cases.plan import Plan, unroll
 from ..cases.schema import Case
+from ..cases.traits import in_domain
 from ..judge.expected import Axes, Expectations, Role
 from ..models.graph import ATTENTION_NODE, GraphBuilder, positional
 from ..models.scope import Scope
@@ -187,7 +188,7 @@ class Call:
         return next(iter(self.inputs.values())).dtype
 
     def lower(self) -> Lowering[Expectations]:
-        return with_traits(self.operator.lower(self), self.traits)
+        return with_traits(self.operator.lower(self), in_domain(self.traits, self.operator.domain))
 
     def expected(self, engine: str | Engine = "numpy") -> Expectations:
         return self.lower().run(engines.resolve(engine))

@@ -8,7 +8,9 @@ from gqa_references.problem import Lowering
 
 from ..judge.expected import Expectations, Expected
 
-EVERYWHERE = frozenset({"returns_lse", *KINDS})  # the traits that matter in every case
+EVERYWHERE = frozenset(
+    {"returns_lse", "contrib_float32_logits", *KINDS}
+)  # the traits that matter in every case
 
 
 def with_traits(lowering: Lowering[Expectations], traits: frozenset[str]) -> Lowering[Expectations]:

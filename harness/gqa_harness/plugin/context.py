@@ -129,7 +129,7 @@ class Context:
                 spare_core=self.spare_core,
             )
         result = self._trial.run(started.provider, started.known)
-        if own and result.verdict == "pass" and (dull := self._trial.weakness):
+        if own and result.verdict == "pass" and (dull := self._trial.weakness(started.provider.traits)):
             result.warning = f"{dull} would pass too, as the bound is too wide for these inputs"
         result.command = self._command(started.repeater.cases_for(entry, result), name)
         return result

@@ -1,10 +1,14 @@
 """`ort-cpu`: ONNX Runtime's CPU provider."""
 
+import platform
+
 from .choice import Choice
 from .gaps import Gap
 from .hosted import Hosted
 
 TRAITS = frozenset({"checks_values", "ort_checks", "takes_query_seqlens"})
+# On x86 the contrib kernels turn float16 into float32 first. On ARM they may multiply it as it is.
+ARITHMETIC = {"contrib_float32_logits"} if platform.machine() in ("x86_64", "AMD64") else set()
 GAPS = (
     Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported"),
     Gap({"mixed_scales"}, "requires k_quant_type == v_quant_type"),
@@ -28,7 +32,7 @@ def create(choice: Choice) -> Hosted:
         family="ort-cpu",
         runtime="ort",
         remedy="Install it with: pip install onnxruntime",
-        traits=TRAITS,
+        traits=TRAITS | ARITHMETIC,
         gaps=GAPS,
         package="onnxruntime",
         oldest="1.20",

@@ -20,8 +20,6 @@ TRAITS = frozenset(
         "takes_qk_norm",
     }
 )
-# By default a float32 MatMul rounds its inputs to 10 bits, as the provider documents.
-OPTIONS = {"use_tf32": "0"}
 GAPS = (
     Gap({"attention", "output_qk"}, "Only kNone and kQK output modes are supported"),
     Gap({"paged", "sink"}, "'head_sink' is only supported by"),
@@ -72,14 +70,17 @@ def create(choice: Choice) -> Hosted:
     pinned, bit = BACKENDS.get(choice.variant, (None, 0))
     if pinned:
         environment["ORT_ENABLE_XQA"] = "1" if pinned == "XQA" else "0"
+    options = ({"sdpa_kernel": str(bit)} if bit else {}) | choice.settings.options
+    # By default a float32 product rounds its inputs to 10 bits, as the provider documents.
+    arithmetic = {"tf32"} if options.get("use_tf32", "1") != "0" else set()
     return Hosted(
         choice,
         family="ort-cuda",
         runtime="ort_cuda",
         remedy="It needs an NVIDIA GPU with its driver, and: "
         'pip uninstall onnxruntime && pip install "onnxruntime-gpu[cuda,cudnn]"',
-        config={"options": OPTIONS | ({"sdpa_kernel": str(bit)} if bit else {}) | choice.settings.options},
-        traits=TRAITS,
+        config={"options": options},
+        traits=TRAITS | arithmetic | {"float32_logits"},
         gaps=GAPS + (PINNED_GAPS if pinned else ()),
         environment=environment,
         package="onnxruntime-gpu",

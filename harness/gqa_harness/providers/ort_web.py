@@ -12,7 +12,7 @@ REMEDIES = {
     "wasm": f"It needs Node.js, and: {INSTALL}.",
     "jsep": f"It needs Chromium or Chrome, pip install playwright, and: {INSTALL}.",
 }
-TRAITS = {"wasm": ort_cpu.TRAITS, "jsep": frozenset({"own_wording"})}
+TRAITS = {"wasm": ort_cpu.TRAITS | {"contrib_float32_logits"}, "jsep": frozenset({"own_wording"})}
 COMMON = (
     Gap({"qk_norm"}, "Unrecognized attribute: [qk]_norm_epsilon"),
     Gap({"query_seqlens"}, r"has input size 17 not in range \[min=7, max=16\]"),

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from gqa_references.arithmetic import KINDS
+from gqa_references.arithmetic import KINDS, STRICTER
 
 from .. import oracle
-from ..cases.traits import TRAITS, WAIVED, lacking
+from ..cases.traits import TRAITS, WAIVED, in_domain, lacking
 from ..diagnosing.diagnosis import MATCHES, diagnose_call
 from ..errors import CaseError
 from ..jobs.job import Job
@@ -39,6 +39,8 @@ SHARED_STEPS, SHARED_BYTES = 4, 2**24
 
 def declined(entry: Entry, provider: Provider) -> str | None:
     """Why the case is unsupported before any of it runs."""
+    if "tf32" in provider.traits and entry.features >= {"float32", "projections"}:
+        return "as TF32, the projections would round Q, K and V before the node gets them"
     reasons = (why for trait, why in _lacked(entry, provider.traits).items() if trait not in WAIVED)
     return provider.declines(entry.case.op, entry.features) or next(reasons, None)
 
@@ -46,7 +48,8 @@ def declined(entry: Entry, provider: Provider) -> str | None:
 def _lacked(entry: Entry, traits: frozenset[str]) -> dict[str, str]:
     """Each trait that the case needs and the provider lacks, with the words that say so."""
     needed = (*entry.case.needs, *entry.operator.needs(entry.case, entry.plan))
-    return {trait: f"the case needs the trait {trait}: {TRAITS[trait]}" for trait in lacking(needed, traits)}
+    lacked = lacking(needed, in_domain(traits, entry.operator.domain))
+    return {trait: f"the case needs the trait {trait}: {TRAITS[trait]}" for trait in lacked}
 
 
 @dataclass
@@ -112,11 +115,10 @@ class Trial:
             yield stage
             caches = None if stage.is_last else stage.carry(exact_outputs(stage.expected))
 
-    @functools.cached_property
-    def weakness(self) -> str:
+    def weakness(self, traits: frozenset[str] = frozenset()) -> str:
         """The dull output that would pass the case, if there is one."""
         with self._blaming_the_case():
-            return "" if self.entry.case.expect else weakness(self.true_stages())
+            return "" if self.entry.case.expect else weakness(self.true_stages(traits))
 
     def run(self, provider: Provider, listings: Sequence[Listing] = ()) -> CaseResult:
         """`listings` are the provider's known failures. Raises UserError if the case itself is at fault."""
@@ -160,11 +162,12 @@ class Trial:
         return first_known
 
     def _hidden_by_arithmetic(self, provider: Provider) -> str:
-        """The dull output that passes only because of what the provider declares."""
-        if provider.traits.isdisjoint(KINDS) or self.entry.case.expect:
+        """The dull output that passes only because the provider declares a less exact arithmetic."""
+        looser = provider.traits.intersection(KINDS) - STRICTER
+        if looser <= {"tf32"} and not (looser and "float32" in self.entry.features):
             return ""
-        dull = weakness(self.true_stages(provider.traits))
-        return "" if not dull or self.weakness else dull
+        dull = self.weakness(provider.traits)
+        return "" if not dull or self.weakness(provider.traits - looser) else dull
 
     def _endings(self, provider: Provider) -> Iterator[Failure | Judgement]:
         """Each failed step for as long as it is asked and can go on, or a judgement that is no failure."""

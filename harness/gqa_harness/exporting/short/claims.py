@@ -105,7 +105,7 @@ def _noisy(rows: Rows) -> Claim:
         factors = {spell(factors)}  # from the rounding noise of each row
         error = np.array(run()[{rows.name!r}].tolist(), float).ravel()[places] - expected
         ratio = {ratio}
-        print({f"{what} of {rows.name} over what rounding allows:"!r}, f'seen {{ratio:.3g}}, expected 1 at most')
+        print({f"{what} of {rows.name} over its limit:"!r}, f'seen {{ratio:.3g}}, expected 1 at most')
         sys.exit(0 if ratio <= 1 else 1)
         """,
         f"The {what} of `{rows.name}` must be no more than rounding noise.",

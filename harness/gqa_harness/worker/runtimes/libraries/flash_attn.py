@@ -18,7 +18,7 @@ if not flash.is_fa_version_supported(3):
     *("float8_cache", "float8_query", "bidirectional", "window", "window_right", "empty_rows"),
     *("softcap", "sink", "lse", "out", "deterministic"),
     device="cuda",
-    arithmetic="float8_weights",
+    arithmetic=("float32_logits", "float8_weights"),
 )
 def attention(
     q: Tensor,

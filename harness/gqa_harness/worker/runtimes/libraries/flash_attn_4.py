@@ -16,6 +16,7 @@ VERSIONS = {name: version(name) for name in ("flash-attn-4", "nvidia-cutlass-dsl
     *("bidirectional", "window", "window_right", "empty_rows", "softcap", "sink", "lse"),
     device="cuda",
     block_size=128,
+    arithmetic="float32_logits",
 )
 def attention(
     q: Tensor,

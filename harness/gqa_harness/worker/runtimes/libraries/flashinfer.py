@@ -25,7 +25,7 @@ def pages(k: Tensor, block_table: Tensor, key_lengths: Tensor) -> tuple[Tensor, 
 
 
 # The append has one width for K and V, and does not quantise. Such caches need the harness to write them.
-@kernel(*DECLARED, "value_size", "float8_cache", device="cuda")
+@kernel(*DECLARED, "value_size", "float8_cache", device="cuda", arithmetic="float32_logits")
 def attend(
     q: Tensor,
     k: Tensor,
@@ -92,7 +92,7 @@ def attend(
     return out, lse * math.log(2)
 
 
-@kernel(*DECLARED, "append", device="cuda")
+@kernel(*DECLARED, "append", device="cuda", arithmetic="float32_logits")
 def attention(
     q: Tensor, k: Tensor, v: Tensor, *, new_k: Tensor, new_v: Tensor, slots: Tensor, **rest: Any
 ) -> tuple[Tensor, Tensor]:

@@ -17,7 +17,18 @@ compiled = torch.compile(flex_attention, fullgraph=True, dynamic=True)
 warnings.filterwarnings("ignore", "flex_attention called without torch.compile")
 
 
-@kernel("float32", "float16", "bfloat16", "batch", "bidirectional", "window", "softcap", "bias", "sink")
+@kernel(
+    "float32",
+    "float16",
+    "bfloat16",
+    "batch",
+    "bidirectional",
+    "window",
+    "softcap",
+    "bias",
+    "sink",
+    arithmetic="float32_logits",
+)
 def flex(
     q: Tensor,
     k: Tensor,

@@ -43,7 +43,8 @@ VERSIONS = {"ggml": _function("version", c_char_p)().decode()}
 
 @kernel(
     *DTYPES, "bidirectional", "window", "window_right", "query_offsets", "mask", "empty_rows", "softcap",
-    "bias", "alibi", "sink", "latent", "value_size", device="numpy", arithmetic="float16_output_sum",
+    "bias", "alibi", "sink", "latent", "value_size", device="numpy",
+    arithmetic=("float32_logits", "float16_output_sum"),
 )  # fmt: skip
 def attention(
     q: Array,

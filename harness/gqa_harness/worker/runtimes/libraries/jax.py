@@ -17,7 +17,6 @@ ON_CPU = jax.default_backend() == "cpu"
 DEVICE_NAME = cpu_name() if ON_CPU else jax.devices()[0].device_kind
 MAX_COMPILED = 200  # each shape is a program, and thousands would exhaust the process's memory maps
 
-jax.config.update("jax_default_matmul_precision", "highest")  # or a GPU would multiply float32 as TF32
 eager = jax.nn.dot_product_attention
 compiled = jax.jit(eager, static_argnames=("scale", "is_causal", "local_window_size", "implementation"))
 calls = itertools.count(1)
@@ -34,6 +33,7 @@ calls = itertools.count(1)
     "mask",
     "bias",
     device="numpy",
+    arithmetic=("float32_logits",) if ON_CPU else ("float32_logits", "tf32"),
 )
 def attention(
     q: Array,

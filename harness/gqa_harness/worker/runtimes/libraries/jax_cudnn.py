@@ -12,7 +12,7 @@ if ON_CPU:
     raise RuntimeError("JAX sees no GPU")
 
 
-@kernel(*attention.features - {"float32"}, device="numpy")
+@kernel(*attention.features - {"float32"}, device="numpy", arithmetic="float32_logits")
 def cudnn(q: Array, k: Array, v: Array, **rest: Any) -> Array:
     out: Array = attention(q, k, v, backend="cudnn", **rest)
     return out

@@ -15,7 +15,17 @@ BACKENDS = {
 }
 
 
-@kernel("float32", "float16", "bfloat16", "batch", "bidirectional", "window", "bias", "latent")
+@kernel(
+    "float32",
+    "float16",
+    "bfloat16",
+    "batch",
+    "bidirectional",
+    "window",
+    "bias",
+    "latent",
+    arithmetic="float32_logits",
+)
 def sdpa(
     q: torch.Tensor,
     k: torch.Tensor,

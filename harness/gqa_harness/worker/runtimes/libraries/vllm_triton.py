@@ -1,6 +1,5 @@
 """`vllm-triton`: vLLM's cache writer, and then its unified attention kernel."""
 
-import os
 from typing import Any
 
 import torch
@@ -15,14 +14,14 @@ from ....kernel import DTYPES, kernel
 from .serving import mapped, one_scale
 
 VERSIONS = {"vllm": vllm.__version__, "triton": triton.__version__}
-os.environ.setdefault("TRITON_F32_DEFAULT", "ieee")  # or float32 would be multiplied as TF32
+ARITHMETIC = ("float32_logits", "tf32")
 DECLARED = (
     *(*DTYPES, "varlen", "paged", "any_block_size", "strided", "append", "float8_cache"),
     *("bidirectional", "window", "window_right", "tree_mask", "softcap", "alibi", "sink", "out"),
 )
 
 
-@kernel(*DECLARED, device="cuda", block_size=16)
+@kernel(*DECLARED, device="cuda", block_size=16, arithmetic=ARITHMETIC)
 def attention(
     q: Tensor,
     k: Tensor,
@@ -78,7 +77,7 @@ def attention(
 
 
 # Only with float8 queries are the weights rounded to float8, so other calls keep the default bound.
-@kernel(*DECLARED, "float8_query", device="cuda", block_size=16, arithmetic="float8_weights")
+@kernel(*DECLARED, "float8_query", device="cuda", block_size=16, arithmetic=(*ARITHMETIC, "float8_weights"))
 def on_float8_queries(q: Tensor, k: Tensor, v: Tensor, *, dtype: str, **rest: Any) -> Tensor:
     if rest["q_scale"] is None:
         raise NotImplementedError("the queries are not float8")
