@@ -73,7 +73,7 @@ def rules(qkv: Qkv, dtype: str) -> dict[str, Callable[[Tensor], bool]]:
 
     def ours(out: Tensor, *kinds: str) -> bool:
         try:
-            assert_attention_close(out, *qkv, arithmetic=kinds)
+            assert_attention_close(out, *qkv, arithmetic=kinds, reference="cuda" if out.is_cuda else "auto")
         except AssertionError:
             return True
         return False

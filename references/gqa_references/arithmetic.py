@@ -79,8 +79,8 @@ class Precision:
 
     @property
     def weight_rounding(self) -> float:
-        """A weight is rounded, and so is its split's part of the output."""
-        return 2 * self.unit
+        """A weight is rounded, and so is its part of the output, each time that it is stored for a merge."""
+        return 4 * self.unit
 
     @classmethod
     def of(cls, problem: Problem) -> "Precision":

@@ -18,7 +18,7 @@ UFUNCS: dict[np.ufunc, Callable[..., torch.Tensor]] = {
     np.reciprocal: torch.reciprocal,
     np.sqrt: torch.sqrt,
     np.minimum: lambda x, most: x.clamp(max=most),
-    np.vecdot: lambda a, b: torch.einsum("...c,...c->...", a, b),
+    np.vecdot: lambda a, b: a.norm(dim=-1).square() if a is b else torch.linalg.vecdot(a, b),
     np.absolute: torch.absolute,
     np.isnan: torch.isnan,
     np.isinf: torch.isinf,

@@ -199,9 +199,9 @@ def assert_agrees_with_numpy(engine, problem, bound_tolerance):
             np.testing.assert_allclose(a.bound, b.bound, bound_tolerance, err_msg=f"{name} bound", **options)
             assert (a.noise is None) == (name not in ("output", "lse")), name
             if b.noise is not None:
-                assert_same_noise(
-                    name, a.noise, b.noise, specified.output.expected.any(axis=2), bound_tolerance
-                )
+                # Under a cap, logits tie for the top, and an engine may take any of them for it.
+                tolerance = 0.15 if problem.softcap and bound_tolerance > 1e-6 else bound_tolerance
+                assert_same_noise(name, a.noise, b.noise, specified.output.expected.any(axis=2), tolerance)
     for a, b in (problem.key_pool, ours.key_pool), (problem.value_pool, ours.value_pool):
         if b and b.cells.dtype == np.float64 and problem.key_norm:
             # The order of the norm's sum shows in float64's last bit.

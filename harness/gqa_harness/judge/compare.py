@@ -3,6 +3,7 @@
 A large array may be a `Resident` on the GPU, so this and `explain` keep to what that does in place.
 """
 
+import functools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -33,6 +34,14 @@ class Rows:
     def quantised(self) -> bool:
         return self.tensor.dtype in CODES
 
+    @functools.cached_property
+    def error(self) -> Array:
+        with np.errstate(all="ignore"):
+            error: Array = self.actual - self.expected
+        if self.tensor.role == "lse":  # of a row that sees no key, it may be anything
+            error[np.isinf(self.bound)] = 0
+        return error
+
     def ratios(self) -> Array:
         """Error over bound. NaN, and any error where none is allowed, count as infinite.
 
@@ -43,22 +52,17 @@ class Rows:
                 self.failed[0].of_rows(self.expected.shape[:2])[..., None], self.expected.shape
             )
         with np.errstate(all="ignore"):
-            ratios: Array = np.abs((self.actual - self.expected) / self.bound)  # a bound may be -0.0
+            ratios: Array = np.abs(self.error / self.bound)  # a bound may be -0.0
         if not np.isfinite(ratios.max(initial=0)):
             ratios[np.isnan(ratios)] = np.inf
             ratios[self.actual == self.expected] = 0  # an exact copy, where 0 / 0 is no fault
-        if self.tensor.role == "lse":  # of a row that sees no key, it may be anything
-            ratios[np.isinf(self.bound)] = 0
         return ratios
 
     def figures(self) -> list[Figure]:
         if self.tensor.noise is None or not self.expected.size:
             return []
         with np.errstate(all="ignore"):
-            error = self.actual - self.expected
-            if self.tensor.role == "lse":
-                error[np.isinf(self.bound)] = 0
-            return list(figures(error, self.expected, self.tensor.noise))
+            return list(figures(self.error, self.expected, self.tensor.noise))
 
 
 @dataclass(frozen=True)

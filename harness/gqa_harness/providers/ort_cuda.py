@@ -18,6 +18,7 @@ TRAITS = frozenset(
         "ort_checks",
         "takes_query_seqlens",
         "takes_qk_norm",
+        "contrib_float32_logits",  # the standard operator may run as its function body
     }
 )
 GAPS = (
@@ -80,7 +81,7 @@ def create(choice: Choice) -> Hosted:
         remedy="It needs an NVIDIA GPU with its driver, and: "
         'pip uninstall onnxruntime && pip install "onnxruntime-gpu[cuda,cudnn]"',
         config={"options": options},
-        traits=TRAITS | arithmetic | {"float32_logits"},
+        traits=TRAITS | arithmetic,
         gaps=GAPS + (PINNED_GAPS if pinned else ()),
         environment=environment,
         package="onnxruntime-gpu",

@@ -75,8 +75,8 @@ struct PackArguments {
   double unit, tiny, logit_rounding, qk_rounding, beside_qk, scale_rounding, value_roundings, drift;
   double wide_rounding, rounding, weight_rounding, float32_rounding, flips;
   double lost, shared, logit_variance, weight_variance;
-  // As floats, for the inner loop. A logit's error times `error_scale` counts as much as a weight's roundings
-  float logit_factor, qk_factor, beside_factor, weight_factor, error_scale, largest_size;
+  // As floats, for the inner loop
+  float logit_factor, qk_factor, beside_factor, weight_factor, largest_size;
 
   // How the work is divided
   const int64_t* tile_starts;  // (sequences + 1,) the first row tile of each sequence

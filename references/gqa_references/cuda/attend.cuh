@@ -205,10 +205,12 @@ struct Attention {
       hand_over(weights);
       __syncwarp();
       if (KeyCursor::is_key())
-        shared.softmax.keys[KeyCursor::key()] = {args.qk_factor * key.x + cursor.uncertainty, key.y, key.z, key.w};
+        shared.softmax.keys[KeyCursor::key()] = {args.qk_factor * key.x + cursor.uncertainty, key.y, key.z,
+                                                 key.w};
       __syncwarp();
       softmax.to_logits(first_key, cursor.mapped, weights, errors);
-      softmax.weigh(first_key, weights, errors, cursor.uncertainty, [&](int r, double factor) { rescale(r, factor); });
+      softmax.weigh(first_key, weights, errors, cursor.uncertainty,
+                    [&](int r, double factor) { rescale(r, factor); });
       with_values([&](auto format) { mix<decltype(format)>(values[0], 0, weights, errors); });
       cursor = cursor.next(args, work, first_key + KEYS);
       if (ROW_GROUPS == 1) cursor.prefetch<TYPE>(args);  // in a decode no other warp brings these rows near

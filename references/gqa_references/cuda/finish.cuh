@@ -67,12 +67,14 @@ __device__ inline Summary joined(const PackArguments& args, const Summary* summa
     all.logit_error += factor * summary.logit_error;
     all.uncertainty += factor * summary.uncertainty;
     all.visible += summary.visible;
-    summary.squares.scale(factor), summary.top.scale(factor);
+    summary.squares.scale(factor), summary.top.weight *= factor;
+    all.largest = fmaxf(all.largest, factor * factor * summary.largest);
     all.squares.add(summary.squares), all.top.join(summary.top);
   }
   for (int distance = 1; distance < 32; distance *= 2) all.top.join(from_other_lane(all.top, distance));
   return {all.maximum, sum_over<32>(all.total), sum_over<32>(all.logit_error), sum_over<32>(all.uncertainty),
-          sum_over<32>(all.visible), summaries->sequence, all.squares.over<32>(), all.top};
+          sum_over<32>(all.visible), summaries->sequence, all.squares.over<32>(), all.top,
+          float(max_over<32>(all.largest))};
 }
 
 // Gathered by one warp from the finished output.
@@ -81,8 +83,8 @@ __device__ inline RowSums sums_of(const PackArguments& args, int64_t index, int 
   const HeadSums& head = head_sums_of(args, all.sequence, kv_head);
   const double n = row.normaliser, of_weight = args.weight_variance * head.unit;
   RowSums sums = {n * n * of_weight * all.squares.variance,
-                  n * n * of_weight * all.top.largest,
-                  n * n * args.weight_variance * all.squares.logits,
+                  n * n * of_weight * all.largest,
+                  n * n * args.logit_variance * all.squares.logits,
                   n * n * all.squares.weights,
                   n * n * head.unit * all.squares.values,
                   n * all.total,

@@ -81,7 +81,6 @@ class DeviceProblem:
         args.logit_factor, args.qk_factor = precision.logit_rounding, precision.qk_rounding
         args.beside_factor, args.weight_factor = precision.beside_qk, precision.weight_rounding
         args.largest_size = bound.FLATTENED * (problem.softcap or math.inf)
-        args.error_scale = math.sqrt(args.logit_variance / args.weight_variance)
 
         args.tiles, args.tile_rows = division.tile_starts[-1], division.tile_rows
         args.splits, args.warps, args.warp_bytes = division.splits, division.warps, division.warp_bytes

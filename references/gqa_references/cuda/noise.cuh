@@ -14,7 +14,8 @@ struct RowSums {
 
   __device__ void store(const PackArguments& args, double* noise, double variance, double drift,
                         double freedom) const {
-    noise[0] = sqrt(variance) * (1 + logit_error / 4), noise[1] = drift, noise[2] = freedom, noise[3] = repeats;
+    noise[0] = sqrt(variance) * (1 + logit_error / 4);
+    noise[1] = drift, noise[2] = freedom, noise[3] = repeats;
     if (logit_error > args.lost) *args.has_lost_rows = 1;
   }
 

@@ -15,12 +15,14 @@ constexpr int ARCHITECTURES[] = {__CUDA_ARCH_LIST__}, MAX_ROWS = ARCHITECTURES[0
 
 // What the host needs to know to divide the work and to allocate for it.
 struct PackLimits {
-  int64_t argument_bytes, summary_bytes, row_sums_bytes, shared_bytes[2], chunk, max_rows, max_warps, max_size;
+  int64_t argument_bytes, summary_bytes, row_sums_bytes, shared_bytes[2];
+  int64_t chunk, max_rows, max_warps, max_size;
 };
 
 EXPORT void describe(PackLimits* limits) {
   constexpr int64_t eight = sizeof(Shared<1>), sixteen = sizeof(Shared<2>);  // by the rows of a tile
-  *limits = {sizeof(PackArguments), sizeof(Summary), sizeof(RowSums), {eight, sixteen}, CHUNK, MAX_ROWS, MAX_WARPS, MAX_SIZE};
+  *limits = {sizeof(PackArguments), sizeof(Summary), sizeof(RowSums), {eight, sixteen},
+             CHUNK, MAX_ROWS, MAX_WARPS, MAX_SIZE};
 }
 
 // Hopper's multiprocessor must hold two blocks of four warps, at the usual head size.

@@ -14,6 +14,7 @@ struct SoftmaxMemory {
   KeyTerms keys[KEYS];  // of this turn. `norm` is the key's part of the logit error, for a query's norm of 1
   // For each row
   Top top[8 * ROW_GROUPS];
+  float largest[8 * ROW_GROUPS];
   double maximum[8 * ROW_GROUPS];  // what is taken off the logits: near the highest so far
   float query_norm[8 * ROW_GROUPS];
   float alibi_size[8 * ROW_GROUPS];  // what ALiBi adds to the size of a logit
@@ -56,10 +57,10 @@ struct Softmax {
     return (logit > -INFINITY ? fmaxf(size, fabsf(logit)) : 0) + memory.alibi_size[softmax_row(r)];
   }
 
-  // e. It is kept finite, so that a weight of 0 cancels it.
+  // e
   __device__ __forceinline__ float error_of(int r, int n, float size) const {
     const float of_qk = memory.query_norm[softmax_row(r)] * memory.keys[softmax_key(n)].norm;
-    return fminf(fmaxf(args.beside_factor * size + of_qk, args.logit_factor * size), FLT_MAX);
+    return fmaxf(args.beside_factor * size + of_qk, args.logit_factor * size);
   }
 
   // Products become logits, -inf where masked. Shared memory lets this loop stay rolled.
@@ -80,11 +81,12 @@ struct Softmax {
       }
       double logit = args.softcap ? args.softcap * tanh(product / args.softcap) : product;
       // The bias is summed first, with no fused product, as in NumPy. Far keys would show the difference.
-      double bias = args.bias.cells.data ? number(args.bias.cells.type, args.bias.at(token, head, key), 0) : 0;
+      double bias = 0;
+      if (args.bias.cells.data) bias = number(args.bias.cells.type, args.bias.at(token, head, key), 0);
       if (args.alibi) bias -= __dmul_rn(args.alibi[head], abs(behind));
       logit_at(n) = logit += bias;
       if (args.score_kind && !work.first_channel) {
-        const double error = error_of(r, n, size_of(r, product, logit));
+        const double error = fminf(error_of(r, n, size_of(r, product, logit)), FLT_MAX);
         const double rounding = logit > -INFINITY ? args.rounding * fabs(logit) : 0;
         const int64_t cell = (token * args.heads + head) * args.longest + key;
         args.scores.expected[cell] = logit;
@@ -116,8 +118,10 @@ struct Softmax {
         for (int n = 0; n < 4; ++n) errors[r][n] = size_of(r, errors[r][n], logits[r][n] = logit_at(n));
       }
     }
+    // Its square must stay finite, so that a weight of 0 cancels it. A row is lost long before.
 #pragma unroll
-    for (int i = 0; i < 4 * ROW_GROUPS; ++i) errors[i / 4][i % 4] = error_of(i / 4, i % 4, errors[i / 4][i % 4]);
+    for (int i = 0; i < 4 * ROW_GROUPS; ++i)
+      errors[i / 4][i % 4] = fminf(error_of(i / 4, i % 4, errors[i / 4][i % 4]), 1e12f);
   }
 
   // Brings `maximum` up to the highest logit. `rescale(r, factor)` must keep the caller's sums relative to
@@ -135,7 +139,8 @@ struct Softmax {
       if (!quad_lane()) {
         memory.maximum[softmax_row(r)] = highest;
         memory.uncertainty[softmax_row(r)] *= float(factor);
-        memory.top[softmax_row(r)].scale(factor);
+        memory.top[softmax_row(r)].weight *= float(factor);
+        memory.largest[softmax_row(r)] *= float(factor * factor);
       }
       __syncwarp();
       memory.total[r][lane()] *= factor;
@@ -171,34 +176,36 @@ struct Softmax {
       double total = memory.total[r][lane()];
       float logit_error = memory.logit_error[r][lane()], uncertain = 0;
       SquareSums sums = memory.squares[r][lane()];
-      Top top = {};
+      float weights[4], heaviest = 0, largest = 0;
 #pragma unroll
       for (int n = 0; n < 4; ++n) {
         total += logits[r][n] = quick_exp(gaps[r][n], rough[r][n], memory.powers);
         const KeyTerms key = memory.keys[softmax_key(n)];
-        const float weight = logits[r][n], error = weight * errors[r][n];
-        const float x = fminf(error * args.error_scale, 1e15f), value = weight * weight * key.size;
-        const float term = x * x * key.spread + value;
-        sums.add({term, x * x * key.repeats, weight * weight * key.repeats, value});
-        top.largest = fmaxf(top.largest, term);
-        if (weight > top.weight) top = {weight, errors[r][n], first_key + softmax_key(n), top.largest};
+        const float weight = weights[n] = logits[r][n], error = weight * errors[r][n];
+        const float value = weight * weight * key.size, term = error * error * key.spread + value;
+        sums.add({term, error * error * key.repeats, weight * weight * key.repeats, value});
+        heaviest = fmaxf(heaviest, weight), largest = fmaxf(largest, term);
         logit_error += error;
-        errors[r][n] = error + weight * args.weight_factor;
       }
       memory.total[r][lane()] = total;
       memory.logit_error[r][lane()] = logit_error;
       memory.squares[r][lane()] = sums;
-      // A new record is rare, except in the first turns.
-      if (Top& held = memory.top[softmax_row(r)];
-          __any_sync(ALL_LANES, top.weight > held.weight || top.largest > held.largest)) {
-        top.join(held);
+      // A new record is rare, except in the first turns. As integers, positive floats keep their order.
+      if (float& held = memory.largest[softmax_row(r)]; largest > held)
+        atomicMax(reinterpret_cast<int*>(&held), __float_as_int(largest));
+      if (Top& held = memory.top[softmax_row(r)]; __any_sync(ALL_LANES, heaviest > held.weight)) {
+        Top top = held;
+#pragma unroll
+        for (int n = 0; n < 4; ++n) top.join({weights[n], errors[r][n], first_key + softmax_key(n)});
         for (int distance = 1; distance < 4; distance *= 2) top.join(from_other_lane(top, distance));
         __syncwarp();
         if (!quad_lane()) held = top;
       }
+#pragma unroll
+      for (int n = 0; n < 4; ++n) errors[r][n] = weights[n] * (errors[r][n] + args.weight_factor);
       if (!args.token_in_slot) continue;
 #pragma unroll
-      for (int n = 0; n < 4; ++n) uncertain += float(logits[r][n]) * from_lane(uncertainty, KeyCursor::value_lane(n));
+      for (int n = 0; n < 4; ++n) uncertain += weights[n] * from_lane(uncertainty, KeyCursor::value_lane(n));
       uncertain = sum_over<4>(uncertain);
       if (!quad_lane()) memory.uncertainty[softmax_row(r)] += uncertain;
     }
@@ -213,6 +220,7 @@ struct Softmax {
             max(0, work.end - work.begin + KEYS - 1) / KEYS * KEYS - memory.masked[row],
             work.sequence,
             memory.squares[r][lane()].template over<4>(),
-            memory.top[row]};
+            memory.top[row],
+            memory.largest[row]};
   }
 };

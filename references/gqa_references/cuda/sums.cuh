@@ -18,10 +18,10 @@ struct HeadSums {
 struct alignas(16) KeyTerms {
   float norm;           // the key's 4-norm
   float repeats;        // m
-  float spread, size;   // m |v - c|² and m |v|²
+  float spread, size;   // m |v - c|², times the logit's variance over the weight's, and m |v|²
 };
 
-// Sums over a row's keys that go with the square of a weight w. x is w e times `error_scale`.
+// Sums over a row's keys that go with the square of a weight w. x is w e.
 struct alignas(16) SquareSums {
   float variance;  // of m (x² |v - c|² + w² |v|²)
   float logits, weights, values;  // of m x², of m w², and of m w² |v|²
@@ -34,27 +34,24 @@ struct alignas(16) SquareSums {
   }
   template <int LANES>
   __device__ __forceinline__ SquareSums over() const {
-    return {sum_over<LANES>(variance), sum_over<LANES>(logits), sum_over<LANES>(weights), sum_over<LANES>(values)};
+    return {sum_over<LANES>(variance), sum_over<LANES>(logits), sum_over<LANES>(weights),
+            sum_over<LANES>(values)};
   }
 };
 
 // The first key that has a row's largest weight.
-struct alignas(16) Top {
+struct Top {
   float weight, error;
   int key;
-  float largest;  // of the terms of `variance`, whichever key has it
 
-  __device__ __forceinline__ void scale(float factor) { weight *= factor, largest *= factor * factor; }
   __device__ __forceinline__ void join(const Top& other) {
-    const float most = fmaxf(largest, other.largest);
     if (other.weight > weight || (other.weight == weight && other.key < key)) *this = other;
-    largest = most;
   }
 };
 
 __device__ __forceinline__ Top from_other_lane(const Top& top, int distance) {
   const auto other = [&](auto x) { return __shfl_xor_sync(ALL_LANES, x, distance); };
-  return {other(top.weight), other(top.error), other(top.key), other(top.largest)};
+  return {other(top.weight), other(top.error), other(top.key)};
 }
 
 // The softmax of one query row over one split of its keys. A weight here is exp(logit - maximum).
@@ -65,4 +62,5 @@ struct Summary {
   int visible, sequence;  // visible counts keys
   SquareSums squares;
   Top top;
+  float largest;  // of the terms of `squares.variance`
 };

@@ -4,7 +4,7 @@
 #include "append.cuh"
 #include "cache.cuh"
 
-constexpr int SURVEYED_KEYS = 128;  // by a block
+constexpr int SURVEYED_KEYS = 512;  // by a block
 
 // Equal rows have equal marks: sums of their channels, each times such a number.
 __device__ __forceinline__ double marker(unsigned channel) {
@@ -31,7 +31,8 @@ __global__ void count_queries(const __grid_constant__ PackArguments args) {
   if (index >= args.tokens * args.heads) return;
   const Prepared query(args, args.query, index / args.heads, index % args.heads, args.query_norm, true);
   double mark = 0;
-  for (int channel = lane(); channel < args.size; channel += 32) mark += query[channel].expected * marker(channel);
+  for (int channel = lane(); channel < args.size; channel += 32)
+    mark += query[channel].expected * marker(channel);
   mark = sum_over<32>(mark);
   if (!lane()) args.query_tallies[index] = count_mark(args, mark, -1);
 }
@@ -61,7 +62,12 @@ struct Surveyed {
 
   // sums[channel] += term(value, factor) over the block's keys. Each warp takes those of its own lanes.
   template <class F, class Term>
-  __device__ __forceinline__ void sum_channels(const char* value, float factor, double* sums, Term term) const {
+  __device__ __forceinline__ void sum_channels(const char* value, float factor, double* sums,
+                                               Term term) const {
+    // Blocks would queue for the same few addresses if each warp added to them.
+    __shared__ double of_block[MAX_SIZE];
+    for (int channel = threadIdx.x; channel < args.value_size; channel += blockDim.x) of_block[channel] = 0;
+    __syncthreads();
 #pragma unroll 1
     for (int first = 0; first < args.value_size; first += 64) {
       const int channel = first + 8 * quad(), at = min(channel, args.value_pool.width - 8);
@@ -76,9 +82,12 @@ struct Surveyed {
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const double sum = sum_over<4>(own[i]);
-        if (sum != 0 && !quad_lane() && channel + i < args.value_size) atomicAdd(sums + channel + i, sum);
+        if (sum != 0 && !quad_lane() && channel + i < args.value_size) atomicAdd(of_block + channel + i, sum);
       }
     }
+    __syncthreads();
+    for (int channel = threadIdx.x; channel < args.value_size; channel += blockDim.x)
+      atomicAdd(sums + channel, of_block[channel]);
   }
 };
 
@@ -87,7 +96,7 @@ __device__ __forceinline__ void add_for_warp(double& sum, double term) {
   if (!lane()) atomicAdd(&sum, term);
 }
 
-__global__ void survey(const __grid_constant__ PackArguments args) {
+__global__ void __launch_bounds__(SURVEYED_KEYS) survey(const __grid_constant__ PackArguments args) {
   const Surveyed own(args);
   if (own.block_is_idle()) return;
   const Place place(args, own.sequence, own.key, own.end);
@@ -125,7 +134,7 @@ __global__ void survey(const __grid_constant__ PackArguments args) {
   add_for_warp(sums.unit, size);
 }
 
-__global__ void measure(const __grid_constant__ PackArguments args) {
+__global__ void __launch_bounds__(SURVEYED_KEYS) measure(const __grid_constant__ PackArguments args) {
   const Surveyed own(args);
   if (own.block_is_idle()) return;
   const Place place(args, own.sequence, own.key, own.end);
@@ -139,7 +148,8 @@ __global__ void measure(const __grid_constant__ PackArguments args) {
   const float repeats = mapped ? args.tallies[__float_as_uint(terms->repeats)].count : 0;
   const double *totals = totals_of(args, own.sequence, own.head), share = 1 / fmax(sums.keys, 1.);
   const char* row = place.in(args.value_pool, own.head);
-  const char* other = paired ? Place(args, own.sequence, earlier, own.end).in(args.value_pool, own.head) : row;
+  const char* other =
+      paired ? Place(args, own.sequence, earlier, own.end).in(args.value_pool, own.head) : row;
 
   double size = 0, spread = 0, other_spread = 0, along = 0;
   with_format<ANY>(args.value_pool.cells.type, [&](auto format) {
@@ -155,11 +165,13 @@ __global__ void measure(const __grid_constant__ PackArguments args) {
         size += v * v, spread += d * d, other_spread += other_d * other_d, along += d * other_d;
       }
     }
-    own.sum_channels<F>(row, repeats, squares_of(args, own.sequence, own.head), [](double x) { return x * x; });
+    own.sum_channels<F>(row, repeats, squares_of(args, own.sequence, own.head),
+                        [](double x) { return x * x; });
   });
   add_for_warp(sums.along, paired ? along * along : 0);
   add_for_warp(sums.pairs, paired ? spread * other_spread : 0);
   if (own.key >= own.end) return;
   const double factor = sums.unit > 0 ? repeats / sums.unit : 0;
+  spread *= args.logit_variance / args.weight_variance;
   *terms = {terms->norm, repeats, float(spread * factor), float(size * factor)};
 }
