@@ -6,6 +6,9 @@
 
 constexpr int SURVEYED_KEYS = 512;  // by a block
 
+// A block's sum for each channel. Warps would queue if each added to the head's own sums.
+__shared__ double of_block[MAX_SIZE];
+
 // Equal rows have equal marks: sums of their channels, each times such a number.
 __device__ __forceinline__ double marker(unsigned channel) {
   unsigned bits = (channel + 1) * 0x9e3779b9u;
@@ -64,8 +67,6 @@ struct Surveyed {
   template <class F, class Term>
   __device__ __forceinline__ void sum_channels(const char* value, float factor, double* sums,
                                                Term term) const {
-    // Blocks would queue for the same few addresses if each warp added to them.
-    __shared__ double of_block[MAX_SIZE];
     for (int channel = threadIdx.x; channel < args.value_size; channel += blockDim.x) of_block[channel] = 0;
     __syncthreads();
 #pragma unroll 1
