@@ -181,15 +181,16 @@ def of_output(xp: Any, precision: Precision, sums: RowSums, channels: int) -> An
     # The variance along the one direction that has the most
     alike = (sums.size * sums.squares / (sums.value_size + 1e-300)).clip(max=1)  # 1 if the values all are
     widest = xp.maximum(sums.largest * sums.top_repeats, top + against) + pull + among
-    widest += xp.maximum(sums.overlap, alike).clip(min=channels**-0.5) * rest
+    widest += xp.maximum(sums.overlap, alike).clip(min=1 / channels) * rest
 
     # The output is rounded. Equal weights are all rounded one way, and so are the splits of equal values.
-    share = (unit + precision.drift * sums.visible / 2) * (1 + xp.maximum(_evenness(sums), alike**0.5))
-    share += unit * precision.value_roundings + precision.scale_rounding
+    evenness, scale = _evenness(sums), (precision.scale_rounding / unit) ** 2
+    share = unit * ((UNIFORM**0.5 + evenness + precision.value_roundings) ** 2 + UNIFORM * alike + scale) ** 0.5
+    share += precision.drift * sums.visible / 2 * (1 + xp.maximum(evenness, alike**0.5))
     drift = share * sums.size**0.5 + (2.5 * precision.tiny + sums.uncertainty) * channels**0.5
     drift += precision.tiny * sums.value_sum**0.5 + sums.output_drift
     # All rows have one scale, and they may have one top key.
-    drift = (drift**2 + top + (precision.scale_rounding / unit) ** 2 * (top + against)) ** 0.5
+    drift = (drift**2 + SHARED * top + scale / (2 * UNIFORM) * (top + against)) ** 0.5
     return _stacked(xp, sums, variance, drift, (variance / (widest + 1e-300)).clip(min=1))
 
 

@@ -16,7 +16,7 @@ from ..judge.numbers import decode
 # A fault can have so wide a bound of its own that anything lies within it. So a match is held to the true
 # bound. Only where the fault moves a row much further than that may rounding add this share of the move.
 SHARE_OF_MOVE = 1 / 32
-HONEST = 0.6  # of the limit on a whole tensor's noise. Right kernels stay below it
+HONEST = 0.8  # of the limit on a whole tensor's noise. Right kernels stay below it
 UNEXPLAINED = 0.5  # the share of the error that may be left once a fault is allowed for
 
 

@@ -16,6 +16,9 @@ from .numbers import Array
 
 CHANCE = 1e-8  # that rounding alone fails one of these tests on one tensor
 TESTS = 5
+TYPICAL = 0.54  # of the variance that `noise` gives, which is that of numbers just above a power of two
+MARGIN = 0.43  # with this share of the margin for the full variance, the typical one keeps to CHANCE
+PEAK = 2  # times its drift, a single row may be off
 BIAS_DRIFT = 1.5  # a rounded scale moves the output along itself, by more than its own share
 
 Scope = Literal["row", "head", "tensor"]
@@ -55,7 +58,7 @@ def figures(error: Array, expected: Array, noise: Array) -> Iterator[Figure]:
     variance, fixed, squares = size * size, drift * drift, np.vecdot(error, error)
 
     share = np.reciprocal(freedom)  # of the noise, which may all come from one source
-    allowed = variance * _limit(_rarity(rows * heads), share, share) + fixed
+    allowed = variance * _limit(_rarity(rows * heads), share, share) + fixed * PEAK**2
     yield Figure("row", np.sqrt(squares / allowed), squares, allowed)
 
     weight, length = bias_weights(noise), np.sqrt(np.vecdot(expected, expected))
@@ -66,12 +69,13 @@ def figures(error: Array, expected: Array, noise: Array) -> Iterator[Figure]:
     scopes: tuple[tuple[Scope, int, int], ...] = ("head", heads, rows), ("tensor", 1, rows * heads)
     for scope, groups, count in scopes:
         rarity, total = _rarity(groups), functools.partial(_total, groups)
-        common = np.minimum(repeats, count) * share  # equal queries have the same sources
+        equal = np.minimum(repeats, count)  # such queries have the same sources
+        common = equal * share
         limit = _limit(rarity, total(common) / count**2, common.reshape(-1, groups).max(axis=0) / count)
-        allowed = variance * limit + fixed
+        allowed = variance * limit + fixed * (equal * ((PEAK**2 - 1) / count) + 1)
         yield Figure(scope, np.sqrt(total(squares / allowed) / count), squares, allowed)
         if columns > 1:  # the log-sum-exp has no direction
-            most = np.sqrt(2 * rarity * total(scatter * common)) + BIAS_DRIFT * total(pull) + 1e-300
+            most = np.sqrt(2 * TYPICAL * rarity * total(scatter * common)) + BIAS_DRIFT * total(pull) + 1e-300
             bias, whole = total(along), total(mass) + 1e-300
             yield Figure(scope, np.abs(bias) / most, bias / whole, most / whole, bias=True)
 
@@ -92,5 +96,5 @@ def _rarity(groups: int) -> float:
 
 
 def _limit(rarity: float, mean_share: Array, largest_share: Array) -> Array:
-    """Laurent and Massart's limit for a sum of squares, over its mean. It is passed once in exp(rarity)."""
-    return np.sqrt(mean_share * (4 * rarity)) + largest_share * (2 * rarity) + 1
+    """For a sum of squares, over its mean, after Laurent and Massart. It is passed once in exp(rarity)."""
+    return (np.sqrt(mean_share * (4 * rarity)) + largest_share * (2 * rarity)) * MARGIN + 1

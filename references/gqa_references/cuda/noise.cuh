@@ -36,13 +36,15 @@ struct RowSums {
     const double all = rest + top + against + pull + among;
     const double alike = fmin(size * squares / (value_size + 1e-300), 1.);
     const double widest = fmax(largest * top_repeats, top + against) + pull + among +
-                          fmax(fmax(overlap, alike), rsqrt(channels)) * rest;
+                          fmax(fmax(overlap, alike), 1 / channels) * rest;
 
-    const double share = (unit + args.drift * visible / 2) * (1 + fmax(evenness(), sqrt(alike))) +
-                         unit * args.value_roundings + args.scale_rounding;
+    const double scale = square(args.scale_rounding / unit);
+    const double share =
+        unit * sqrt(square(sqrt(UNIFORM) + evenness() + args.value_roundings) + UNIFORM * alike + scale) +
+        args.drift * visible / 2 * (1 + fmax(evenness(), sqrt(alike)));
     const double drift =
         share * sqrt(size) + (2.5 * args.tiny + uncertainty) * sqrt(channels) + args.tiny * sqrt(value_sum);
-    store(args, noise, all, sqrt(square(drift) + top + square(args.scale_rounding / unit) * (top + against)),
+    store(args, noise, all, sqrt(square(drift) + args.shared * top + scale / (2 * UNIFORM) * (top + against)),
           fmax(all / (widest + 1e-300), 1.));
   }
 

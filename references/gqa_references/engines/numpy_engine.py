@@ -53,8 +53,10 @@ class NumpyEngine(Attending, Caching):
         self, precision: Precision, query: Array, solution: Solution, sums: noise.RowSums
     ) -> Solution:
         output, lse = solution.output, solution.lse
-        repeats = noise.repeats(np, query.reshape(-1, query.shape[2]))
-        sums.repeats[...] = repeats.reshape(query.shape[:2])
+        tokens = slice(None) if self.only_tokens is None else self.only_tokens
+        shape = sums.repeats[tokens].shape
+        sums.repeats[...] = 1
+        sums.repeats[tokens] = noise.repeats(np, query[tokens].reshape(-1, query.shape[2])).reshape(shape)
         with np.errstate(all="ignore"):  # in rows that have lost their logits
             output = replace(output, noise=noise.of_output(np, precision, sums, output.expected.shape[2]))
             lse = lse and replace(lse, noise=noise.of_lse(np, precision, sums, lse.expected))
