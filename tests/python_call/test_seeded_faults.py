@@ -123,7 +123,9 @@ def test_a_fault_is_caught_and_named(fault):
             if fault.says in complaints[-1]:
                 return
     assert any(complaints), "not caught"
-    blank = re.compile("seen -?(nan|inf)|zeros|would pass in float32")  # many faults end so, and none is named
+    blank = re.compile(
+        "seen -?(nan|inf)|zeros|would pass in float32"
+    )  # many faults end so, and none is named
     assert [text for text in complaints if text and not blank.search(text)] == []
 
 

@@ -64,8 +64,8 @@ def figures(error: Array, expected: Array, noise: Array) -> Iterator[Figure]:
     weight, length = bias_weights(noise), np.sqrt(np.vecdot(expected, expected))
     weighted = length * weight
     # What a bias is summed from. A row whose drift is infinite has no weight.
-    along, mass = np.vecdot(error, expected) * weight, weighted * length
-    scatter, pull = weighted * weighted * variance, weighted * np.minimum(drift, 1e300)
+    terms = np.vecdot(error, expected) * weight, weighted * length, weighted * np.minimum(drift, 1e300)
+    of_heads, scatter = [_total(heads, x) for x in terms], weighted * weighted * variance
     scopes: tuple[tuple[Scope, int, int], ...] = ("head", heads, rows), ("tensor", 1, rows * heads)
     for scope, groups, count in scopes:
         rarity, total = _rarity(groups), functools.partial(_total, groups)
@@ -75,8 +75,9 @@ def figures(error: Array, expected: Array, noise: Array) -> Iterator[Figure]:
         allowed = variance * limit + fixed * (equal * ((PEAK**2 - 1) / count) + 1)
         yield Figure(scope, np.sqrt(total(squares / allowed) / count), squares, allowed)
         if columns > 1:  # the log-sum-exp has no direction
-            most = np.sqrt(2 * TYPICAL * rarity * total(scatter * common)) + BIAS_DRIFT * total(pull) + 1e-300
-            bias, whole = total(along), total(mass) + 1e-300
+            bias, whole, pull = map(total, of_heads)
+            most = np.sqrt(2 * TYPICAL * rarity * total(scatter * common)) + BIAS_DRIFT * pull + 1e-300
+            whole += 1e-300
             yield Figure(scope, np.abs(bias) / most, bias / whole, most / whole, bias=True)
 
 

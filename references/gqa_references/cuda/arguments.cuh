@@ -52,7 +52,6 @@ struct Bounded {
   double expected, bound;
 };
 
-struct RowSums;
 
 struct PackArguments {
   // The problem
@@ -76,7 +75,7 @@ struct PackArguments {
   double wide_rounding, rounding, weight_rounding, float32_rounding, flips;
   double lost, shared, logit_variance, weight_variance;
   // As floats, for the inner loop
-  float logit_factor, qk_factor, beside_factor, weight_factor, largest_size;
+  float logit_factor, beside_factor, weight_factor, largest_size;
 
   // How the work is divided
   const int64_t* tile_starts;  // (sequences + 1,) the first row tile of each sequence
@@ -89,7 +88,6 @@ struct PackArguments {
   // Scratch
   BoundedView partial;    // (splits, tokens, heads, value_size); the output itself if there is one split
   Summary* summaries;     // (splits, tokens, heads)
-  RowSums* row_sums;      // (tokens, heads)
   KeyTerms* key_terms;    // for each sequence, (kv_heads, length)
   HeadSums* head_sums;    // (sequences, kv_heads)
   double *totals, *squares;  // (sequences, kv_heads, value_size): the sums of v, and of m v²

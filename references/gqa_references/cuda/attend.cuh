@@ -6,10 +6,13 @@
 //
 // layout.cuh draws which lane holds which number at each stage, and names the indices.
 #pragma once
+#include <cuda_pipeline.h>
+
 #include "append.cuh"
 #include "finish.cuh"
 #include "layout.cuh"
 #include "softmax.cuh"
+#include "survey.cuh"
 
 constexpr int MAX_WARPS = 4;
 
@@ -44,21 +47,28 @@ struct Attention {
     const PoolView& pool = args.key_pool;
     if (lane() < work.rows)
       prefetch(args.query.row(work.token_of(args, lane()), work.head_of(lane())), args.query.type, args.size);
+    double row_mark = 0;
 #pragma unroll 1
     for (int row = 0; row < work.rows; ++row) {
       const Prepared query(args, args.query, work.token_of(args, row), work.head_of(row), args.query_norm,
                            true);
-      double powers = 0;
+      double powers = 0, mark = 0;
 #pragma unroll 1
       for (int channel = lane(); channel < args.size; channel += 32) {
-        const double x = args.scale * query[channel].expected;
+        const double own = query[channel].expected, x = args.scale * own;
+        mark += own * marker(channel);
         powers += x * x * x * x;
         (&queries->x)[query_index<ROW_GROUPS>(row, channel)] =
             pool.scale ? x * pool.scale[work.kv_head * pool.width + channel] : x;
       }
       const float norm = fourth_root(sum_over<32>(powers));
+      mark = sum_over<32>(mark);
       if (!lane()) shared.softmax.query_norm[row] = norm;
+      if (lane() == row) row_mark = mark;
     }
+    if (lane() < work.rows && !work.split && !work.first_channel)
+      args.query_tallies[work.token_of(args, lane()) * args.heads + work.head_of(lane())] =
+          count_mark(args, row_mark, -1);
   }
 
   // Lanes past the head's end read its last cells again. Their queries are 0, and their outputs unused.
@@ -194,19 +204,17 @@ struct Attention {
       Fragment<double, ROW_GROUPS> weights = {};  // products, then logits, then weights
       Fragment<float, ROW_GROUPS> errors;         // of the logits, then of the weights
       Values values[2];
+      __syncwarp();
+      if (lane() < KEYS)  // there is no register to keep these in while the product runs
+        __pipeline_memcpy_async(shared.softmax.keys + lane(),
+                                work.key_terms + min(first_key + lane(), work.end - 1), sizeof(KeyTerms));
+      __pipeline_commit();
       with_keys([&](auto format) { multiply<decltype(format)>(keys, rows, weights); });
-      // Loaded before the product, this would be spilled, and the warp would wait for it in order to spill
-      // it.
-      const KeyTerms* const terms = work.key_terms + min(first_key + KeyCursor::key(), work.end - 1);
-      const float4 key = __ldg(reinterpret_cast<const float4*>(terms));
       with_values([&](auto format) {
         for (int half = 0; half < 2; ++half) load_values<decltype(format)>(values[half], cursor, half);
       });
       hand_over(weights);
-      __syncwarp();
-      if (KeyCursor::is_key())
-        shared.softmax.keys[KeyCursor::key()] = {args.qk_factor * key.x + cursor.uncertainty, key.y, key.z,
-                                                 key.w};
+      __pipeline_wait_prior(0);
       __syncwarp();
       softmax.to_logits(first_key, cursor.mapped, weights, errors);
       softmax.weigh(first_key, weights, errors, cursor.uncertainty,

@@ -29,7 +29,7 @@ struct Place {
 struct KeyCursor {
   const char* row;
   int left;           // rows from this one on that need no look at the table
-  float uncertainty;  // of the key or the value
+  float uncertainty;  // of the value
   unsigned mapped;    // a bit for each lane whose row exists
 
   __device__ __forceinline__ static int key() { return product_key(quad_lane() % 2); }
@@ -46,7 +46,7 @@ struct KeyCursor {
     if (!args.token_in_slot)
       cursor.left = min(int(args.block_size) - int(place.row), work.end - first_key - key());
     else if (const int token = args.token_in_slot[place.block * args.block_size + place.row])
-      cursor.uncertainty = (&args.uncertainties[(token - 1) * args.kv_heads + work.kv_head].x)[!is_key()];
+      cursor.uncertainty = args.uncertainties[(token - 1) * args.kv_heads + work.kv_head].y;
     return cursor;
   }
 

@@ -79,6 +79,7 @@ struct Format {
 
   // Any one channel of a row.
   __device__ __forceinline__ static double one(const char* row, int channel) {
+    if constexpr (!QUANTISED) return number(TYPE, row, channel);
     const Cells cells = load(row, channel / 8 * 8);
     double x = 0;
 #pragma unroll

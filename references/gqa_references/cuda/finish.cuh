@@ -77,7 +77,9 @@ __device__ inline Summary joined(const PackArguments& args, const Summary* summa
           float(max_over<32>(all.largest))};
 }
 
-// Gathered by one warp from the finished output.
+constexpr int ROW_LANES = 8;
+
+// Gathered from the finished output, by ROW_LANES neighbouring lanes.
 __device__ inline RowSums sums_of(const PackArguments& args, int64_t index, int kv_head, const Summary& all,
                                   const Row& row) {
   const HeadSums& head = head_sums_of(args, all.sequence, kv_head);
@@ -95,26 +97,28 @@ __device__ inline RowSums sums_of(const PackArguments& args, int64_t index, int 
                   all.top.error};
   sums.overlap = sqrt(head.along / (head.pairs + 1e-300));
   sums.repeats = args.tallies[args.query_tallies[index]].count;
-  if (all.total == 0) return sums;
 
-  sums.top_repeats = key_terms_of(args, all.sequence, kv_head)[all.top.key].repeats;
+  const bool sees = all.total > 0;
+  if (sees) sums.top_repeats = key_terms_of(args, all.sequence, kv_head)[all.top.key].repeats;
   const PoolView& pool = args.value_pool;
-  const char* top = Place(args, all.sequence, all.top.key, all.top.key + 1).in(pool, kv_head);
+  const char* top = Place(args, all.sequence, all.top.key, sees ? all.top.key + 1 : 0).in(pool, kv_head);
   const double share = 1 / head.keys;
-  for (int channel = lane(); channel < args.value_size; channel += 32) {
-    double v;
-    with_format<ANY>(pool.cells.type, [&](auto format) { v = decltype(format)::one(top, channel); });
-    if (pool.scale) v *= pool.scale[kv_head * pool.width + channel];
-    const double o = args.output.expected[index * args.value_size + channel];
-    const double total = totals_of(args, all.sequence, kv_head)[channel], centre = total * share;
-    const double rest = o - sums.top_weight * v - (sums.mass - sums.top_weight) * centre;
-    sums.top_spread += (v - centre) * (v - centre), sums.top_gap += (v - o) * (v - o);
-    sums.size += o * o, sums.off_centre += (o - centre) * (o - centre), sums.rest_off_centre += rest * rest;
-    sums.value_sum += total * total, sums.value_squares += squares_of(args, all.sequence, kv_head)[channel];
-  }
+  with_format<ANY>(pool.cells.type, [&](auto format) {
+#pragma unroll 4
+    for (int channel = lane() % ROW_LANES; sees && channel < args.value_size; channel += ROW_LANES) {
+      double v = decltype(format)::one(top, channel);
+      if (pool.scale) v *= pool.scale[kv_head * pool.width + channel];
+      const double o = args.output.expected[index * args.value_size + channel];
+      const double total = totals_of(args, all.sequence, kv_head)[channel], centre = total * share;
+      const double rest = o - sums.top_weight * v - (sums.mass - sums.top_weight) * centre;
+      sums.top_spread += (v - centre) * (v - centre), sums.top_gap += (v - o) * (v - o);
+      sums.size += o * o, sums.off_centre += (o - centre) * (o - centre), sums.rest_off_centre += rest * rest;
+      sums.value_sum += total * total, sums.value_squares += squares_of(args, all.sequence, kv_head)[channel];
+    }
+  });
   for (double* sum : {&sums.top_spread, &sums.top_gap, &sums.size, &sums.off_centre, &sums.rest_off_centre,
                       &sums.value_sum, &sums.value_squares})
-    *sum = sum_over<32>(*sum);
+    *sum = sum_over<ROW_LANES>(*sum);
   return sums;
 }
 
@@ -148,23 +152,22 @@ __global__ void finish(const __grid_constant__ PackArguments args) {
     expected = row.normaliser * exp(expected - row.maximum);
     bound = expected * (bound - 2 * args.tiny + row.logit_error + 2 * args.rounding) + 2 * args.tiny;
   }
-
-  __syncthreads();
-  if (threadIdx.x >= 32) return;
-  const RowSums sums = sums_of(args, index, kv_head, all, row);
-  if (!lane()) args.row_sums[index] = sums;
-  if (args.lse.expected && !lane()) {
-    const Bounded lse = log_sum_exp(args, head, all, row);
-    args.lse.expected[index] = lse.expected;
-    args.lse.bound[index] = lse.bound;
-  }
+  if (!threadIdx.x) args.summaries[index] = all;
 }
 
-// A thread for each (token, head), as one lane of finish() would keep the others waiting.
+// ROW_LANES threads for each (token, head). It adds the log-sum-exp too.
 __global__ void add_noise(const __grid_constant__ PackArguments args) {
-  const int64_t index = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
-  if (index >= args.tokens * args.heads) return;
-  const RowSums sums = args.row_sums[index];
+  const int64_t thread = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  const int64_t index = min(thread / ROW_LANES, args.tokens * args.heads - 1);  // all lanes take part
+  const int head = index % args.heads, kv_head = head / (int(args.heads) / int(args.kv_heads));
+  const Summary all = args.summaries[index];
+  const Row row(args, head, all);
+  const RowSums sums = sums_of(args, index, kv_head, all, row);
+  if (thread != index * ROW_LANES) return;
   sums.of_output(args, args.output.noise + 4 * index);
-  if (args.lse.expected) sums.of_lse(args, args.lse.expected[index], args.lse.noise + 4 * index);
+  if (!args.lse.expected) return;
+  const Bounded lse = log_sum_exp(args, head, all, row);
+  args.lse.expected[index] = lse.expected;
+  args.lse.bound[index] = lse.bound;
+  sums.of_lse(args, lse.expected, args.lse.noise + 4 * index);
 }

@@ -31,6 +31,7 @@ class DeviceProblem:
         self._memory: dict[int, torch.Tensor] = {}  # all that `args` points to, by address
         self._zeroed: list[torch.Tensor] = []  # before each run
         self._shapes = _solution_shapes(problem)
+        self._surveyed = problem.key_lengths * (problem.query_lengths > 0)  # keys of each sequence
         self.args = PackArguments()
         self._set_numbers()
         self._upload_inputs()
@@ -78,7 +79,7 @@ class DeviceProblem:
         args.float32_rounding, args.flips = bound.FLOAT32_ROUNDING, bound.FLIPS
         args.lost, args.shared = noise.LOST, noise.SHARED
         args.logit_variance, args.weight_variance = noise.LOGIT_VARIANCE, noise.weight_variance(precision)
-        args.logit_factor, args.qk_factor = precision.logit_rounding, precision.qk_rounding
+        args.logit_factor = precision.logit_rounding
         args.beside_factor, args.weight_factor = precision.beside_qk, precision.weight_rounding
         args.largest_size = bound.FLATTENED * (problem.softcap or math.inf)
 
@@ -100,14 +101,24 @@ class DeviceProblem:
             self._vector(problem.sink, np.float64),
             self._vector(problem.alibi, np.float64),
         )
-        for name in ("query_starts", "key_lengths", "first_positions", "block_table", "slots"):
-            setattr(args, name, self._vector(getattr(problem, name), np.int64))
-        args.tile_starts = self._vector(self.division.tile_starts, np.int64)
+        names = "query_starts", "key_lengths", "first_positions", "block_table", "slots"
+        self._upload_indices(
+            **{name: x for name in names if (x := getattr(problem, name)) is not None},
+            tile_starts=self.division.tile_starts,
+            key_starts=np.cumsum(self._surveyed) - self._surveyed,
+        )
         if rotary := problem.rotary:
             args.cos = self._tensor(rotary.cos[rotary.positions].astype(np.float64))
             args.sin = self._tensor(rotary.sin[rotary.positions].astype(np.float64))
             args.rotary_pairs, args.rotary_offset = rotary.cos.shape[1], rotary.offset
             args.interleaved = bool(rotary.interleaved)
+
+    def _upload_indices(self, **arrays: Array) -> None:
+        """In one copy, since each takes as long as a small kernel."""
+        address = self._vector(np.concatenate([np.ravel(x) for x in arrays.values()]), np.int64) or 0
+        for name, x in arrays.items():
+            setattr(self.args, name, address)
+            address += 8 * np.size(x)
 
     def _allocate_solution(self) -> None:
         for name, shape in self._shapes.items():
@@ -126,13 +137,8 @@ class DeviceProblem:
                 *(self._scratch(args.splits * rows * args.value_size * 8) for _ in range(2))
             )
         args.summaries = self._scratch(args.splits * rows * limits.summary_bytes)
-        args.row_sums, args.query_tallies = (
-            self._scratch(rows * limits.row_sums_bytes),
-            self._scratch(rows * 4),
-        )
-        lengths = problem.key_lengths * (problem.query_lengths > 0)
-        args.key_starts = self._vector(np.cumsum(lengths) - lengths, np.int64)
-        keys = int(lengths.sum()) * args.kv_heads
+        args.query_tallies = self._scratch(rows * 4)
+        keys = int(self._surveyed.sum()) * args.kv_heads
         args.key_terms, args.head_sums = self._scratch(keys * 16), self._scratch(heads * 32, zeroed=True)
         args.totals, args.squares = (
             self._scratch(heads * args.value_size * 8, zeroed=True) for _ in range(2)

@@ -15,13 +15,13 @@ constexpr int ARCHITECTURES[] = {__CUDA_ARCH_LIST__}, MAX_ROWS = ARCHITECTURES[0
 
 // What the host needs to know to divide the work and to allocate for it.
 struct PackLimits {
-  int64_t argument_bytes, summary_bytes, row_sums_bytes, shared_bytes[2];
+  int64_t argument_bytes, summary_bytes, shared_bytes[2];
   int64_t chunk, max_rows, max_warps, max_size;
 };
 
 EXPORT void describe(PackLimits* limits) {
   constexpr int64_t eight = sizeof(Shared<1>), sixteen = sizeof(Shared<2>);  // by the rows of a tile
-  *limits = {sizeof(PackArguments), sizeof(Summary), sizeof(RowSums), {eight, sixteen},
+  *limits = {sizeof(PackArguments), sizeof(Summary), {eight, sixteen},
              CHUNK, MAX_ROWS, MAX_WARPS, MAX_SIZE};
 }
 
@@ -60,7 +60,6 @@ static cudaError_t enqueue(const PackArguments& args, int device, cudaStream_t s
   if (!args.tokens) return cudaSuccess;
 
   const unsigned rows = args.tokens * args.heads;
-  count_queries<<<blocks_for(rows, 4), 4 * 32, 0, stream>>>(args);
   if (args.longest) {
     const int64_t blocks = args.sequences * args.kv_heads * blocks_for(args.longest, SURVEYED_KEYS);
     survey<<<blocks, SURVEYED_KEYS, 0, stream>>>(args);
@@ -81,8 +80,9 @@ static cudaError_t enqueue(const PackArguments& args, int device, cudaStream_t s
   // With many splits there are few rows, and each needs more threads.
   const unsigned threads = args.splits > 1 ? 128 : 32;
   // The compiler reads the factors two at a time, so their count is rounded up.
-  finish<<<rows, threads, blocks_for(args.splits, 2) * sizeof(double2), stream>>>(args);
-  add_noise<<<blocks_for(rows, 128), 128, 0, stream>>>(args);
+  if (args.splits > 1 || args.score_kind == WEIGHTS)
+    finish<<<rows, threads, blocks_for(args.splits, 2) * sizeof(double2), stream>>>(args);
+  add_noise<<<blocks_for(rows, 128 / ROW_LANES), 128, 0, stream>>>(args);
   return cudaGetLastError();
 }
 

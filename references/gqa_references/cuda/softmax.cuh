@@ -11,7 +11,7 @@ template <int ROW_GROUPS>
 struct SoftmaxMemory {
   alignas(16) double logits[KEYS][8];  // of one row group, by key and row; they arrive as products
   double powers[POWERS];               // the table of quick_exp()
-  KeyTerms keys[KEYS];  // of this turn. `norm` is the key's part of the logit error, for a query's norm of 1
+  KeyTerms keys[KEYS];                 // of this turn
   // For each row
   Top top[8 * ROW_GROUPS];
   float largest[8 * ROW_GROUPS];
@@ -59,7 +59,7 @@ struct Softmax {
 
   // e
   __device__ __forceinline__ float error_of(int r, int n, float size) const {
-    const float of_qk = memory.query_norm[softmax_row(r)] * memory.keys[softmax_key(n)].norm;
+    const float of_qk = memory.query_norm[softmax_row(r)] * memory.keys[softmax_key(n)].error;
     return fmaxf(args.beside_factor * size + of_qk, args.logit_factor * size);
   }
 

@@ -50,11 +50,11 @@ class PackArguments(Structure):
         *_each(c_double, "scale softcap"),
         *_each(c_double, " ".join(PRECISION)),
         *_each(c_double, "float32_rounding flips lost shared logit_variance weight_variance"),
-        *_each(c_float, "logit_factor qk_factor beside_factor weight_factor largest_size"),
+        *_each(c_float, "logit_factor beside_factor weight_factor largest_size"),
         *_each(c_void_p, "tile_starts key_starts"),
         *_each(c_int, "tiles tile_rows splits warps warp_bytes"),
         *_each(BoundedView, "output lse scores new_key new_value partial"),
-        *_each(c_void_p, "summaries row_sums key_terms head_sums totals squares tallies query_tallies"),
+        *_each(c_void_p, "summaries key_terms head_sums totals squares tallies query_tallies"),
         *_each(c_void_p, "token_in_slot uncertainties has_lost_rows"),
         ("tally_count", c_uint),
     )
@@ -62,7 +62,7 @@ class PackArguments(Structure):
 
 class PackLimits(Structure):
     _fields_ = (
-        *_each(c_int64, "argument_bytes summary_bytes row_sums_bytes"),
+        *_each(c_int64, "argument_bytes summary_bytes"),
         ("shared_bytes", c_int64 * 2),
         *_each(c_int64, "chunk max_rows max_warps max_size"),
     )

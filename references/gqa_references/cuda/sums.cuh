@@ -16,7 +16,7 @@ struct HeadSums {
 };
 
 struct alignas(16) KeyTerms {
-  float norm;           // the key's 4-norm
+  float error;          // the key's part of e, for a query whose 4-norm is 1
   float repeats;        // m
   float spread, size;   // m |v - c|², times the logit's variance over the weight's, and m |v|²
 };

@@ -1,4 +1,4 @@
-// What the bound and the noise need of the cache or of the queries alone; `Survey` in noise.py is the model.
+// What the bound and the noise need of the cache alone; `Survey` in noise.py is the model.
 // survey() finds the sum of the values and the keys that repeat, and measure() what follows from those.
 #pragma once
 #include "append.cuh"
@@ -26,18 +26,6 @@ __device__ inline unsigned count_mark(const PackArguments& args, double mark, in
     place = (place + 1) % args.tally_count;
   atomicAdd(&args.tallies[place].count, 1);
   return place;
-}
-
-// A warp for each (token, head).
-__global__ void count_queries(const __grid_constant__ PackArguments args) {
-  const int64_t index = int64_t(blockIdx.x) * (blockDim.x / 32) + threadIdx.x / 32;
-  if (index >= args.tokens * args.heads) return;
-  const Prepared query(args, args.query, index / args.heads, index % args.heads, args.query_norm, true);
-  double mark = 0;
-  for (int channel = lane(); channel < args.size; channel += 32)
-    mark += query[channel].expected * marker(channel);
-  mark = sum_over<32>(mark);
-  if (!lane()) args.query_tallies[index] = count_mark(args, mark, -1);
 }
 
 // A thread's key, in a block of SURVEYED_KEYS keys of one KV head of one sequence.
@@ -122,7 +110,11 @@ __global__ void __launch_bounds__(SURVEYED_KEYS) survey(const __grid_constant__ 
   if (own.key < own.end) {
     // Until measure() has run, `repeats` holds the place of the key's tally.
     const unsigned tally = mapped ? count_mark(args, mark, own.sequence * args.kv_heads + own.head) : 0;
-    key_terms_of(args, own.sequence, own.head)[own.key] = {float(sqrt(sqrt(powers))), __uint_as_float(tally)};
+    float error = args.qk_rounding * sqrt(sqrt(powers));
+    if (mapped && args.token_in_slot)
+      if (const int token = args.token_in_slot[place.block * args.block_size + place.row])
+        error += args.uncertainties[(token - 1) * args.kv_heads + own.head].x;
+    key_terms_of(args, own.sequence, own.head)[own.key] = {error, __uint_as_float(tally)};
   }
   with_format<ANY>(args.value_pool.cells.type, [&](auto format) {
     own.sum_channels<decltype(format)>(place.in(args.value_pool, own.head), mapped,
@@ -174,5 +166,5 @@ __global__ void __launch_bounds__(SURVEYED_KEYS) measure(const __grid_constant__
   if (own.key >= own.end) return;
   const double factor = sums.unit > 0 ? repeats / sums.unit : 0;
   spread *= args.logit_variance / args.weight_variance;
-  *terms = {terms->norm, repeats, float(spread * factor), float(size * factor)};
+  *terms = {terms->error, repeats, float(spread * factor), float(size * factor)};
 }
