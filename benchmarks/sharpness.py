@@ -30,6 +30,9 @@ VLLM = 1e-2, 1.5e-2
 ORT = {"bfloat16": (5e-2, 1e-2), "float16": (5e-3, 5e-3), "float32": (1e-5, 1e-5)}
 OURS, STRICT, FLASH = "ours", "ours, float32_logits", "FlashAttention"
 
+Rule = Callable[[Tensor], bool]
+Scores = dict[str, Counter[str]]
+
 
 def real_activations(keys: int) -> dict[str, Qkv]:
     """Of each layer, on the licence's text."""
@@ -66,8 +69,8 @@ def backends(q: Tensor) -> dict[str, Attention]:
     return {name.lower(): functools.partial(sdpa, getattr(SDPBackend, name)) for name in names}
 
 
-def rules(qkv: Qkv, dtype: str) -> dict[str, Callable[[Tensor], bool]]:
-    """Whether each one calls an output wrong. Ours raise ValueError where they would prove nothing."""
+def rules(qkv: Qkv, dtype: str) -> dict[str, Rule]:
+    """Whether each one calls an output wrong. Ours raise ValueError where a pass would prove nothing."""
     true = specimens.eager(*(x.double() for x in qkv))
     of_eager = (specimens.eager(*qkv) - true).abs().max()
 
@@ -98,46 +101,56 @@ def trials(args: argparse.Namespace) -> Iterator[tuple[str, Qkv]]:
         yield f"{name}, decode", (q[:, :, -1:], k, v)
 
 
+def trusted(judges: dict[str, Rule], qkv: Qkv, name: str, scores: Scores) -> dict[str, Rule]:
+    """The rules that pass all honest code on these tensors. One that fails it too has caught nothing."""
+    kept, honest = dict(judges), specimens.ROUNDING_LOGITS | specimens.FLOAT32_LOGITS | backends(qkv[0])
+    for kernel, attention in honest.items():
+        out = attention(*qkv)
+        for rule, fails in list(kept.items()):
+            if rule == STRICT and kernel in specimens.ROUNDING_LOGITS:
+                continue
+            try:
+                objection = "false alarms" if fails(out) else ""
+            except ValueError:
+                objection = "too dull"
+            if objection:
+                del kept[rule]
+                scores[rule][objection] += 1
+                if rule in (OURS, STRICT):
+                    print(f"{objection}: {rule}, {name}, {kernel}")
+    return kept
+
+
 def measure(dtype: str, tensors: list[tuple[str, Qkv]], device: str) -> None:
-    caught, alarms, tried, refused = Counter[str](), Counter[str](), Counter[str](), []
-    missed, gains = Counter[str](), defaultdict[str, list[float]](list)
+    scores: Scores = defaultdict(Counter)
+    gains = defaultdict[str, list[float]](list)
+
+    def count(kind: str, catchers: set[str]) -> None:
+        for rule in catchers:
+            scores[rule][kind] += 1
+        for rule in {OURS, STRICT} - catchers if catchers - {OURS, STRICT} else ():
+            scores[rule][f"{kind} that only a peer caught"] += 1
+
     for name, wide in tensors:
         qkv = tuple(x.to(device, getattr(torch, dtype)).contiguous() for x in wide)
-        judges = rules(qkv, dtype)
-        try:
-            judges[OURS](specimens.fused(*qkv))
-        except ValueError:
-            refused.append(name)
-            continue
-        for kernel, attention in (
-            specimens.ROUNDING_LOGITS | specimens.FLOAT32_LOGITS | backends(qkv[0])
-        ).items():
-            out = attention(*qkv)
-            for rule, fails in judges.items():
-                if not (rule == STRICT and kernel in specimens.ROUNDING_LOGITS):
-                    tried[rule] += 1
-                    alarms[rule] += (alarm := fails(out))
-                    if alarm and rule in (OURS, STRICT):
-                        print(f"FALSE ALARM: {rule}, {dtype}, {name}, {kernel}")
+        every = rules(qkv, dtype)
+        judges = trusted(every, qkv, name, scores)
+        for mistake in specimens.MISTAKES:
+            out = specimens.mistaken(mistake, *qkv)
+            count("mistakes", {rule for rule, fails in judges.items() if fails(out)})
         for fault in specimens.FAULTS:
-            least = {}  # the smallest size that each rule catches
+            least = {}  # the smallest size that each rule catches; it is taken to catch the larger ones too
             for size in SIZES:
                 out = specimens.faulty(fault, size / FINER[dtype], *qkv)
-                # A rule that has caught a fault is taken to catch it larger too.
                 least |= {rule: size for rule, fails in judges.items() if rule not in least and fails(out)}
-                caught.update(least.keys())
-                missed.update(
-                    rule for rule in (OURS, STRICT) if least.keys() - {OURS, STRICT} and rule not in least
-                )
+                count("small faults", set(least))
             for rule in least.keys() if FLASH in least else ():
                 gains[rule].append(least[FLASH] / least[rule])
-    faults = (len(tensors) - len(refused)) * len(specimens.FAULTS) * len(SIZES)
-    for rule in judges:
-        cells = [dtype, rule, f"{caught[rule]} of {faults}", f"{alarms[rule]} of {tried[rule]}", "", ""]
-        if rule in (OURS, STRICT):
-            cells[-2:] = str(missed[rule]), f"{statistics.geometric_mean(gains[rule]):.2g}"
-        print(f"| {' | '.join(cells)} |")
-    print(f"Left out, as they would prove nothing: {'; '.join(refused) or 'none'}", flush=True)
+    mistakes, small = len(specimens.MISTAKES), len(specimens.FAULTS) * len(SIZES)
+    print(f"{dtype}: {len(tensors)} inputs, each with {mistakes} mistakes and {small} small faults")
+    for rule in every:
+        gain = statistics.geometric_mean(gains[rule]) if gains[rule] else 0
+        print(f"  {rule}:", *(f"{n} {kind}," for kind, n in sorted(scores[rule].items())), f"gain {gain:.2g}")
 
 
 def main() -> None:
@@ -149,7 +162,6 @@ def main() -> None:
     args = parser.parse_args()
     torch.manual_seed(args.seed)
     tensors, device = list(trials(args)), "cuda" if torch.cuda.is_available() else "cpu"
-    print("| type | rule | faults caught | false alarms | only a peer caught | gain on FlashAttention |")
     with mock.patch("gqa_harness.testing.asserting.cause_of", return_value=""):  # the verdict is all we need
         for dtype in args.dtype or FINER:
             measure(dtype, tensors, device)

@@ -144,3 +144,25 @@ FAULTS = (
     *("scale", "output", "one head's output", "a tile's weight", "a split's weight"),
     *("coarse weights", "coarse K", "coarse V"),
 )
+
+
+def mistaken(mistake: str, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Exact, but for one mistake of the kind that kernels really have."""
+    dtype, (q, k, v) = q.dtype, (x.double() for x in (q, k, v))
+
+    def float8(x: Tensor, name: str) -> Tensor:
+        return x.clamp(-448, 448).to(torch.float8_e4m3fn).double() if mistake == f"float8 {name}" else x
+
+    logits = wide_logits(q, float8(k, "K")) * (1.02 if mistake == "scale 2% too large" else 1)
+    keys = torch.arange(k.shape[2], device=k.device)
+    lost = {"16 keys lost": keys // 16 == 4, "own key lost": (keys == keys[-q.shape[2] :, None]) & (keys > 0)}
+    logits = logits.masked_fill(lost.get(mistake, keys < 0), -torch.inf)
+    weights = (logits - logits.amax(-1, keepdim=True)).exp()
+    out = float8(weights, "weights") / weights.sum(-1, keepdim=True) @ _for_each_head(float8(v, "V"), q)
+    return (out * (1.02 if mistake == "output 2% too large" else 1)).to(dtype)
+
+
+MISTAKES = (
+    *("scale 2% too large", "output 2% too large", "16 keys lost", "own key lost"),
+    *("float8 weights", "float8 K", "float8 V"),
+)

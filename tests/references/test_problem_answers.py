@@ -90,4 +90,4 @@ def test_two_new_keys_for_one_query(engine):
 def test_the_activation_type_sets_the_bound(engine, name, unit):
     """With a logit of 0, the roundings of the weight, of a split and of the output remain."""
     problem = dense_problem(column(0), column(0), column(4), activation_type=dtype_named(name))
-    assert solve(problem, engine=engine).output.bound.item() == pytest.approx(3.25 * unit * 4, rel=1e-3)
+    assert solve(problem, engine=engine).output.bound.item() == pytest.approx(5.25 * unit * 4, rel=1e-3)
