@@ -28,7 +28,7 @@ class RowSums(NamedTuple):
     """
 
     variance: Any  # the sum of m p² (the logit's variance |v - c|² + the weight's variance |v|²)
-    largest: Any  # the largest of those terms
+    largest: Any  # about the most that one of those terms can be
     logit_variance: Any  # the sum of m p² times the logit's variance
     squares: Any  # the sum of m p²
     value_size: Any  # the sum of m p² |v|²
@@ -63,9 +63,14 @@ class Survey:
         centred = values - self.centre
         self.spread = dot(centred, centred)
         self.squares = self.repeats @ (values * values)  # of each channel
-        self.sizes = self.repeats * dot(values, values)
-        self.of_logit = LOGIT_VARIANCE * self.repeats * self.spread
-        self.of_weight = weight_variance(precision) * self.sizes
+        self.sizes, spreads = self.repeats * dot(values, values), self.repeats * self.spread
+        # What each key gives to the sums, for each (p e)² and for each p²
+        self.by_error = LOGIT_VARIANCE * xp.stack([spreads, self.repeats], 1)
+        self.by_weight, self.weight_variance = (
+            xp.stack([self.sizes, self.repeats], 1),
+            weight_variance(precision),
+        )
+        self.widest, self.largest = (x.max() if len(x) else 0 for x in (spreads, self.sizes))
         # The root mean square of the cosine between neighbours: 1 if all values lie along one line
         along = dot(centred[1:], centred[:-1])
         self.overlap = (along @ along / (self.spread[1:] @ self.spread[:-1] + 1e-300)) ** 0.5
@@ -106,22 +111,24 @@ class Survey:
         rest -= (sums.mass - sums.top_weight)[..., None] * self.centre
         sums.rest_off_centre[:] = dot(rest, rest)
 
-        terms, squares = weights * logit_error, weights * weights
-        terms *= terms
-        sums.logit_variance[:], sums.squares[:] = LOGIT_VARIANCE * dot(terms, repeats), dot(squares, repeats)
-        sums.value_size[:] = dot(squares, self.sizes[keys])
-        terms *= self.of_logit[keys]
-        squares *= self.of_weight[keys]
-        terms += squares
+        errors = weights * logit_error
+        errors *= errors
+        by_error, by_weight = errors @ self.by_error[keys], (weights * weights) @ self.by_weight[keys]
+        sums.variance[:] = by_error[..., 0] + self.weight_variance * by_weight[..., 0]
+        sums.logit_variance[:] = by_error[..., 1]
+        sums.value_size[:], sums.squares[:] = by_weight[..., 0], by_weight[..., 1]
+        of_logit = LOGIT_VARIANCE * xp.maximum(sums.top_error, sums.logit_error) ** 2 * self.widest
+        sums.largest[:] = sums.top_weight**2 * (of_logit + self.weight_variance * self.largest)
         if more:
             scatter = UNIFORM * more.scatter**2
-            terms += scatter * (self.sizes[keys] + sums.size[..., None] * repeats)
+            terms = scatter * (self.sizes[keys] + sums.size[..., None] * repeats)
+            sums.variance[:] += terms.sum(-1)
+            sums.largest[:] += xp.amax(terms, -1)
             sums.logit_variance[:] += dot(scatter, repeats)
             sums.output_drift[:] = dot(more.output_drift, more.output_drift) ** 0.5
             sums.lse_drift[:] = more.lse_drift
         if settled is not None:  # the logit's error is left out, and the log-sum-exp has it all the same
             sums.lse_drift[settled[..., 0]] = xp.inf
-        sums.variance[:], sums.largest[:] = terms.sum(-1), xp.amax(terms, -1)
         return table
 
 

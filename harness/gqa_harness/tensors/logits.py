@@ -12,7 +12,7 @@ from ..cases.schema import Logits
 PEAKED = 4  # the spread
 # Just beyond what float32's exp can hold, since code that rounds its logits to bfloat16 cannot be judged
 # much further out. The deep ones lie below any finite number that stands for minus infinity in 16 bits.
-LEVELS = {"high": 92, "low": -92, "deep": -1e5, "lone": -1e5, "rising": -400, "falling": -400}
+LEVELS = {"high": 92, "low": -92, "deep": -1.2e5, "lone": -1e5, "rising": -400, "falling": -400}
 # The heads take turns. Steep ramps overflow, and gentle ones spread the weight over tiles and splits.
 STEEPNESS = np.array([1, 1 / 4, 1 / 20, 1 / 100])
 

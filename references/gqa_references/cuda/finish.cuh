@@ -68,13 +68,11 @@ __device__ inline Summary joined(const PackArguments& args, const Summary* summa
     all.uncertainty += factor * summary.uncertainty;
     all.visible += summary.visible;
     summary.squares.scale(factor), summary.top.weight *= factor;
-    all.largest = fmaxf(all.largest, factor * factor * summary.largest);
     all.squares.add(summary.squares), all.top.join(summary.top);
   }
   for (int distance = 1; distance < 32; distance *= 2) all.top.join(from_other_lane(all.top, distance));
   return {all.maximum, sum_over<32>(all.total), sum_over<32>(all.logit_error), sum_over<32>(all.uncertainty),
-          sum_over<32>(all.visible), summaries->sequence, all.squares.over<32>(), all.top,
-          float(max_over<32>(all.largest))};
+          sum_over<32>(all.visible), summaries->sequence, all.squares.over<32>(), all.top};
 }
 
 constexpr int ROW_LANES = 8;
@@ -83,9 +81,10 @@ constexpr int ROW_LANES = 8;
 __device__ inline RowSums sums_of(const PackArguments& args, int64_t index, int kv_head, const Summary& all,
                                   const Row& row) {
   const HeadSums& head = head_sums_of(args, all.sequence, kv_head);
-  const double n = row.normaliser, of_weight = args.weight_variance * head.unit;
-  RowSums sums = {n * n * of_weight * all.squares.variance,
-                  n * n * of_weight * all.largest,
+  const double of_logit = args.logit_variance * head.unit, of_weight = args.weight_variance * head.unit;
+  const double n = row.normaliser, p = n * all.top.weight, error = fmaxf(all.top.error, row.logit_error);
+  RowSums sums = {n * n * (of_logit * all.squares.spreads + of_weight * all.squares.values),
+                  p * p * (of_logit * error * error * head.widest + of_weight * head.largest),
                   n * n * args.logit_variance * all.squares.logits,
                   n * n * all.squares.weights,
                   n * n * head.unit * all.squares.values,
@@ -93,7 +92,7 @@ __device__ inline RowSums sums_of(const PackArguments& args, int64_t index, int 
                   row.logit_error,
                   row.uncertainty,
                   double(all.visible),
-                  n * all.top.weight,
+                  p,
                   all.top.error};
   sums.overlap = sqrt(head.along / (head.pairs + 1e-300));
   sums.repeats = args.tallies[args.query_tallies[index]].count;

@@ -139,7 +139,7 @@ class DeviceProblem:
         args.summaries = self._scratch(args.splits * rows * limits.summary_bytes)
         args.query_tallies = self._scratch(rows * 4)
         keys = int(self._surveyed.sum()) * args.kv_heads
-        args.key_terms, args.head_sums = self._scratch(keys * 16), self._scratch(heads * 32, zeroed=True)
+        args.key_terms, args.head_sums = self._scratch(keys * 16), self._scratch(heads * 40, zeroed=True)
         args.totals, args.squares = (
             self._scratch(heads * args.value_size * 8, zeroed=True) for _ in range(2)
         )

@@ -16,7 +16,7 @@ struct RowSums {
                         double freedom) const {
     noise[0] = sqrt(variance) * (1 + logit_error / 4);
     noise[1] = drift, noise[2] = freedom, noise[3] = repeats;
-    if (logit_error > args.lost) *args.has_lost_rows = 1;
+    if (!(logit_error <= args.lost && variance < INFINITY)) *args.has_lost_rows = 1;
   }
 
   __device__ void of_output(const PackArguments& args, double* noise) const {

@@ -14,7 +14,6 @@ struct SoftmaxMemory {
   KeyTerms keys[KEYS];                 // of this turn
   // For each row
   Top top[8 * ROW_GROUPS];
-  float largest[8 * ROW_GROUPS];
   double maximum[8 * ROW_GROUPS];  // what is taken off the logits: near the highest so far
   float query_norm[8 * ROW_GROUPS];
   float alibi_size[8 * ROW_GROUPS];  // what ALiBi adds to the size of a logit
@@ -115,13 +114,13 @@ struct Softmax {
         for (int n = 0; n < 4; ++n) logit_at(n) = logits[r][n];
         adjust(r, first_key, mapped);
 #pragma unroll
-        for (int n = 0; n < 4; ++n) errors[r][n] = size_of(r, errors[r][n], logits[r][n] = logit_at(n));
+        for (int n = 0; n < 4; ++n)  // a bias may be near -FLT_MAX, and the square of e must stay finite
+          errors[r][n] = fminf(size_of(r, errors[r][n], logits[r][n] = logit_at(n)), 1e17f);
       }
     }
-    // Its square must stay finite, so that a weight of 0 cancels it. A row is lost long before.
 #pragma unroll
     for (int i = 0; i < 4 * ROW_GROUPS; ++i)
-      errors[i / 4][i % 4] = fminf(error_of(i / 4, i % 4, errors[i / 4][i % 4]), 1e12f);
+      errors[i / 4][i % 4] = error_of(i / 4, i % 4, errors[i / 4][i % 4]);
   }
 
   // Brings `maximum` up to the highest logit. `rescale(r, factor)` must keep the caller's sums relative to
@@ -140,7 +139,6 @@ struct Softmax {
         memory.maximum[softmax_row(r)] = highest;
         memory.uncertainty[softmax_row(r)] *= float(factor);
         memory.top[softmax_row(r)].weight *= float(factor);
-        memory.largest[softmax_row(r)] *= float(factor * factor);
       }
       __syncwarp();
       memory.total[r][lane()] *= factor;
@@ -171,43 +169,67 @@ struct Softmax {
       raise_maximum(logits, rescale);
       subtract_maximum();
     }
+    // This has no branch, so that the compiler can interleave all the exponentials.
+    Fragment<float, ROW_GROUPS> weights;
+    bool record = false;
+#pragma unroll
+    for (int i = 0; i < 4 * ROW_GROUPS; ++i) {
+      const int r = i / 4, n = i % 4;
+      weights[r][n] = logits[r][n] = quick_exp(gaps[r][n], rough[r][n], memory.powers);
+    }
+    KeyTerms keys[4];
+#pragma unroll
+    for (int n = 0; n < 4; ++n) keys[n] = memory.keys[softmax_key(n)];
 #pragma unroll
     for (int r = 0; r < ROW_GROUPS; ++r) {
       double total = memory.total[r][lane()];
-      float logit_error = memory.logit_error[r][lane()], uncertain = 0;
+      float logit_error = memory.logit_error[r][lane()];
       SquareSums sums = memory.squares[r][lane()];
-      float weights[4], heaviest = 0, largest = 0;
 #pragma unroll
       for (int n = 0; n < 4; ++n) {
-        total += logits[r][n] = quick_exp(gaps[r][n], rough[r][n], memory.powers);
-        const KeyTerms key = memory.keys[softmax_key(n)];
-        const float weight = weights[n] = logits[r][n], error = weight * errors[r][n];
-        const float value = weight * weight * key.size, term = error * error * key.spread + value;
-        sums.add({term, error * error * key.repeats, weight * weight * key.repeats, value});
-        heaviest = fmaxf(heaviest, weight), largest = fmaxf(largest, term);
-        logit_error += error;
+        const float weight = weights[r][n], error = weight * errors[r][n];
+        const float x = error * error, w = weight * weight;
+        sums.add({x * keys[n].spread, x * keys[n].repeats, w * keys[n].repeats, w * keys[n].size});
+        total += logits[r][n], logit_error += error;
+        errors[r][n] = error + weight * args.weight_factor;
+        record |= weight > memory.top[softmax_row(r)].weight;
       }
       memory.total[r][lane()] = total;
       memory.logit_error[r][lane()] = logit_error;
       memory.squares[r][lane()] = sums;
-      // A new record is rare, except in the first turns. As integers, positive floats keep their order.
-      if (float& held = memory.largest[softmax_row(r)]; largest > held)
-        atomicMax(reinterpret_cast<int*>(&held), __float_as_int(largest));
-      if (Top& held = memory.top[softmax_row(r)]; __any_sync(ALL_LANES, heaviest > held.weight)) {
-        Top top = held;
+    }
+    // A new record is rare, except in the first turns.
+    if (__any_sync(ALL_LANES, record)) keep_top(first_key, weights, errors);
+    if (args.token_in_slot) add_uncertainty(weights, uncertainty);
+  }
+
+  __device__ __forceinline__ void keep_top(int first_key, const Fragment<float, ROW_GROUPS>& weights,
+                                           const Fragment<float, ROW_GROUPS>& errors) {
 #pragma unroll
-        for (int n = 0; n < 4; ++n) top.join({weights[n], errors[r][n], first_key + softmax_key(n)});
-        for (int distance = 1; distance < 4; distance *= 2) top.join(from_other_lane(top, distance));
-        __syncwarp();
-        if (!quad_lane()) held = top;
-      }
+    for (int r = 0; r < ROW_GROUPS; ++r) {
+      Top& held = memory.top[softmax_row(r)];
+      const float before = held.weight;
+      float heaviest = before;
+      for (const float weight : weights[r]) heaviest = fmaxf(heaviest, weight);
+      heaviest = max_over<4>(heaviest);
+      Top own = {heaviest, 0, INT_MAX};
 #pragma unroll
-      for (int n = 0; n < 4; ++n) errors[r][n] = weights[n] * (errors[r][n] + args.weight_factor);
-      if (!args.token_in_slot) continue;
+      for (int n = 0; n < 4; ++n)
+        if (weights[r][n] == heaviest && first_key + softmax_key(n) < own.key)
+          own.error = errors[r][n], own.key = first_key + softmax_key(n);
+      own.error = fmaxf(__fdividef(own.error, heaviest) - args.weight_factor, 0);
+      if (-max_over<4>(-own.key) == own.key && heaviest > before) held = own;
+    }
+  }
+
+  __device__ __forceinline__ void add_uncertainty(const Fragment<float, ROW_GROUPS>& weights, float of_row) {
 #pragma unroll
-      for (int n = 0; n < 4; ++n) uncertain += weights[n] * from_lane(uncertainty, KeyCursor::value_lane(n));
-      uncertain = sum_over<4>(uncertain);
-      if (!quad_lane()) memory.uncertainty[softmax_row(r)] += uncertain;
+    for (int r = 0; r < ROW_GROUPS; ++r) {
+      float sum = 0;
+#pragma unroll
+      for (int n = 0; n < 4; ++n) sum += weights[r][n] * from_lane(of_row, KeyCursor::value_lane(n));
+      sum = sum_over<4>(sum);
+      if (!quad_lane()) memory.uncertainty[softmax_row(r)] += sum;
     }
   }
 
@@ -220,7 +242,6 @@ struct Softmax {
             max(0, work.end - work.begin + KEYS - 1) / KEYS * KEYS - memory.masked[row],
             work.sequence,
             memory.squares[r][lane()].template over<4>(),
-            memory.top[row],
-            memory.largest[row]};
+            memory.top[row]};
   }
 };

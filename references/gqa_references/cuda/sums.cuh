@@ -13,28 +13,28 @@ struct HeadSums {
   double keys;
   double unit;          // the sum of |v|². Sizes are shares of this, so that they fit a float
   double along, pairs;  // the sums that give `overlap`
+  float widest, largest;  // of the keys' `spread` and `size`
 };
 
 struct alignas(16) KeyTerms {
   float error;          // the key's part of e, for a query whose 4-norm is 1
   float repeats;        // m
-  float spread, size;   // m |v - c|², times the logit's variance over the weight's, and m |v|²
+  float spread, size;   // m |v - c|² and m |v|²
 };
 
 // Sums over a row's keys that go with the square of a weight w. x is w e.
 struct alignas(16) SquareSums {
-  float variance;  // of m (x² |v - c|² + w² |v|²)
-  float logits, weights, values;  // of m x², of m w², and of m w² |v|²
+  float spreads, logits, weights, values;  // of m x² |v - c|², of m x², of m w², and of m w² |v|²
 
   __device__ __forceinline__ void scale(float factor) {
-    for (float* sum : {&variance, &logits, &weights, &values}) *sum *= factor * factor;
+    for (float* sum : {&spreads, &logits, &weights, &values}) *sum *= factor * factor;
   }
   __device__ __forceinline__ void add(const SquareSums& other) {
-    variance += other.variance, logits += other.logits, weights += other.weights, values += other.values;
+    spreads += other.spreads, logits += other.logits, weights += other.weights, values += other.values;
   }
   template <int LANES>
   __device__ __forceinline__ SquareSums over() const {
-    return {sum_over<LANES>(variance), sum_over<LANES>(logits), sum_over<LANES>(weights),
+    return {sum_over<LANES>(spreads), sum_over<LANES>(logits), sum_over<LANES>(weights),
             sum_over<LANES>(values)};
   }
 };
@@ -62,5 +62,4 @@ struct Summary {
   int visible, sequence;  // visible counts keys
   SquareSums squares;
   Top top;
-  float largest;  // of the terms of `squares.variance`
 };

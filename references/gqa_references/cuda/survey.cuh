@@ -85,6 +85,12 @@ __device__ __forceinline__ void add_for_warp(double& sum, double term) {
   if (!lane()) atomicAdd(&sum, term);
 }
 
+// As integers, positive floats keep their order.
+__device__ __forceinline__ void raise_for_warp(float& most, float x) {
+  x = max_over<32>(x);
+  if (!lane() && x > most) atomicMax(reinterpret_cast<int*>(&most), __float_as_int(x));
+}
+
 __global__ void __launch_bounds__(SURVEYED_KEYS) survey(const __grid_constant__ PackArguments args) {
   const Surveyed own(args);
   if (own.block_is_idle()) return;
@@ -163,8 +169,8 @@ __global__ void __launch_bounds__(SURVEYED_KEYS) measure(const __grid_constant__
   });
   add_for_warp(sums.along, paired ? along * along : 0);
   add_for_warp(sums.pairs, paired ? spread * other_spread : 0);
-  if (own.key >= own.end) return;
   const double factor = sums.unit > 0 ? repeats / sums.unit : 0;
-  spread *= args.logit_variance / args.weight_variance;
-  *terms = {terms->error, repeats, float(spread * factor), float(size * factor)};
+  raise_for_warp(sums.widest, spread * factor);
+  raise_for_warp(sums.largest, size * factor);
+  if (own.key < own.end) *terms = {terms->error, repeats, float(spread * factor), float(size * factor)};
 }

@@ -28,11 +28,11 @@ __device__ __forceinline__ T sum_over(T x) {
   return x;
 }
 
-template <int LANES>
-__device__ __forceinline__ double max_over(double x) {
+template <int LANES, class T>
+__device__ __forceinline__ T max_over(T x) {
 #pragma unroll
   for (int distance = 1; distance < LANES; distance *= 2)
-    x = fmax(x, __shfl_xor_sync(ALL_LANES, x, distance));
+    x = max(x, __shfl_xor_sync(ALL_LANES, x, distance));
   return x;
 }
 
