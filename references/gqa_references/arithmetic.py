@@ -120,6 +120,8 @@ def _precision(
     # Q and K may each be scaled before the product. Rotary and the norm round both, and more than once.
     qk_roundings = 2 * (not exact_logits) + 3 * stages + coded_keys
     scale_rounding = 0 if exact_logits or info.bits > 16 else min(_scale_rounding(scale, dtype), 2 * unit)
+    if scale_rounding:  # a badly rounded scale may cost more than the rounding that it stands for
+        roundings = max(roundings, 1.25 * (unit + scale_rounding))
     return Precision(
         unit=unit,
         # bfloat16 and float32 kernels may flush subnormals to zero.

@@ -1,6 +1,6 @@
 """How far from the true values a right kernel may land. docs/numerics.md derives each term."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,7 @@ class Uncertainty:
         self.token_in_slot[problem.slots] = np.arange(count)
         key_steps = _in_numbers(new_key.bound, problem.key_pool)
         if problem.key_pool.scale is not None:  # the roundings of a plain key are in `qk_rounding`
-            self.of_key[:-1] = FLIPS * norm4(key_steps)
+            self.of_key[:-1] = FLIPS * norm4(key_steps, np.ones(key_steps.shape[-1]))
         if new_value and problem.value_pool:
             self.of_value[:-1] = _in_numbers(new_value.bound, problem.value_pool).max(axis=-1)
         else:
@@ -91,7 +91,9 @@ class HeadBound:
         new_tokens = uncertainty.token_in_slot[slots]
         key_uncertainty = uncertainty.of_key[new_tokens, head]
         self.value_uncertainty = uncertainty.of_value[new_tokens, head]
-        self.key_error = abs(problem.scale) * (self.precision.qk_rounding * norm4(keys) + key_uncertainty)
+        self.balance = balance(problem, keys)
+        of_key = self.precision.qk_rounding * norm4(keys, 1 / self.balance)
+        self.key_error = abs(problem.scale) * (of_key + key_uncertainty)
         self.magnitudes = np.abs(values)
         self.reach = np.sqrt(self.survey.squares)  # no value is larger
         # Subnormals: the output may be rounded twice, and the weights at random, or all to 0.
@@ -109,7 +111,7 @@ class HeadBound:
             farthest = np.abs(slopes[tile.heads, None]) * self.problem.key_lengths[tile.sequence]
             size += precision.wide_rounding / precision.logit_rounding * farthest
         # Code scales either the product, which rounds it again, or Q and K.
-        error = norm4(tile.query)[..., None] * self.key_error[tile.columns]
+        error = norm4(tile.query, self.balance)[..., None] * self.key_error[tile.columns]
         if precision.beside_qk:
             error += precision.beside_qk * size
         size *= precision.logit_rounding
@@ -154,8 +156,14 @@ class HeadBound:
         return np.asarray(weighed.weights * (logit_error + row.logit_error + 2 * rounding) + 2 * tiny)
 
 
-def norm4(x: Array) -> Array:
-    """The 4-norm of each row. That of q times that of k is at least the 2-norm of the terms of q . k."""
+def norm4(x: Any, weights: Any) -> Any:
+    """The 4-norm of each row, for either library. That of q times that of k is at least the 2-norm of the
+    terms of q . k, as long as their weights are reciprocal."""
     squares = x * x
-    norms: Array = np.vecdot(squares, squares) ** 0.25
-    return norms
+    return ((squares * squares) @ weights) ** 0.25
+
+
+def balance(problem: Problem, keys: Any) -> Any:
+    """Such weights for q. They keep the product small where Q and K are large in different channels."""
+    squares = (keys * keys).sum(0) + 1e-200
+    return squares if problem.key_pool.scale is None else squares**0  # `Uncertainty` has none

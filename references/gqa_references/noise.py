@@ -191,15 +191,17 @@ def of_output(xp: Any, precision: Precision, sums: RowSums, channels: int) -> An
     widest += xp.maximum(sums.overlap, alike).clip(min=1 / channels) * rest
 
     # The output is rounded. Equal weights are all rounded one way, and so are the splits of equal values.
-    evenness, scale = _evenness(sums), (precision.scale_rounding / unit) ** 2
+    evenness, scale = _evenness(sums), precision.scale_rounding / unit
     share = (
-        unit * ((UNIFORM**0.5 + evenness + precision.value_roundings) ** 2 + UNIFORM * alike + scale) ** 0.5
+        unit
+        * ((UNIFORM**0.5 + evenness + precision.value_roundings) ** 2 + alike + scale**2) ** 0.5
     )
     share += precision.drift * sums.visible / 2 * (1 + xp.maximum(evenness, alike**0.5))
     drift = share * sums.size**0.5 + (2.5 * precision.tiny + sums.uncertainty) * channels**0.5
     drift += precision.tiny * sums.value_sum**0.5 + sums.output_drift
-    # All rows have one scale, and they may have one top key.
-    drift = (drift**2 + SHARED * top + scale / (2 * UNIFORM) * (top + against)) ** 0.5
+    # All rows have one scale. They may have one top key too, whose rounding then adds to the scale's.
+    common = ((scale + UNIFORM**0.5) ** 2 * top + scale**2 * against / SHARED) / (2 * UNIFORM)
+    drift = (drift**2 + common) ** 0.5
     return _stacked(xp, sums, variance, drift, (variance / (widest + 1e-300)).clip(min=1))
 
 
@@ -214,8 +216,9 @@ def of_lse(xp: Any, precision: Precision, sums: RowSums, lse: Any) -> Any:
 
 
 def _evenness(sums: RowSums) -> Any:
-    """1 if the weights that count are all equal, and so are all rounded one way."""
-    return (sums.squares / (sums.top_weight * sums.mass + 1e-300)).clip(max=1)
+    """1 if many weights are equal to the largest, and so are all rounded one way."""
+    p = sums.top_weight
+    return ((sums.squares - p * p) / (p * sums.mass + 1e-300)).clip(0, 1)
 
 
 def _stacked(xp: Any, sums: RowSums, variance: Any, drift: Any, freedom: Any) -> Any:

@@ -74,8 +74,8 @@ struct PackArguments {
   double unit, tiny, logit_rounding, qk_rounding, beside_qk, scale_rounding, value_roundings, drift;
   double wide_rounding, rounding, weight_rounding, float32_rounding, flips;
   double lost, shared, logit_variance, weight_variance;
-  // As floats, for the inner loop
-  float logit_factor, beside_factor, weight_factor, largest_size;
+  // As floats, for the inner loop. That counts errors in units of `logit_rounding`, which saves a product
+  float beside_factor, weight_factor, largest_size;
 
   // How the work is divided
   const int64_t* tile_starts;  // (sequences + 1,) the first row tile of each sequence
@@ -91,6 +91,7 @@ struct PackArguments {
   KeyTerms* key_terms;    // for each sequence, (kv_heads, length)
   HeadSums* head_sums;    // (sequences, kv_heads)
   double *totals, *squares;  // (sequences, kv_heads, value_size): the sums of v, and of m v²
+  double* key_squares;       // (sequences, kv_heads, size): the sums of k²
   Tally* tallies;            // a hash table of the keys and the queries
   unsigned* query_tallies;   // (tokens, heads): places in it
   int* token_in_slot;     // 1 + the new token that a slot holds, or 0; null if no stored row is uncertain
@@ -109,6 +110,10 @@ __device__ __forceinline__ double* totals_of(const PackArguments& args, int sequ
 
 __device__ __forceinline__ double* squares_of(const PackArguments& args, int sequence, int kv_head) {
   return args.squares + (sequence * args.kv_heads + kv_head) * args.value_size;
+}
+
+__device__ __forceinline__ double* key_squares_of(const PackArguments& args, int sequence, int kv_head) {
+  return args.key_squares + (sequence * args.kv_heads + kv_head) * args.size;
 }
 
 __device__ __forceinline__ KeyTerms* key_terms_of(const PackArguments& args, int sequence, int kv_head) {

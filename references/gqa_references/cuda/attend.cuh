@@ -57,7 +57,7 @@ struct Attention {
       for (int channel = lane(); channel < args.size; channel += 32) {
         const double own = query[channel].expected, x = args.scale * own;
         mark += own * marker(channel);
-        powers += x * x * x * x;
+        powers += x * x * x * x * balance(args, work.sequence, work.kv_head, channel);
         (&queries->x)[query_index<ROW_GROUPS>(row, channel)] =
             pool.scale ? x * pool.scale[work.kv_head * pool.width + channel] : x;
       }
@@ -263,7 +263,7 @@ struct Attention {
       for (int row = 0; row < work.rows; ++row) {
         const int i = output_index<ROW_GROUPS>(row, c);
         Bounded x = {sums[i], errors[i]};
-        if (args.splits == 1) x = destinations[row].row.complete(channel, x);
+        if (args.splits == 1) x = destinations[row].row.complete(args, channel, x);
         args.partial.expected[destinations[row].start + at] = x.expected;
         args.partial.bound[destinations[row].start + at] = x.bound;
       }

@@ -29,16 +29,19 @@ struct Row {
     maximum = all.maximum;
     // A row that saw nothing has a total of 0. A sink far above the logits overflows, and rightly leaves 0.
     normaliser = all.total == 0 ? 0 : 1 / (all.total + exp(sink_of(args, head) - maximum));
-    logit_error = normaliser * all.logit_error;
+    logit_error = normaliser * args.logit_rounding * all.logit_error;
     uncertainty = normaliser * all.uncertainty;
     relative_error = logit_error + args.rounding + args.drift * all.visible;
     growth = expf(logit_error);
   }
 
   // The output, from the sums over the keys of weight * value and of weight error * |value|.
-  __device__ __forceinline__ Bounded complete(const Channel& channel, Bounded sums) const {
+  __device__ __forceinline__ Bounded complete(const PackArguments& args, const Channel& channel,
+                                              Bounded sums) const {
     const double factor = normaliser * channel.scale, expected = sums.expected * factor;
-    const double first_order = sums.bound * fabs(factor) + fabs(expected) * relative_error;
+    const double weighed = sums.bound * args.logit_rounding * fabs(factor);
+    const double first_order = weighed + fabs(expected) * relative_error;
+    if (!(weighed < INFINITY)) *args.has_lost_rows = 1;  // the sum was a float
     return {expected, first_order * growth + uncertainty + channel.underflow};
   }
 };
@@ -75,17 +78,19 @@ __device__ inline Summary joined(const PackArguments& args, const Summary* summa
           sum_over<32>(all.visible), summaries->sequence, all.squares.over<32>(), all.top};
 }
 
-constexpr int ROW_LANES = 8;
+constexpr int ROW_LANES = 4;
 
 // Gathered from the finished output, by ROW_LANES neighbouring lanes.
 __device__ inline RowSums sums_of(const PackArguments& args, int64_t index, int kv_head, const Summary& all,
                                   const Row& row) {
   const HeadSums& head = head_sums_of(args, all.sequence, kv_head);
-  const double of_logit = args.logit_variance * head.unit, of_weight = args.weight_variance * head.unit;
-  const double n = row.normaliser, p = n * all.top.weight, error = fmaxf(all.top.error, row.logit_error);
+  const double unit_variance = args.logit_variance * args.logit_rounding * args.logit_rounding;
+  const double of_logit = unit_variance * head.unit, of_weight = args.weight_variance * head.unit;
+  const double n = row.normaliser, p = n * all.top.weight;
+  const double error = fmax(double(all.top.error), n * all.logit_error);
   RowSums sums = {n * n * (of_logit * all.squares.spreads + of_weight * all.squares.values),
                   p * p * (of_logit * error * error * head.widest + of_weight * head.largest),
-                  n * n * args.logit_variance * all.squares.logits,
+                  n * n * unit_variance * all.squares.logits,
                   n * n * all.squares.weights,
                   n * n * head.unit * all.squares.values,
                   n * all.total,
@@ -93,7 +98,7 @@ __device__ inline RowSums sums_of(const PackArguments& args, int64_t index, int 
                   row.uncertainty,
                   double(all.visible),
                   p,
-                  all.top.error};
+                  args.logit_rounding * all.top.error};
   sums.overlap = sqrt(head.along / (head.pairs + 1e-300));
   sums.repeats = args.tallies[args.query_tallies[index]].count;
 
@@ -138,7 +143,7 @@ __global__ void finish(const __grid_constant__ PackArguments args) {
       sums.expected += factors[split] * args.partial.expected[cell];
       sums.bound += factors[split] * args.partial.bound[cell];
     }
-    const Bounded x = row.complete(Channel(args, all.sequence, kv_head, channel), sums);
+    const Bounded x = row.complete(args, Channel(args, all.sequence, kv_head, channel), sums);
     args.output.expected[index * args.value_size + channel] = x.expected;
     args.output.bound[index * args.value_size + channel] = x.bound;
   }

@@ -79,8 +79,8 @@ class DeviceProblem:
         args.float32_rounding, args.flips = bound.FLOAT32_ROUNDING, bound.FLIPS
         args.lost, args.shared = noise.LOST, noise.SHARED
         args.logit_variance, args.weight_variance = noise.LOGIT_VARIANCE, noise.weight_variance(precision)
-        args.logit_factor = precision.logit_rounding
-        args.beside_factor, args.weight_factor = precision.beside_qk, precision.weight_rounding
+        args.beside_factor = precision.beside_qk / precision.logit_rounding
+        args.weight_factor = precision.weight_rounding / precision.logit_rounding
         args.largest_size = bound.FLATTENED * (problem.softcap or math.inf)
 
         args.tiles, args.tile_rows = division.tile_starts[-1], division.tile_rows
@@ -143,6 +143,7 @@ class DeviceProblem:
         args.totals, args.squares = (
             self._scratch(heads * args.value_size * 8, zeroed=True) for _ in range(2)
         )
+        args.key_squares = self._scratch(heads * args.size * 8, zeroed=True)
         args.has_lost_rows = self._scratch(8, zeroed=True)
         args.tally_count = (keys + rows) * 3 // 2 + 1
         args.tallies = self._scratch(args.tally_count * 16, zeroed=True)

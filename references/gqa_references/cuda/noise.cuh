@@ -10,7 +10,9 @@ struct RowSums {
   double top_weight, top_error, top_repeats, top_spread, top_gap, size, off_centre, rest_off_centre;
   double overlap, value_squares, value_sum, repeats;
 
-  __device__ double evenness() const { return fmin(squares / (top_weight * mass + 1e-300), 1.); }
+  __device__ double evenness() const {
+    return fmin(fmax(squares - top_weight * top_weight, 0.) / (top_weight * mass + 1e-300), 1.);
+  }
 
   __device__ void store(const PackArguments& args, double* noise, double variance, double drift,
                         double freedom) const {
@@ -38,14 +40,15 @@ struct RowSums {
     const double widest = fmax(largest * top_repeats, top + against) + pull + among +
                           fmax(fmax(overlap, alike), 1 / channels) * rest;
 
-    const double scale = square(args.scale_rounding / unit);
-    const double share =
-        unit * sqrt(square(sqrt(UNIFORM) + evenness() + args.value_roundings) + UNIFORM * alike + scale) +
-        args.drift * visible / 2 * (1 + fmax(evenness(), sqrt(alike)));
+    const double scale = args.scale_rounding / unit;
+    const double one_way = sqrt(UNIFORM) + evenness() + args.value_roundings;
+    const double share = unit * sqrt(square(one_way) + alike + square(scale)) +
+                         args.drift * visible / 2 * (1 + fmax(evenness(), sqrt(alike)));
     const double drift =
         share * sqrt(size) + (2.5 * args.tiny + uncertainty) * sqrt(channels) + args.tiny * sqrt(value_sum);
-    store(args, noise, all, sqrt(square(drift) + args.shared * top + scale / (2 * UNIFORM) * (top + against)),
-          fmax(all / (widest + 1e-300), 1.));
+    const double common =
+        (square(scale + sqrt(UNIFORM)) * top + square(scale) * against / args.shared) / (2 * UNIFORM);
+    store(args, noise, all, sqrt(square(drift) + common), fmax(all / (widest + 1e-300), 1.));
   }
 
   __device__ void of_lse(const PackArguments& args, double lse, double* noise) const {

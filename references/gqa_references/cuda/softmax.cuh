@@ -56,10 +56,10 @@ struct Softmax {
     return (logit > -INFINITY ? fmaxf(size, fabsf(logit)) : 0) + memory.alibi_size[softmax_row(r)];
   }
 
-  // e
+  // e, over `logit_rounding` like all errors here
   __device__ __forceinline__ float error_of(int r, int n, float size) const {
     const float of_qk = memory.query_norm[softmax_row(r)] * memory.keys[softmax_key(n)].error;
-    return fmaxf(args.beside_factor * size + of_qk, args.logit_factor * size);
+    return fmaxf(args.beside_factor * size + of_qk, size);
   }
 
   // Products become logits, -inf where masked. Shared memory lets this loop stay rolled.
@@ -85,7 +85,7 @@ struct Softmax {
       if (args.alibi) bias -= __dmul_rn(args.alibi[head], abs(behind));
       logit_at(n) = logit += bias;
       if (args.score_kind && !work.first_channel) {
-        const double error = fminf(error_of(r, n, size_of(r, product, logit)), FLT_MAX);
+        const double error = args.logit_rounding * fminf(error_of(r, n, size_of(r, product, logit)), FLT_MAX);
         const double rounding = logit > -INFINITY ? args.rounding * fabs(logit) : 0;
         const int64_t cell = (token * args.heads + head) * args.longest + key;
         args.scores.expected[cell] = logit;
@@ -115,7 +115,7 @@ struct Softmax {
         adjust(r, first_key, mapped);
 #pragma unroll
         for (int n = 0; n < 4; ++n)  // a bias may be near -FLT_MAX, and the square of e must stay finite
-          errors[r][n] = fminf(size_of(r, errors[r][n], logits[r][n] = logit_at(n)), 1e17f);
+          errors[r][n] = fminf(size_of(r, errors[r][n], logits[r][n] = logit_at(n)), 1e15f);
       }
     }
 #pragma unroll

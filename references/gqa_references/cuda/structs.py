@@ -50,11 +50,11 @@ class PackArguments(Structure):
         *_each(c_double, "scale softcap"),
         *_each(c_double, " ".join(PRECISION)),
         *_each(c_double, "float32_rounding flips lost shared logit_variance weight_variance"),
-        *_each(c_float, "logit_factor beside_factor weight_factor largest_size"),
+        *_each(c_float, "beside_factor weight_factor largest_size"),
         *_each(c_void_p, "tile_starts key_starts"),
         *_each(c_int, "tiles tile_rows splits warps warp_bytes"),
         *_each(BoundedView, "output lse scores new_key new_value partial"),
-        *_each(c_void_p, "summaries key_terms head_sums totals squares tallies query_tallies"),
+        *_each(c_void_p, "summaries key_terms head_sums totals squares key_squares tallies query_tallies"),
         *_each(c_void_p, "token_in_slot uncertainties has_lost_rows"),
         ("tally_count", c_uint),
     )

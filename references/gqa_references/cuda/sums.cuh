@@ -54,7 +54,8 @@ __device__ __forceinline__ Top from_other_lane(const Top& top, int distance) {
   return {other(top.weight), other(top.error), other(top.key)};
 }
 
-// The softmax of one query row over one split of its keys. A weight here is exp(logit - maximum).
+// The softmax of one query row over one split of its keys. Errors of logits are over `logit_rounding`.
+// A weight here is exp(logit - maximum).
 struct Summary {
   double maximum, total;  // total is the sum of the weights
   float logit_error;      // the sum of weight * logit error

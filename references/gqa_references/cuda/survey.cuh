@@ -6,7 +6,7 @@
 
 constexpr int SURVEYED_KEYS = 512;  // by a block
 
-// A block's sum for each channel. Warps would queue if each added to the head's own sums.
+// A block's number for each channel. Warps would queue if each added to the head's own sums.
 __shared__ double of_block[MAX_SIZE];
 
 // Equal rows have equal marks: sums of their channels, each times such a number.
@@ -26,6 +26,11 @@ __device__ inline unsigned count_mark(const PackArguments& args, double mark, in
     place = (place + 1) % args.tally_count;
   atomicAdd(&args.tallies[place].count, 1);
   return place;
+}
+
+// As in bound.py
+__device__ __forceinline__ double balance(const PackArguments& args, int sequence, int head, int channel) {
+  return args.key_pool.scale ? 1 : key_squares_of(args, sequence, head)[channel] + 1e-200;
 }
 
 // A thread's key, in a block of SURVEYED_KEYS keys of one KV head of one sequence.
@@ -51,32 +56,53 @@ struct Surveyed {
     return F::QUANTISED ? x * __ldg(pool.scale + head * pool.width + first + i) : x;
   }
 
-  // sums[channel] += term(value, factor) over the block's keys. Each warp takes those of its own lanes.
+  // sums[channel] += factor * term(cell) over the block's rows. Each warp takes those of its own lanes.
   template <class F, class Term>
-  __device__ __forceinline__ void sum_channels(const char* value, float factor, double* sums,
-                                               Term term) const {
-    for (int channel = threadIdx.x; channel < args.value_size; channel += blockDim.x) of_block[channel] = 0;
+  __device__ __forceinline__ void sum_channels(const PoolView& pool, int size, const char* row, float factor,
+                                               double* sums, Term term) const {
+    __syncthreads();
+    for (int channel = threadIdx.x; channel < size; channel += blockDim.x) of_block[channel] = 0;
     __syncthreads();
 #pragma unroll 1
-    for (int first = 0; first < args.value_size; first += 64) {
-      const int channel = first + 8 * quad(), at = min(channel, args.value_pool.width - 8);
+    for (int first = 0; first < size; first += 64) {
+      const int channel = first + 8 * quad(), at = min(channel, pool.width - 8);
       double own[8] = {};
 #pragma unroll 4
       for (int n = quad_lane(); n < 32; n += 4) {
-        const Cells cells = F::load(from_lane(value, n), at);
+        const Cells cells = F::load(from_lane(row, n), at);
         const double times = from_lane(factor, n);
 #pragma unroll
-        for (int i = 0; i < 8; ++i) own[i] += times * term(number<F>(args.value_pool, cells, at, i));
+        for (int i = 0; i < 8; ++i) own[i] += times * term(number<F>(pool, cells, at, i));
       }
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const double sum = sum_over<4>(own[i]);
-        if (sum != 0 && !quad_lane() && channel + i < args.value_size) atomicAdd(of_block + channel + i, sum);
+        if (sum != 0 && !quad_lane() && channel + i < size) atomicAdd(of_block + channel + i, sum);
       }
     }
     __syncthreads();
-    for (int channel = threadIdx.x; channel < args.value_size; channel += blockDim.x)
+    for (int channel = threadIdx.x; channel < size; channel += blockDim.x)
       atomicAdd(sums + channel, of_block[channel]);
+  }
+
+  // The sum of factor(channel) * term(cell) along the thread's key. The block works out each factor once.
+  template <class Factor, class Term>
+  __device__ __forceinline__ double along_key(const char* row, Factor factor, Term term) const {
+    const PoolView& pool = args.key_pool;
+    for (int channel = threadIdx.x; channel < pool.width; channel += blockDim.x)
+      of_block[channel] = channel < args.size ? factor(channel) : 0;
+    __syncthreads();
+    double sum = 0;
+    with_format<ANY>(pool.cells.type, [&](auto format) {
+      using F = decltype(format);
+#pragma unroll 2
+      for (int first = 0; first < pool.width; first += 8) {
+        const Cells cells = F::load(row, first);
+#pragma unroll
+        for (int i = 0; i < 8; ++i) sum += of_block[first + i] * term(number<F>(pool, cells, first, i));
+      }
+    });
+    return sum;
   }
 };
 
@@ -98,36 +124,22 @@ __global__ void __launch_bounds__(SURVEYED_KEYS) survey(const __grid_constant__ 
   const bool mapped = place.block >= 0;
   HeadSums& sums = head_sums_of(args, own.sequence, own.head);
 
-  double powers = 0, mark = 0, size = 0;
+  const char* key = place.in(args.key_pool, own.head);
+  const double mark = own.along_key(key, [](int c) { return marker(c); }, [](double x) { return x; });
+  // Until measure() has run, `repeats` holds the place of the key's tally.
+  if (mapped)
+    key_terms_of(args, own.sequence, own.head)[own.key].repeats =
+        __uint_as_float(count_mark(args, mark, own.sequence * args.kv_heads + own.head));
   with_format<ANY>(args.key_pool.cells.type, [&](auto format) {
-    using F = decltype(format);
-    const char* row = place.in(args.key_pool, own.head);
-#pragma unroll 2
-    for (int first = 0; first < args.key_pool.width; first += 8) {
-      const Cells cells = F::load(row, first);
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const double x = own.number<F>(args.key_pool, cells, first, i);
-        powers += (x * x) * (x * x);
-        mark += x * marker(first + i);
-      }
-    }
+    own.sum_channels<decltype(format)>(args.key_pool, args.size, key, mapped,
+                                       key_squares_of(args, own.sequence, own.head),
+                                       [](double x) { return x * x; });
   });
-  if (own.key < own.end) {
-    // Until measure() has run, `repeats` holds the place of the key's tally.
-    const unsigned tally = mapped ? count_mark(args, mark, own.sequence * args.kv_heads + own.head) : 0;
-    float error = args.qk_rounding * sqrt(sqrt(powers));
-    if (mapped && args.token_in_slot)
-      if (const int token = args.token_in_slot[place.block * args.block_size + place.row])
-        error += args.uncertainties[(token - 1) * args.kv_heads + own.head].x;
-    key_terms_of(args, own.sequence, own.head)[own.key] = {error, __uint_as_float(tally)};
-  }
+  double size = 0;
   with_format<ANY>(args.value_pool.cells.type, [&](auto format) {
-    own.sum_channels<decltype(format)>(place.in(args.value_pool, own.head), mapped,
-                                       totals_of(args, own.sequence, own.head), [&](double x) {
-                                         size += x * x;
-                                         return x;
-                                       });
+    own.sum_channels<decltype(format)>(args.value_pool, args.value_size, place.in(args.value_pool, own.head),
+                                       mapped, totals_of(args, own.sequence, own.head),
+                                       [&](double x) { return size += x * x, x; });
   });
   add_for_warp(sums.keys, mapped);
   add_for_warp(sums.unit, size);
@@ -150,6 +162,14 @@ __global__ void __launch_bounds__(SURVEYED_KEYS) measure(const __grid_constant__
   const char* other =
       paired ? Place(args, own.sequence, earlier, own.end).in(args.value_pool, own.head) : row;
 
+  const double powers = own.along_key(
+      place.in(args.key_pool, own.head), [&](int c) { return 1 / balance(args, own.sequence, own.head, c); },
+      [](double x) { return (x * x) * (x * x); });
+  double error = args.qk_rounding * sqrt(sqrt(powers));
+  if (mapped && args.token_in_slot)
+    if (const int token = args.token_in_slot[place.block * args.block_size + place.row])
+      error += args.uncertainties[(token - 1) * args.kv_heads + own.head].x;
+
   double size = 0, spread = 0, other_spread = 0, along = 0;
   with_format<ANY>(args.value_pool.cells.type, [&](auto format) {
     using F = decltype(format);
@@ -164,13 +184,14 @@ __global__ void __launch_bounds__(SURVEYED_KEYS) measure(const __grid_constant__
         size += v * v, spread += d * d, other_spread += other_d * other_d, along += d * other_d;
       }
     }
-    own.sum_channels<F>(row, repeats, squares_of(args, own.sequence, own.head),
-                        [](double x) { return x * x; });
+    own.sum_channels<F>(args.value_pool, args.value_size, row, repeats,
+                        squares_of(args, own.sequence, own.head), [](double x) { return x * x; });
   });
   add_for_warp(sums.along, paired ? along * along : 0);
   add_for_warp(sums.pairs, paired ? spread * other_spread : 0);
   const double factor = sums.unit > 0 ? repeats / sums.unit : 0;
   raise_for_warp(sums.widest, spread * factor);
   raise_for_warp(sums.largest, size * factor);
-  if (own.key < own.end) *terms = {terms->error, repeats, float(spread * factor), float(size * factor)};
+  if (own.key >= own.end) return;
+  *terms = {float(error / args.logit_rounding), repeats, float(spread * factor), float(size * factor)};
 }

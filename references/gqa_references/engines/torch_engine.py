@@ -39,6 +39,7 @@ class _TorchTile:
     keys: Tensor  # (keys, H)
     values: Tensor  # (keys, Hv)
     key_error: Tensor  # (keys,) a key's part of the logit error, for a query whose 4-norm is 1
+    balance: Tensor
     value_uncertainty: Tensor  # (keys,)
     near: slice  # which of the survey's keys these are
     survey: noise.Survey
@@ -121,7 +122,8 @@ class _TorchSolver:
             return
         self.token_in_slot[problem.slots] = np.arange(count)
         if self.keys.scale is not None:
-            self.key_uncertainty[:-1] = bound.FLIPS * _norm4(self.keys.in_numbers(new_key.bound))
+            steps = self.keys.in_numbers(new_key.bound)
+            self.key_uncertainty[:-1] = bound.FLIPS * bound.norm4(steps, steps.new_ones(steps.shape[-1]))
         value_steps = self.values.in_numbers((new_value or new_key).bound)
         self.value_uncertainty[:-1] = value_steps[..., : problem.value_size].amax(dim=-1)
 
@@ -139,7 +141,9 @@ class _TorchSolver:
             keys = self.keys.read(slots, head)
             values = self.values.read(slots, head)[:, : problem.value_size]
             key_uncertainty = self.key_uncertainty[new_tokens, head]
-            key_error = abs(problem.scale) * (precision.qk_rounding * _norm4(keys) + key_uncertainty)
+            balance = bound.balance(problem, keys)
+            of_key = precision.qk_rounding * bound.norm4(keys, 1 / balance)
+            key_error = abs(problem.scale) * (of_key + key_uncertainty)
             value_uncertainty = self.value_uncertainty[new_tokens, head]
             survey = noise.Survey(torch, keys, values, precision)
             for first in range(start, end, height):
@@ -154,6 +158,7 @@ class _TorchSolver:
                     keys=keys[near],
                     values=values[near],
                     key_error=key_error[near],
+                    balance=balance,
                     value_uncertainty=value_uncertainty[near],
                     near=near,
                     survey=survey,
@@ -186,7 +191,7 @@ class _TorchSolver:
         if self.alibi is not None:
             farthest = self.alibi[tile.heads, None].abs() * int(problem.key_lengths[tile.sequence])
             size += precision.wide_rounding / precision.logit_rounding * farthest
-        of_qk = _norm4(query)[..., None] * tile.key_error
+        of_qk = bound.norm4(query, tile.balance)[..., None] * tile.key_error
         logit_error = torch.maximum(precision.beside_qk * size + of_qk, precision.logit_rounding * size)
         mean_error = (weights * logit_error).sum(dim=-1, keepdim=True)
         count = visible.sum(dim=-1, keepdim=True, dtype=torch.float64)
@@ -248,7 +253,3 @@ class _TorchSolver:
             penalty = self.alibi[tile.heads, None] * behind.abs()
             bias = -penalty if bias is None else bias - penalty
         return capped if bias is None else capped + bias
-
-
-def _norm4(x: Tensor) -> Tensor:
-    return x.square().square().sum(dim=-1).pow(0.25)
