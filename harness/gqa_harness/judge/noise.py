@@ -19,7 +19,6 @@ TESTS = 5
 TYPICAL = 0.54  # of the variance that `noise` gives, which is that of numbers just above a power of two
 MARGIN = 0.43  # with this share of the margin for the full variance, the typical one keeps to CHANCE
 PEAK = 2  # times its drift, a single row may be off
-BIAS_DRIFT = 1.5  # a rounded scale moves the output along itself, by more than its own share
 
 Scope = Literal["row", "head", "tensor"]
 
@@ -76,7 +75,7 @@ def figures(error: Array, expected: Array, noise: Array) -> Iterator[Figure]:
         yield Figure(scope, np.sqrt(total(squares / allowed) / count), squares, allowed)
         if columns > 1:  # the log-sum-exp has no direction
             bias, whole, pull = map(total, of_heads)
-            most = np.sqrt(2 * TYPICAL * rarity * total(scatter * common)) + BIAS_DRIFT * pull + 1e-300
+            most = np.sqrt(2 * TYPICAL * rarity * total(scatter * common)) + pull + 1e-300
             whole += 1e-300
             yield Figure(scope, np.abs(bias) / most, bias / whole, most / whole, bias=True)
 
