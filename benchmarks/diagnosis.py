@@ -22,7 +22,7 @@ from gqa_harness.operators.base import exact_outputs
 from gqa_harness.running.audit import reaches
 from gqa_harness.running.runner import Trial
 
-NOISE = 0.1  # of the bound: the spread of a real kernel's rounding
+NOISE = 0.5  # of the size that the references give: about that of a real kernel's rounding
 
 
 @functools.cache
@@ -39,10 +39,11 @@ def said_of(entry: Entry, fault: Fault, without: Fault | None = None) -> str | N
         if not (faulty := fault.attempt(stage.call, before)):
             return None
         for name, each in faulty.items():
-            noise = rng.normal(0, NOISE, each.values.shape).clip(-0.5, 0.5) * np.nan_to_num(
-                each.bound, posinf=0
-            )
-            faulty[name] = each if each.role == "cache" else replace(each, values=each.values + noise)
+            if each.noise is not None:
+                size = NOISE * each.noise[..., :1] / each.values.shape[-1] ** 0.5
+                most = np.nan_to_num(each.bound, posinf=0) / 2
+                noise = (rng.normal(size=each.values.shape) * size).clip(-most, most)
+                faulty[name] = replace(each, values=each.values + noise)
         outputs = exact_outputs(faulty)
         if compare(stage.expected, outputs).wrong:
             diagnosis.FAULTS = [each for each in FAULTS if each is not without]

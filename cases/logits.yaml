@@ -25,6 +25,12 @@ cases:
   - id: float32-logits
     op: GroupQueryAttention
     matrix: {dtype: [float32], data.logits: [peaked, high, low, rising, falling, deep, lone]}
+  - id: float64-logits
+    op: Attention
+    attributes: *causal
+    cache: {mode: static}
+    matrix: {dtype: [float64], data.logits: [peaked, high, low, rising, falling, deep]}
+    exclude: {a prompt has all that they would add: [chunk]}
   - id: logits-beside
     op: GroupQueryAttention
     heads: {size: 128}

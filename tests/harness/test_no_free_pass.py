@@ -9,15 +9,20 @@ from gqa_harness.judge.compare import compare
 from gqa_harness.loading import catalogue
 from gqa_harness.operators.base import exact_outputs
 from gqa_harness.running.runner import Trial
+from gqa_references.arithmetic import STRICTER
 from gqa_references.engines.numpy_engine import NumpyEngine
 
 PARTS = 8  # for the workers to share
 
 
+def stricter(entry):
+    return STRICTER.intersection(entry.case.needs)
+
+
 def plainly_sound(entry):
     """A look at the last two tokens settles nearly every case, at a fraction of the cost."""
-    call = entry.operator.call(entry.case, entry.step_inputs(0).step(0, None), frozenset())
-    problem, *others = entry.operator.lower(call).problems
+    call = entry.operator.call(entry.case, entry.step_inputs(0).step(0, None), stricter(entry))
+    problem, *others = call.lower().problems
     if others:  # they may widen the bound
         return False
     engine = NumpyEngine()
@@ -26,7 +31,8 @@ def plainly_sound(entry):
     # The new keys are in the pools now.
     plain = dict.fromkeys(("bias", "alibi", "sink", "rotary", "query_norm", "new_key", "new_value", "scores"))
     mean = engine.run(replace(problem, query=np.zeros_like(problem.query), **plain)).output.expected[last]
-    return all((np.abs(right.expected[last] - dull) > right.bound[last]).any() for dull in (0, mean))
+    beyond = (np.abs(right.expected[last] - dull) > right.bound[last] for dull in (0, mean))
+    return all(each.any(axis=(0, 2)).all() for each in beyond)  # in every head
 
 
 @pytest.mark.parametrize("part", range(PARTS))
@@ -34,7 +40,7 @@ def test_zeros_and_the_mean_of_v_fail_every_valid_case(bundled, part):
     valid = [entry for entry in bundled if not entry.case.expect and "long" not in entry.case.tags]
     assert len(valid) > 10_000
     doubtful = [entry for entry in valid[part::PARTS] if not plainly_sound(entry)]
-    weak = {entry.case.id: Trial(entry, seed=0, reference="numpy").weakness for entry in doubtful}
+    weak = {entry.case.id: Trial(entry, 0, "numpy").weakness(stricter(entry)) for entry in doubtful}
     assert {case: dull for case, dull in weak.items() if dull} == {}
 
 

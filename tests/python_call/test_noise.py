@@ -163,7 +163,9 @@ def test_tf32_passes_only_if_it_is_declared(name):
 
 def test_a_failure_says_what_would_make_it_pass():
     qkv = tensors("peaked")
-    assert "would pass without the arithmetic 'float32_logits'" in failure(specimens.eager(*qkv), *qkv, **STRICT)
+    assert "would pass without the arithmetic 'float32_logits'" in failure(
+        specimens.eager(*qkv), *qkv, **STRICT
+    )
     qkv = tensors(dtype=torch.float16)
     assert "would pass in bfloat16" in failure(specimens.fused(*qkv).bfloat16().half(), *qkv)
 
@@ -179,7 +181,9 @@ def test_a_stray_log2_of_e_is_named(factor, words):
 def test_one_dull_head_is_enough_to_prove_nothing():
     q, k, v = make_inputs(queries=64, dtype=torch.bfloat16)
     q[:, 5] *= 1e-3
-    with pytest.raises(ValueError, match="the mean of the visible values in head 5 would pass too.*Use logits"):
+    with pytest.raises(
+        ValueError, match="the mean of the visible values in head 5 would pass too.*Use logits"
+    ):
         assert_attention_close(specimens.fused(q, k, v), q, k, v)
 
 

@@ -56,6 +56,7 @@ class Fault:
     how: NumpyEngine | OnCall  # an engine acts on the problem, and so under every operator
     needs: str = ""  # features that a case must use for the fault to apply; "a|b" is either, "-a" is not a
     ignores: str = ""  # the feature that the fault switches off, if that is all that it does
+    marker: str = ""  # of the cases that are made to show it, which an audit tries first
 
     def applies(self, features: frozenset[str]) -> bool:
         return all(

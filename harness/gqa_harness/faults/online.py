@@ -128,7 +128,7 @@ def _with_empty_splits(lse: float) -> Online:
     return _by_lse(lambda x: np.append(np.where(x > -np.inf, x, lse)[..., :-1], x[..., -1:], axis=-1))
 
 
-FAULTS = [
+_STAGES = [
     # The running maximum
     Fault("a running maximum that starts from 0", Online(maximum=lambda t: _running(t).clip(min=0))),
     Fault(
@@ -179,3 +179,4 @@ FAULTS = [
     Fault("a finite floor for a split that sees no key", _with_empty_splits(LOWEST), "prompt|chunk"),
     Fault("the sink counted in each split", Online(sink_in_each_split=True), "sink|smooth_softmax"),
 ]
+FAULTS = [replace(fault, marker="logits") for fault in _STAGES]

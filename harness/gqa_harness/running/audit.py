@@ -64,21 +64,24 @@ class Audit:
         self, entries: list[Entry], seed: int, check_idle: bool, progress: Callable[[str], None] = print
     ) -> None:
         entries, shown = _varied_first(_judging(entries)), time.monotonic()
+        for entry in entries:
+            self._add(entry, [fault for fault in FAULTS if fault.marker in entry.case.tags], seed, False)
         for done, entry in enumerate(entries, 1):
-            self._add(entry, seed, check_idle)
+            others = [fault for fault in FAULTS if fault.marker not in entry.case.tags]
+            self._add(entry, others, seed, check_idle)
             if time.monotonic() - shown >= PROGRESS_SECONDS:
                 shown = time.monotonic()
                 progress(f"{done:,} of {len(entries):,} cases")
 
-    def _add(self, entry: Entry, seed: int, check_idle: bool) -> None:
+    def _add(self, entry: Entry, faults: list[Fault], seed: int, check_idle: bool) -> None:
         case, trial = entry.case, self._trial(entry, seed)
-        for fault in (fault for fault in FAULTS if fault.applies(entry.features)):
+        for fault in (fault for fault in faults if fault.applies(entry.features)):
             caught = self.catches.setdefault((fault.says, case.dtype), [])
             wanted = self.enough is None or len(caught) < self.enough
             probes = check_idle and fault.ignores and fault.ignores not in case.idle
             if not wanted and not probes:
                 continue
-            verdict = trial.run(Seeded(fault, self.arithmetic.union(entry.case.needs))).verdict
+            verdict = self._verdict(trial, fault)
             if verdict == "wrong" and wanted:
                 caught.append(case.id)
             elif verdict == "pass" and probes:
@@ -94,11 +97,10 @@ class Audit:
                 for fault in corner.faults:
                     key = corner.says, fault.says, entry.case.op
                     if self.corners.get(key) == "" and fault.applies(entry.features):
-                        caught = (
-                            trial.run(Seeded(fault, self.arithmetic.union(entry.case.needs))).verdict
-                            == "wrong"
-                        )
-                        self.corners[key] = entry.case.id if caught else ""
+                        self.corners[key] = entry.case.id * (self._verdict(trial, fault) == "wrong")
+
+    def _verdict(self, trial: Trial, fault: Fault) -> str:
+        return trial.run(Seeded(fault, self.arithmetic.union(trial.entry.case.needs))).verdict
 
     def _trial(self, entry: Entry, seed: int) -> Trial:
         return Trial(entry, seed, "numpy", self.memory_limit, shared=True, diagnose=False)
