@@ -11,9 +11,8 @@ from gqa_harness.judge import noise
 from gqa_harness.testing import assert_attention_close, make_inputs
 
 torch = pytest.importorskip("torch")
-from honest import eager  # noqa: E402
-
 from benchmarks import specimens  # noqa: E402
+from honest import eager  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("error")
 STRICT = {"arithmetic": "float32_logits"}
@@ -182,7 +181,7 @@ def test_one_dull_head_is_enough_to_prove_nothing():
     q, k, v = make_inputs(queries=64, dtype=torch.bfloat16)
     q[:, 5] *= 1e-3
     with pytest.raises(
-        ValueError, match="the mean of the visible values in head 5 would pass too.*Use logits"
+        ValueError, match=r"the mean of the visible values in head 5 would pass too.*Use logits"
     ):
         assert_attention_close(specimens.fused(q, k, v), q, k, v)
 
@@ -190,7 +189,7 @@ def test_one_dull_head_is_enough_to_prove_nothing():
 def test_large_logits_in_bfloat16_can_be_judged_only_as_float32_logits():
     q, k, v = make_inputs(queries=64, dtype=torch.bfloat16, logits="deep")
     out = specimens.fused(q, k, v)
-    with pytest.raises(ValueError, match="proves nothing.*give arithmetic='float32_logits'"):
+    with pytest.raises(ValueError, match=r"proves nothing.*give arithmetic='float32_logits'"):
         assert_attention_close(out, q, k, v)
     assert_attention_close(out, q, k, v, **STRICT)
     failure(0 * out, q, k, v, **STRICT)
