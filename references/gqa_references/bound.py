@@ -91,9 +91,8 @@ class HeadBound:
         new_tokens = uncertainty.token_in_slot[slots]
         key_uncertainty = uncertainty.of_key[new_tokens, head]
         self.value_uncertainty = uncertainty.of_value[new_tokens, head]
-        self.balance = balance(problem, keys)
-        of_key = self.precision.qk_rounding * norm4(keys, 1 / self.balance)
-        self.key_error = abs(problem.scale) * (of_key + key_uncertainty)
+        self.balance, norms = balanced(problem, keys)
+        self.key_error = abs(problem.scale) * (self.precision.qk_rounding * norms + key_uncertainty)
         self.magnitudes = np.abs(values)
         self.reach = np.sqrt(self.survey.squares)  # no value is larger
         # Subnormals: the output may be rounded twice, and the weights at random, or all to 0.
@@ -157,13 +156,21 @@ class HeadBound:
 
 
 def norm4(x: Any, weights: Any) -> Any:
-    """The 4-norm of each row, for either library. That of q times that of k is at least the 2-norm of the
-    terms of q . k, as long as their weights are reciprocal."""
-    squares = x * x
-    return ((squares * squares) @ weights) ** 0.25
+    """The weighted 4-norm of each row, in either library."""
+    powers = x * x
+    powers *= powers
+    return (powers @ weights) ** 0.25
 
 
-def balance(problem: Problem, keys: Any) -> Any:
-    """Such weights for q. They keep the product small where Q and K are large in different channels."""
-    squares = (keys * keys).sum(0) + 1e-200
-    return squares if problem.key_pool.scale is None else squares**0  # `Uncertainty` has none
+def balanced(problem: Problem, keys: Any) -> tuple[Any, Any]:
+    """Weights for the 4-norm of q, and the keys' 4-norms under the reciprocal weights.
+
+    The two norms' product is at least the 2-norm of the terms of q . k, whatever the weights. These keep it
+    small where Q and K are large in different channels.
+    """
+    powers = keys * keys
+    weights = powers.sum(0) + 1e-200
+    if problem.key_pool.scale is not None:  # `Uncertainty` has no weights
+        weights = weights**0
+    powers *= powers
+    return weights, (powers @ (1 / weights)) ** 0.25

@@ -5,6 +5,7 @@ both libraries spell alike. `xp` is one of the two.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -56,23 +57,18 @@ class Survey:
     """What the keys and values of one KV head in one sequence are like, whoever asks."""
 
     def __init__(self, xp: Any, keys: Any, values: Any, precision: Precision) -> None:
-        self.xp, dot = xp, vecdot(xp)
-        self.repeats = repeats(xp, keys)
-        self.total = values.sum(0)
+        self.xp, dot, self.weight_variance = xp, vecdot(xp), weight_variance(precision)
+        counts = repeats(xp, keys)
+        self.total = xp.ones_like(counts) @ values
         self.centre = self.total / max(len(values), 1)
         centred = values - self.centre
-        self.spread = dot(centred, centred)
-        self.squares = self.repeats @ (values * values)  # of each channel
-        self.sizes, spreads = self.repeats * dot(values, values), self.repeats * self.spread
-        # What each key gives to the sums, for each (p e)² and for each p²
-        self.by_error = LOGIT_VARIANCE * xp.stack([spreads, self.repeats], 1)
-        self.by_weight, self.weight_variance = (
-            xp.stack([self.sizes, self.repeats], 1),
-            weight_variance(precision),
-        )
-        self.widest, self.largest = (x.max() if len(x) else 0 for x in (spreads, self.sizes))
+        self.spread, along = dot(centred, centred), dot(centred[1:], centred[:-1])
+        self.terms = xp.empty((3, len(keys)), dtype=xp.float64, device=keys.device)
+        self.terms[0], self.terms[1], self.terms[2] = self.spread, 1, dot(values, values)
+        self.terms *= counts  # m |v - c|², m and m |v|²
+        self.widest, _, self.largest = xp.amax(self.terms, 1) if len(keys) else (0, 0, 0)
+        self.squares = counts @ xp.multiply(values, values, out=centred)  # of each channel
         # The root mean square of the cosine between neighbours: 1 if all values lie along one line
-        along = dot(centred[1:], centred[:-1])
         self.overlap = (along @ along / (self.spread[1:] @ self.spread[:-1] + 1e-300)) ** 0.5
 
     def sums(
@@ -91,8 +87,8 @@ class Survey:
         The arrays are (token, head, key or channel). The bound has `known` already: the fields `logit_error`,
         `uncertainty` and `visible`, with a last axis of 1.
         """
-        xp, dot, repeats = self.xp, vecdot(self.xp), self.repeats[keys]
-        table = xp.zeros((len(RowSums._fields), *weights.shape[:2]), dtype=xp.float64, device=weights.device)
+        xp, dot, terms, shape = self.xp, vecdot(self.xp), self.terms[:, keys], weights.shape[:2]
+        table = xp.zeros((len(RowSums._fields), *shape), dtype=xp.float64, device=weights.device)
         sums = RowSums(*table)
         for field, given in zip((sums.logit_error, sums.uncertainty, sums.visible), known, strict=True):
             field[:] = given[..., 0]
@@ -100,31 +96,31 @@ class Survey:
         sums.value_sum[:] = self.total @ self.total
 
         top = weights.argmax(-1)
-        take = np.take_along_axis if xp is np else xp.take_along_dim
-        sums.top_weight[:] = take(weights, top[..., None], -1)[..., 0]
-        sums.top_error[:] = take(logit_error, top[..., None], -1)[..., 0]
-        sums.top_repeats[:], sums.top_spread[:] = repeats[top], self.spread[keys][top]
-        gap, off_centre = values[top] - output, output - self.centre
-        sums.top_gap[:], sums.off_centre[:] = dot(gap, gap), dot(off_centre, off_centre)
+        cells = top + xp.arange(0, math.prod(weights.shape), terms.shape[1], device=top.device).reshape(shape)
+        sums.top_weight[:], sums.top_error[:] = weights.ravel()[cells], logit_error.ravel()[cells]
+        sums.top_repeats[:], sums.top_spread[:] = terms[1][top], self.spread[keys][top]
         sums.size[:], sums.mass[:] = dot(output, output), weights.sum(-1)
-        rest = output - sums.top_weight[..., None] * values[top]
-        rest -= (sums.mass - sums.top_weight)[..., None] * self.centre
-        sums.rest_off_centre[:] = dot(rest, rest)
+        gap, off_centre = values[top], output - self.centre
+        gap -= output
+        sums.top_gap[:], sums.off_centre[:] = dot(gap, gap), dot(off_centre, off_centre)
+        gap *= -sums.top_weight[..., None]  # from here on, the sum of p (v - c) without the top key
+        gap += (1 - sums.top_weight)[..., None] * off_centre + (1 - sums.mass)[..., None] * self.centre
+        sums.rest_off_centre[:] = dot(gap, gap)
 
-        errors = weights * logit_error
-        errors *= errors
-        by_error, by_weight = errors @ self.by_error[keys], (weights * weights) @ self.by_weight[keys]
-        sums.variance[:] = by_error[..., 0] + self.weight_variance * by_weight[..., 0]
-        sums.logit_variance[:] = by_error[..., 1]
-        sums.value_size[:], sums.squares[:] = by_weight[..., 0], by_weight[..., 1]
-        of_logit = LOGIT_VARIANCE * xp.maximum(sums.top_error, sums.logit_error) ** 2 * self.widest
+        squares = (weights * weights).reshape(-1, terms.shape[1])
+        sums.squares[:], sums.value_size[:] = (terms[1:] @ squares.T).reshape(2, *shape)
+        squares = xp.multiply(weights, logit_error, out=squares.reshape(weights.shape)).reshape(squares.shape)
+        squares *= squares
+        spreads, sums.logit_variance[:] = LOGIT_VARIANCE * (terms[:2] @ squares.T).reshape(2, *shape)
+        sums.variance[:] = spreads + self.weight_variance * sums.value_size
+        of_logit = LOGIT_VARIANCE * self.widest * xp.maximum(sums.top_error, sums.logit_error) ** 2
         sums.largest[:] = sums.top_weight**2 * (of_logit + self.weight_variance * self.largest)
         if more:
             scatter = UNIFORM * more.scatter**2
-            terms = scatter * (self.sizes[keys] + sums.size[..., None] * repeats)
-            sums.variance[:] += terms.sum(-1)
-            sums.largest[:] += xp.amax(terms, -1)
-            sums.logit_variance[:] += dot(scatter, repeats)
+            added = scatter * (terms[2] + sums.size[..., None] * terms[1])
+            sums.variance[:] += added.sum(-1)
+            sums.largest[:] += xp.amax(added, -1)
+            sums.logit_variance[:] += dot(scatter, terms[1])
             sums.output_drift[:] = dot(more.output_drift, more.output_drift) ** 0.5
             sums.lse_drift[:] = more.lse_drift
         if settled is not None:  # the logit's error is left out, and the log-sum-exp has it all the same
@@ -146,6 +142,8 @@ def repeats(xp: Any, rows: Any) -> Any:
     """How often each row stands among them. Equal numbers are rounded alike, so their errors add up."""
     marks = vecdot(xp)(rows, xp.asarray(_markers(rows.shape[1]), device=rows.device))
     ordered = np.sort(marks) if xp is np else marks.sort().values
+    if (ordered[1:] > ordered[:-1]).all():
+        return xp.ones_like(marks)
     counts = xp.searchsorted(ordered, marks, side="right") - xp.searchsorted(ordered, marks)
     return xp.asarray(counts, dtype=xp.float64).clip(min=1)
 

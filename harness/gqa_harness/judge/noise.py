@@ -42,7 +42,8 @@ class Figure:
     @functools.cached_property
     def ratio(self) -> float:
         """An error too large to square is infinite."""
-        return float(np.nan_to_num(self.ratios.max(initial=0), nan=np.inf, posinf=np.inf))
+        worst = float(self.ratios.max(initial=0))
+        return math.inf if math.isnan(worst) else worst
 
     def of_rows(self, shape: tuple[int, ...]) -> Array:
         """Each row's part in the result, as (rows, heads) on the host. The largest is `ratio`."""

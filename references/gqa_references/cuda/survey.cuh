@@ -28,7 +28,7 @@ __device__ inline unsigned count_mark(const PackArguments& args, double mark, in
   return place;
 }
 
-// As in bound.py
+// The weights of balanced() in bound.py
 __device__ __forceinline__ double balance(const PackArguments& args, int sequence, int head, int channel) {
   return args.key_pool.scale ? 1 : key_squares_of(args, sequence, head)[channel] + 1e-200;
 }

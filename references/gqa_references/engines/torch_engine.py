@@ -141,9 +141,8 @@ class _TorchSolver:
             keys = self.keys.read(slots, head)
             values = self.values.read(slots, head)[:, : problem.value_size]
             key_uncertainty = self.key_uncertainty[new_tokens, head]
-            balance = bound.balance(problem, keys)
-            of_key = precision.qk_rounding * bound.norm4(keys, 1 / balance)
-            key_error = abs(problem.scale) * (of_key + key_uncertainty)
+            balance, norms = bound.balanced(problem, keys)
+            key_error = abs(problem.scale) * (precision.qk_rounding * norms + key_uncertainty)
             value_uncertainty = self.value_uncertainty[new_tokens, head]
             survey = noise.Survey(torch, keys, values, precision)
             for first in range(start, end, height):
