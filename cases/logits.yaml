@@ -40,7 +40,9 @@ cases:
       feature:
         window: {attributes.local_window_size: 290}
         sink: {inputs.head_sink: {}}
-    exclude: {the sink would take all the weight: [sink, rising]}
+    exclude:
+      the sink would take all the weight: [sink, rising]
+      the window leaves only logits that say nothing if they are rounded to 8 bits: [window, falling, bfloat16]
 
   - id: deep-logits
     why: &floors Kernels put -10,000, -50,000 or -65,504 for minus infinity, and these logits lie below that.

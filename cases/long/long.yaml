@@ -17,7 +17,7 @@ cases:
   - id: every-key-counts
     why: With a thin V and even weights, the loss of any one of 131,072 keys is out of bounds.
     data: {values: thin}
-    inputs: {query: {std: 0.3}}
+    inputs: {query: {std: 0.1}}
     past: [131069]
     steps: [{new: [1], repeat: 3}]
     matrix:

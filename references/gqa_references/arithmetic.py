@@ -79,8 +79,13 @@ class Precision:
 
     @property
     def weight_rounding(self) -> float:
-        """A weight is rounded, and so is its part of the output, each time that it is stored for a merge."""
-        return 4 * self.unit
+        """A weight is rounded, and so is its split's part of the output."""
+        return 2 * self.rounding
+
+    @property
+    def merge_rounding(self) -> float:
+        """Warps, and then blocks, may merge their parts through 16 bits. XQA rounds five times in all."""
+        return 1.5 * self.unit
 
     @classmethod
     def of(cls, problem: Problem) -> "Precision":

@@ -96,7 +96,7 @@ class HeadBound:
         self.magnitudes = np.abs(values)
         self.reach = np.sqrt(self.survey.squares)  # no value is larger
         # Subnormals: the output may be rounded twice, and the weights at random, or all to 0.
-        self.underflow = self.precision.tiny * (2.5 + 3 * self.reach + np.abs(self.survey.total))
+        self.underflow = self.precision.tiny * (2.5 + np.maximum(3 * self.reach, np.abs(self.survey.total)))
 
     def logit_error(self, tile: Tile, weighed: Weighed) -> Array:
         """e, for each query and key."""
@@ -120,7 +120,7 @@ class HeadBound:
         weight_error = self.precision.weight_rounding + logit_error
         weight_error *= weighed.weights
         bound = matmul(weight_error, self.magnitudes[tile.columns])
-        bound += np.abs(weighed.output) * row.denominator
+        bound += np.abs(weighed.output) * (row.denominator + self.precision.merge_rounding)
         # An error x in a logit is a factor exp(x) on its weight, which is more than 1 + x.
         bound *= np.exp(np.minimum(row.logit_error, LOST))
         bound += self.underflow + row.uncertainty

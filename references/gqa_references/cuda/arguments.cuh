@@ -72,7 +72,7 @@ struct PackArguments {
 
   // `Precision`, and the constants of the bound and the noise
   double unit, tiny, logit_rounding, qk_rounding, beside_qk, scale_rounding, value_roundings, drift;
-  double wide_rounding, rounding, weight_rounding, float32_rounding, flips;
+  double wide_rounding, rounding, weight_rounding, merge_rounding, float32_rounding, flips;
   double lost, shared, logit_variance, weight_variance;
   // As floats, for the inner loop. That counts errors in units of `logit_rounding`, which saves a product
   float beside_factor, weight_factor, largest_size;

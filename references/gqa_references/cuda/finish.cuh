@@ -10,7 +10,7 @@ struct Channel {
   __device__ __forceinline__ Channel(const PackArguments& args, int sequence, int kv_head, int channel) {
     scale = args.value_pool.scale ? args.value_pool.scale[kv_head * args.value_pool.width + channel] : 1;
     const double reach = sqrt(squares_of(args, sequence, kv_head)[channel]);
-    underflow = args.tiny * (2.5 + 3 * reach + fabs(totals_of(args, sequence, kv_head)[channel]));
+    underflow = args.tiny * (2.5 + fmax(3 * reach, fabs(totals_of(args, sequence, kv_head)[channel])));
   }
 };
 
@@ -40,7 +40,7 @@ struct Row {
                                               Bounded sums) const {
     const double factor = normaliser * channel.scale, expected = sums.expected * factor;
     const double weighed = sums.bound * args.logit_rounding * fabs(factor);
-    const double first_order = weighed + fabs(expected) * relative_error;
+    const double first_order = weighed + fabs(expected) * (relative_error + args.merge_rounding);
     if (!(weighed < INFINITY)) *args.has_lost_rows = 1;  // the sum was a float
     return {expected, first_order * growth + uncertainty + channel.underflow};
   }

@@ -8,7 +8,7 @@ TYPES = ("float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "int8", "
 SCORE_KINDS = (None, "logits", "weights")
 PRECISION = (
     *("unit", "tiny", "logit_rounding", "qk_rounding", "beside_qk", "scale_rounding", "value_roundings"),
-    *("drift", "wide_rounding", "rounding", "weight_rounding"),
+    *("drift", "wide_rounding", "rounding", "weight_rounding", "merge_rounding"),
 )
 
 

@@ -220,11 +220,13 @@ class _TorchSolver:
             logit_error, mean_error = logit_error.masked_fill(settled, 0), mean_error.masked_fill(settled, 0)
         uncertainty, reach = weights @ tile.value_uncertainty[:, None], tile.survey.squares.sqrt()
         weight_error = weights * (precision.weight_rounding + logit_error)
-        first_order = weight_error @ tile.values.abs() + output.abs() * (summing + mean_error)
+        first_order = weight_error @ tile.values.abs() + output.abs() * (
+            summing + mean_error + precision.merge_rounding
+        )
         self.output.expected[rows] = output
         self.output.bound[rows] = (
             first_order * mean_error.clamp(max=noise.LOST).exp()
-            + tiny * (2.5 + 3 * reach + tile.survey.total.abs())
+            + tiny * (2.5 + torch.maximum(3 * reach, tile.survey.total.abs()))
             + uncertainty
             + 2 * reach * (mean_error > noise.LOST)
         )
