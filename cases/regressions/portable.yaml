@@ -155,6 +155,7 @@ cases:
 
   - id: smooth-past-without-present
     why: With smooth softmax or a window, WebGPU too loses the past if there are no present outputs.
+    heads: {query: 2, kv: 2}
     attributes: {smooth_softmax: 1}
     graph: {omit: [present_key, present_value]}
     inputs: {query: {fill: 0}, past_value: {fill: 1}, value: {fill: 3}}

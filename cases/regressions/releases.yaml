@@ -79,7 +79,7 @@ cases:
 
   - id: past-without-present
     why: Without present outputs, the CPU kernel loses the past. The output is due to be 2.
-    heads: {query: 1, kv: 1, size: 8}
+    heads: {query: 2, kv: 2, size: 8} # the first then reads the second's value, whatever memory is left over
     graph: {omit: [present_key, present_value]}
     inputs: {query: {fill: 0}, past_value: {fill: 1}, value: {fill: 3}}
     past: [1]

@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--shrink-seconds", type=positive, default=60, metavar="N", help="for each failure (default: 60)")
     add("-o", "--output", type=Path, default=Path("fuzzed"), metavar="DIR", help="default: fuzzed")
     add("--known-failures", action="append", default=[], type=Path, metavar="FILE", help="your own; repeats")
-    add("--no-known-failures", action="store_true", help="report known failures too")
+    add("--no-known-failures", action="store_true", help="report the shipped known failures too")
     add_trial_options(add_shared)
 
 
@@ -56,11 +56,9 @@ def main(args: argparse.Namespace) -> int:
             bench = Bench(provider, [], args.reference, args.memory_limit)
             if entries:
                 return _shrink(bench, entries, args)
-            if not args.no_known_failures:
-                listings = [listing for path in args.known_failures for listing in known.load(path)]
-                bench.listings = known.applying(
-                    listings + known.shipped(provider.family), provider.name, versions
-                )
+            listings = [listing for path in args.known_failures for listing in known.load(path)]
+            listings += [] if args.no_known_failures else known.shipped(provider.family)
+            bench.listings = known.applying(listings, provider.name, versions)
             return _search(bench, args)
     except OSError as error:
         raise UserError(f"cannot write to {args.output}: {error.strerror}") from None

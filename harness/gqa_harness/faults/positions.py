@@ -41,6 +41,11 @@ def _row_in_step(_: Rotary, problem: Problem) -> Array:
     )
 
 
+def _padded_first(rotary: Rotary, problem: Problem) -> Array:
+    row = _row_in_step(rotary, problem)
+    return np.where(row < problem.query_lengths[0], rotary.positions[:1] + row, 1)
+
+
 def _still_from(table: Array, pair: int, value: int) -> Array:
     table = table.copy()
     table[:, pair:] = value
@@ -80,6 +85,11 @@ FAULTS = [
         "the first sequence's rotary position for all",
         turned(positions=lambda r, p: r.positions[:1] + _row_in_step(r, p)),
         "rotary batch",
+    ),
+    Fault(
+        "the first sequence's rotary position for all, and 1 past its end",
+        turned(positions=_padded_first),
+        "gqa rotary batch padding",
     ),
     Fault("rotary turning the other way", turned(sin=lambda r, p: -r.sin), "rotary"),
     Fault("cos and sin swapped", turned(cos=lambda r, p: r.sin, sin=lambda r, p: r.cos), "rotary"),

@@ -92,6 +92,18 @@ class ValuesWithFirstScale(NumpyEngine):
         return super().run(problem)
 
 
+class ChunkAsPrompt(NumpyEngine):
+    """The new keys go to the first rows, and the queries and their positions start there too."""
+
+    def run(self, problem: Problem) -> Solution:
+        if problem.query_lengths.max() > 1 and problem.slots is not None and len(problem.slots):
+            past = np.repeat(problem.first_positions, problem.query_lengths)
+            rotary = problem.rotary and replace(problem.rotary, positions=problem.rotary.positions - past)
+            lengths, slots = problem.query_lengths, problem.slots - past
+            problem = replace(problem, key_lengths=lengths, slots=slots, rotary=rotary)
+        return super().run(problem)
+
+
 def _padding_attended(call: Call, _: Call | None) -> Expectations:
     right, rows = call.expected(), call.inputs["query"].shape[1]
     inputs = {**call.inputs, "seqlens_k": np.maximum(call.inputs["seqlens_k"], rows - 1)}
@@ -118,6 +130,7 @@ FAULTS = [
     Fault("a prompt's padding read as keys and values of 0", _padding_attended, "gqa bidirectional padding"),
     Fault("float8 codes rounded to float16 first", RoundedTwice(), "float8_cache -empty_kv"),
     Fault("q_norm_epsilon and k_norm_epsilon ignored", _one_epsilon, "gqa qk_norm"),
+    Fault("several tokens on a past taken for a first prompt", ChunkAsPrompt(), "gqa chunk"),
     Fault("unmapped blocks read as zeros", UnmappedAsZeros(), "paged unmapped_blocks|sanitising"),
     *(
         Fault(f"the weights of each {n} keys added to the next {n} logits", StaleWeights(n), "prompt|chunk")

@@ -98,6 +98,13 @@ def _in_float32(call: Call, _: Call | None) -> Expectations:
     return expectations
 
 
+def _lowest_float32_scores(call: Call, before: Call | None) -> Expectations:
+    expectations = _in_float32(call, before)
+    scores = expectations["qk_matmul_output"]
+    values = np.maximum(scores.values, float(np.finfo(np.float32).min))
+    return expectations | {"qk_matmul_output": replace(scores, values=values)}
+
+
 def _first_for_all(name: str) -> OnCall:
     return reading(name, lambda call: np.full_like(call.inputs[name], call.inputs[name][0]))
 
@@ -200,6 +207,7 @@ FAULTS = [
         "biased_scores is_causal",
     ),
     Fault("the lowest number for hidden keys in score mode 2", _lowest_scores, "biased_scores"),
+    Fault("the lowest float32 for hidden keys in score mode 2", _lowest_float32_scores, "biased_scores float64"),
     # Scale, layout and precision
     Fault(
         "the default scale from V's head size",

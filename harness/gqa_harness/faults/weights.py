@@ -9,7 +9,7 @@ import numpy as np
 
 from gqa_references.engines.numpy_engine import NumpyEngine
 from gqa_references.problem import Array, Problem, Solution
-from gqa_references.tile import Tile, Weighed
+from gqa_references.tile import Tile, Weighed, matmul
 
 from .fault import Changed, Fault, first_sequence_for_all, without
 
@@ -63,8 +63,6 @@ class Narrow(NumpyEngine):
 
     def product(self, problem: Problem, query: Array, keys: Array) -> Array:
         product = super().product(problem, query, keys)
-        if self.where == "unscaled":
-            return self.rounded(product / problem.scale) * problem.scale
         return self.rounded(product) if self.where == "logits" else product
 
     def softmax(self, logits: Array, sink: Array) -> Array:
@@ -79,6 +77,22 @@ class Narrow(NumpyEngine):
         if self.where != "output" or not weights.size:
             return super().mix(weights, values)
         return np.stack([self.summed(token[..., None] * values, 1) for token in weights])
+
+
+class UnscaledInFloat16(NumpyEngine):
+    """A product that overflows upwards makes its row NaN, and so do all of a row's going downwards."""
+
+    def product(self, problem: Problem, query: Array, keys: Array) -> Array:
+        return np.asarray(matmul(query, keys.T).astype(np.float16).astype(np.float64) * problem.scale)
+
+    def attend(self, problem: Problem, tile: Tile) -> Weighed:
+        weighed = super().attend(problem, tile)
+        kept = (tile.visible & (weighed.product > -np.inf)).any(axis=-1, keepdims=True)
+        lost = tile.visible.any(axis=-1, keepdims=True) & ~kept
+        # The bound has no use for an infinite product that has no weight.
+        product = np.where(np.isinf(weighed.product), 0, weighed.product)
+        logits = np.where(np.isinf(weighed.product), -1e9, weighed.logits)
+        return Weighed(product, logits, weighed.weights, np.where(lost, np.nan, weighed.output))
 
 
 class EvenWhenEmpty(NumpyEngine):
@@ -193,5 +207,5 @@ FAULTS = [
     Fault("the weights summed in 16 bits", Narrow("total")),
     Fault("the weights rounded to 8 bits", Narrow("weights", ml_dtypes.float8_e4m3fn)),
     Fault("the logits rounded to bfloat16", Narrow("logits", ml_dtypes.bfloat16), "-bfloat16"),
-    Fault("the unscaled product held in float16", Narrow("unscaled", np.float16), "-bfloat16"),
+    Fault("the unscaled product held in float16", UnscaledInFloat16(), "-bfloat16"),
 ]

@@ -16,8 +16,8 @@
   reason: causal=0 is ignored.
   link: &mended https://github.com/openvinotoolkit/openvino/pull/37653
 - cases: ["attribute-ignored[partial_rotary]"]
-  verdict: [wrong, refused]
-  symptoms: ["output: ", "present_key: "]
+  verdict: refused
+  message: must match the length of the chosen axis
   releases: *before
   reason: A partly rotated head is split at the wrong place.
   link: *mended
@@ -36,36 +36,33 @@
   verdict: refused
   message: ScatterUpdate
   reason: *mode
-- cases: [as-many-tokens-as-heads]
+- &square
+  cases: [as-many-tokens-as-heads]
   verdict: wrong
-  message: "output: "
-  reason: &square With fixed shapes, rotary or a norm spoils the output where tokens and query heads are equal in number.
-- cases: ["*prompt[*-qwen3-*-s16]", "chunk[*-qwen3-*-t33]", "chunk[*-gemma3-*-t65]"]
+  where: as many tokens as heads
+  seen: mixture
+  reason: With fixed shapes, rotary or a norm spoils the output where tokens and query heads are equal in number.
+- <<: *square
+  cases: ["*prompt[*-qwen3-*-s16]", "chunk[*-qwen3-*-t33]", "chunk[*-gemma3-*-t65]"]
   features: [rotary]
   without: [query_seqlens, windowed_cache, sink]
   providers: ["openvino:static"]
-  verdict: wrong
-  message: "output: "
-  reason: *square
 - &square_static
+  <<: *square
   cases:
     - ragged-prompt[qk_norm-bidirectional-qwen3-*-s16]
     - sized-prompt[float32-size_96-group_6-batch_2-unlimited-rows_8-rotary]
     - sized-prompt[int4-size_512-group_8-batch_1-unlimited-rows_8-partial]
     - sized-chunk[int8-size_96-group_6-batch_1-vast-rows_8-past_1025-rotary]
   providers: ["openvino:static"]
-  verdict: wrong
-  message: "output: "
-  reason: *square
 - <<: *square_static
   cases:
     - sized-chunk[bias-size_64-group_2-batch_1-wide-rows_2-past_8193-packed]
     - sized-chunk[float32-size_64-group_2-batch_1-wide-rows_2-past_1025-rotary]
   intermittent: true  # with two heads it fails in some runs only
 - &square_bfloat16
+  <<: *square
   cases: [as-many-tokens-as-heads-in-bfloat16]
-  verdict: wrong
-  message: "output: "
   intermittent: true  # it needs a CPU with bfloat16
   reason: In bfloat16, the output is spoilt where tokens and query heads are equal in number. See as-many-tokens-as-heads-in-bfloat16.
 - <<: *square_bfloat16
@@ -80,14 +77,14 @@
 - &codes
   features: [bfloat16, int8_cache]
   verdict: wrong
-  symptoms: (codes)
+  seen: near codes
   intermittent: true  # it needs a CPU with bfloat16, and a value beside a tie
   reason: With bfloat16 activations, the codes are worked out in bfloat16. See codes-in-bfloat16.
 - {<<: *codes, features: [bfloat16, int4_cache]}
 - {<<: *codes, features: [bfloat16, float8_cache]}
-- {<<: *codes, symptoms: "output: ", max_ratio: 30}
-- {<<: *codes, symptoms: "output: ", max_ratio: 30, features: [bfloat16, int4_cache]}
-- {<<: *codes, symptoms: "output: ", max_ratio: 30, features: [bfloat16, float8_cache]}
+- &coded_output {<<: *codes, symptoms: "output: ", seen: [], max_ratio: 30}
+- {<<: *coded_output, features: [bfloat16, int4_cache]}
+- {<<: *coded_output, features: [bfloat16, float8_cache]}
 - cases: [half-a-head-rotated-by-a-node, "fusable[*-contrib-partial]"]
   verdict: wrong
   fault: partial rotary repeated over the whole head

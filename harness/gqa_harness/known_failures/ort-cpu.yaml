@@ -1,15 +1,12 @@
-- features: [gqa, omitted_outputs, decode]
-  without: &exempt [empty_kv, rejection]
+- &lost
+  features: [gqa, omitted_outputs, decode]
+  without: [empty_kv, rejection]
   verdict: wrong
   releases: ">=1.27"
-  symptoms: &outputs ["output: ", "output_qk: "]  # no seeded fault can reproduce leftover memory
-  reason: &lost Without present outputs the past is lost, and leftover memory is read. See past-without-present.
-- features: [gqa, omitted_outputs, chunk]
-  without: *exempt
-  verdict: wrong
-  releases: ">=1.27"
-  symptoms: *outputs
-  reason: *lost
+  where: on a past
+  seen: leftover
+  reason: Without present outputs the past is lost, and leftover memory is read. See past-without-present.
+- {<<: *lost, features: [gqa, omitted_outputs, chunk]}
 - cases: [empty-batch]
   verdict: crash
   message: SIGFPE
@@ -24,9 +21,19 @@
   without: [rejection]
   verdict: wrong
   releases: "<1.20"
-  symptoms: ["output: ", "present_key: ", "present_value: ", had to stay]
-  reason: Several tokens on a past are taken for a first prompt. See later-chunk.
-  link: https://github.com/microsoft/onnxruntime/pull/21523
+  symptoms: ["present_key: ", "present_value: ", had to stay]
+  where: on a past
+  seen: leftover
+  intermittent: true  # the node may have no present
+  reason: &first Several tokens on a past are taken for a first prompt. See later-chunk.
+  link: &chunks https://github.com/microsoft/onnxruntime/pull/21523
+- features: [gqa, chunk]
+  without: [rejection]
+  verdict: wrong
+  releases: "<1.20"
+  fault: several tokens on a past taken for a first prompt
+  reason: *first
+  link: *chunks
 - features: [gqa, window]
   without: [rejection]
   verdict: wrong
@@ -38,7 +45,8 @@
   features: [int8_cache, packed_qkv, batch]
   verdict: wrong
   releases: "==1.27.0"
-  symptoms: "output: "
+  where: after the first sequence
+  seen: mixture
   reason: Later entries of packed QKV are read with the wrong stride. See int8-packed-batch.
   link: https://github.com/microsoft/onnxruntime/pull/28963
 - {<<: *stride, features: [int4_cache, packed_qkv, batch]}
@@ -46,12 +54,14 @@
   <<: *stride
   cases: [int8-broadcast-bias, "*one_head*"]
   features: [int8_cache, bias, batch]
+  seen: [mixture, nan, zero]
   reason: On a quantised cache, later entries of a bias with one head are read past its end. See int8-broadcast-bias.
 - {<<: *bias, cases: "*one_head*", features: [int4_cache, bias, batch]}
 - features: [output_qk, batch]
   verdict: wrong
   releases: ">=1.23,<1.32"
   symptoms: ["output_qk: ", output_qk unwritten]
+  where: beyond the length
   intermittent: true
   reason: The columns past a shorter entry's length hold leftover memory, where later releases write 0. See scores.
 - features: [empty_kv, omitted_outputs, growing_cache]

@@ -24,6 +24,7 @@
   kernels: [FLASH_ATTENTION]
   verdict: wrong
   message: ["output: ", split the keys]
+  seen: shrunk
   intermittent: true
   reason: *splits
 - {<<: *parts, features: [smooth_softmax]}
@@ -39,12 +40,15 @@
   kernels: *quantising
   verdict: wrong
   symptoms: ["present_value: ", "output: "]
+  where: on a past
+  seen: leftover
   reason: *mixed
 
 - &empty
   features: [empty_kv, int8_cache]
   verdict: wrong
   symptoms: ["output: ", had to stay]
+  seen: leftover
   reason: The last keys of a quantised cache are read from the empty K and V. See quantised-empty-kv.
 - {<<: *empty, features: [empty_kv, int4_cache]}
 - {<<: *empty, features: [empty_kv, float8_cache]}
@@ -70,7 +74,7 @@
 - cases: [negative-scale, flash-negative-scale]
   kernels: [FLASH_ATTENTION]
   verdict: wrong
-  message: seen nan
+  seen: nan
   reason: Flash masks and takes the maximum before it scales, so a negative scale gives NaN.
 
 - &narrow
@@ -78,6 +82,7 @@
   kernels: [FLASH_ATTENTION]
   verdict: wrong
   message: ["output: ", split the keys]
+  seen: leftover
   reason: With heads of 136 to 160 channels and split keys, the rows overlap. See split-keys-head-of-136.
   link: https://github.com/microsoft/onnxruntime/pull/26924
 # The rows also run past the end of the workspace, and so can reach a cache that is staged behind it.

@@ -12,16 +12,14 @@
   reason: The present is planned into a freed buffer of the past's size.
   link: https://github.com/microsoft/onnxruntime/pull/32717
 - {<<: *inner, providers: &jsep ["ort-web:jsep"], message: "Failed to generate kernel's output[1]"}
-- features: [gqa, omitted_outputs, decode]
-  without: &exempt [empty_kv, rejection]
+- &lost
+  features: [gqa, omitted_outputs, decode]
+  without: [empty_kv, rejection]
   verdict: wrong
-  symptoms: &outputs ["output: ", "output_qk: "]
-  reason: &lost Without present outputs the past is lost. See past-without-present.
-- features: [gqa, omitted_outputs, chunk]
-  without: *exempt
-  verdict: wrong
-  symptoms: *outputs
-  reason: *lost
+  where: on a past
+  seen: leftover
+  reason: Without present outputs the past is lost. See past-without-present.
+- {<<: *lost, features: [gqa, omitted_outputs, chunk]}
 - cases: [paged-packed-symbolic-width]
   providers: ["ort-web:wasm"]
   verdict: refused
@@ -31,8 +29,8 @@
 - features: [gqa, output_qk, batch]
   providers: *wasm
   verdict: wrong
-  message: "due 0, bound 0"
   symptoms: "output_qk: "
+  where: beyond the length
   intermittent: true
   reason: Columns of output_qk beyond an entry's length are left unwritten. See scores-of-a-short-entry.
 - cases: [empty-batch]
@@ -96,20 +94,28 @@
 - features: [gqa, rotary, batch, padding]
   providers: *jsep
   verdict: wrong
-  symptoms: ["output: ", "present_key: "]
-  intermittent: true  # it needs a first entry that is shorter than another
+  fault: the first sequence's rotary position for all, and 1 past its end
   reason: *first
-- features: [int8_cache, growing_cache, prompt]
+- &output
+  features: [int8_cache, growing_cache, prompt]
   without: [rejection]
   providers: *jsep
   verdict: wrong
-  symptoms: ["output: ", (codes)]
+  fault: the other convention for a quantised first prompt
   reason: &unquantised On an empty past, quantisation is ignored. See int8-on-an-empty-past.
-- features: [int4_cache, growing_cache, prompt]
-  without: [rejection]
+- {<<: *output, features: [int4_cache, growing_cache, prompt]}
+- features: [int8_cache, growing_cache, prompt]
+  without: &present [omitted_outputs, rejection]
   providers: *jsep
   verdict: wrong
-  symptoms: ["output: ", (codes), present_key is uint8, present_value is uint8] # not packed, so twice as wide
+  symptoms: (codes)
+  seen: leftover  # the bytes of floats
+  reason: *unquantised
+- features: [int4_cache, growing_cache, prompt]
+  without: *present
+  providers: *jsep
+  verdict: wrong
+  symptoms: [present_key is uint8, present_value is uint8] # not packed, so twice as wide
   reason: *unquantised
 - cases: [tables-without-rotary]
   providers: *jsep

@@ -12,6 +12,7 @@
   without: [shared_buffer, omitted_outputs, rejection]
   verdict: wrong
   symptoms: [had to stay, present_key unwritten, present_value unwritten]
+  seen: nan
   reason: With no new keys, the past is not copied into a separate present. See empty-kv-present.
 - features: [empty_kv, window]
   verdict: wrong
@@ -41,18 +42,23 @@
   max_ratio: 2
   intermittent: true
   reason: Values are summed in float16, and the bound allows for sums in float32. See sums-in-float16.
-- cases: [product-beyond-float16, "extreme-products[float16-*_4e6-window]"]
+- cases: [product-beyond-float16, "extreme-products[float16-plus_4e6-window]"]
   verdict: wrong
-  message: ["output: ", seen nan]
+  fault: the unscaled product held in float16
   reason: &product With a window, Q times K overflows float16 before it is scaled. See product-beyond-float16.
-# Where every logit of a row overflows to minus infinity, the weights come out even.
-- {cases: ["extreme-products[float16-minus_4e6-window]"], verdict: wrong, fault: Q ignored, reason: *product}
+# Where every logit of a row overflows to minus infinity, the weights may come out even.
+- cases: ["extreme-products[float16-minus_4e6-window]"]
+  verdict: wrong
+  where: products beyond float16
+  seen: [nan, mixture]
+  reason: *product
 
 - &lost
   features: [omitted_outputs, smooth_softmax]
   without: [empty_kv, rejection]
   verdict: wrong
-  symptoms: "output: "
+  where: on a past
+  seen: leftover
   intermittent: true  # a first prompt has no past to lose
   reason: Without present outputs, the kernel for smooth softmax and windows loses the past. See smooth-past-without-present.
 - {<<: *lost, features: [gqa, omitted_outputs, window]}

@@ -81,16 +81,13 @@ class Context:
 
     @functools.cached_property
     def own_known(self) -> list[known.Listing]:
-        files = [] if self.options.no_known_failures else self.options.known_failures
-        return [listing for file in files for listing in known.load(Path(file))]
+        return [listing for file in self.options.known_failures for listing in known.load(Path(file))]
 
     def start(self, name: str) -> Started:
         if name not in self._started:
             provider = self._providers[name]
             identity = provider.start()
-            listings = (
-                [] if self.options.no_known_failures else self.own_known + known.shipped(provider.family)
-            )
+            listings = self.own_known + ([] if self.options.no_known_failures else known.shipped(provider.family))
             kinds = ", ".join(kind for kind in KINDS if kind in provider.traits)
             details = identity.details | ({"arithmetic": kinds} if kinds else {})
             info = ProviderInfo(

@@ -78,7 +78,7 @@ def add_options(group: pytest.OptionGroup) -> None:
         metavar="FILE",
         help="your own, beside the shipped ones",
     )
-    add("--no-known-failures", action="store_true", help="ignore all known failures")
+    add("--no-known-failures", action="store_true", help="ignore the shipped known failures")
     operators.add_option(add)
     add_trial_options(add)
 

@@ -121,6 +121,9 @@ class Recorder:
         for (file, line, warning), ids in weak.items():
             more = f" and {len(ids) - 1} more" if len(ids) > 1 else ""
             yield f"{file}:{line}: warning: {next(iter(ids))}{more}: {warning}"
+        mended = Counter((r.provider, r.known_reason) for r in run.results if r.mended_known)
+        for (name, reason), count in mended.items():
+            yield f"{name}: good news: a shipped known failure no longer applies to {plural(count, 'case')}: {reason}"
         for name, count in Counter(r.provider for r in run.results if TOO_LARGE in r.message).items():
             yield f"{name}: {plural(count, 'case')} skipped as too large for the device"
 

@@ -1,31 +1,43 @@
 """Whether known failures account for all that is wrong with a step."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from ..faults.together import together
-from ..judge.compare import compare
+from ..judge.compare import Rows, compare
+from ..judge.explain import Explanation
 from ..loading.catalogue import is_bundled
 from ..loading.entry import Entry
 from ..operators.base import exact_outputs
 from .known import Listing
 from .results import CaseResult
 from .stage import Stage
-from .symptoms import Failure, Symptom
+from .symptoms import Failure, Symptom, beside, on_host
 
 CLEARLY = 3  # times the bound, which no rounding of the provider's brings back within it
 
 
-@dataclass(frozen=True)
+@dataclass
 class Excuse:
-    listings: list[Listing]  # those that account for some of it
-    left: list[Symptom]
-    fault: str = ""  # the seeded faults that reproduce the wrong values
+    listings: list[Listing] = field(default_factory=list)  # those that account for some of it
+    left: list[Symptom] = field(default_factory=list)  # each without the values that are excused
+    unreproduced: int = 0  # how many symptoms are wrong values that no seeded fault gives
+    fault: str = ""  # the seeded faults, if they reproduce all wrong values
 
     @property
     def whole(self) -> bool:
         return bool(self.listings) and not self.left
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.listings and self.left)
+
+    @property
+    def distance(self) -> tuple[int, int, int]:
+        return len(self.left), sum(_count(each.rows) for each in self.left), self.unreproduced
 
 
 class Excuses:
@@ -54,8 +66,7 @@ class Excuses:
             result.known_link = next((each.link for each in failures if each.link), "")
             return
         for listing in excuse.listings:
-            left = "; ".join(symptom.text.partition("\n")[0] for symptom in excuse.left)
-            result.message += f"\n{listing.place} excuses a part of this, but not: {left}"
+            result.message += f"\n{listing.place} excuses another part of this step: {listing.failure.reason}"
         alike = [listing for listing in self.foreign if listing.failure.may_resemble(self.entry)]
         for listing in _excuse(failure, result.diagnosis, alike).listings:
             result.message += (
@@ -63,20 +74,26 @@ class Excuses:
                 f"cases: {listing.failure.reason}"
             )
 
-    def mark_stale(self, result: CaseResult, stages: Iterator[Stage]) -> None:
-        """Flag a pass where a known failure had to show. `stages` are made only if they are needed."""
-        due = [
-            each
-            for each in self.covering
-            if not each.failure.intermittent and each.failure.holds_on(result.kernel)
-        ]
-        if due and all(each.failure.seeded for each in due):
-            # A case that may be refused also passes without any values.
-            due = [] if result.error_ratio is None else _showing(due, stages)
-        for listing in sorted(due, key=lambda each: bool(each.failure.seeded))[:1]:
-            result.stale_known = True
-            result.known_reason, result.known_link = listing.failure.reason, listing.failure.link
-            result.message = f"passes, but {listing.path.name}:{listing.line} lists it as a known failure"
+    def mark_stale(self, result: CaseResult, stages: Callable[[], Iterator[Stage]]) -> None:
+        """Flag a pass where a known failure had to show. Only the user's own entries then fail the run."""
+        for shipped in (False, True):
+            due = [
+                each
+                for each in self.covering
+                if each.shipped == shipped
+                and not each.failure.intermittent
+                and each.failure.holds_on(result.kernel)
+            ]
+            if due and all(each.failure.seeded for each in due):
+                # A case that may be refused also passes without any values.
+                due = [] if result.error_ratio is None else _showing(due, stages())
+            for listing in sorted(due, key=lambda each: bool(each.failure.seeded))[:1]:
+                result.stale_known, result.mended_known = not shipped, shipped
+                result.known_reason, result.known_link = listing.failure.reason, listing.failure.link
+                result.message = f"passes, but {listing.path.name}:{listing.line} lists it as a known failure"
+                if shipped:
+                    result.message = f"passes, so the shipped known failure {listing.place} no longer applies"
+                return
 
 
 def _showing(listings: list[Listing], stages: Iterator[Stage]) -> list[Listing]:
@@ -98,39 +115,76 @@ def _excuse(failure: Failure, diagnosis: str, listings: Sequence[Listing]) -> Ex
         for listing in listings
         if listing.failure.describes(verdict, said) and listing.failure.holds_on(failure.outcome.backend)
     ]
-    seeded, says, ratios = _reproduce(failure, [listing for listing in fitting if listing.failure.seeded])
-    # A refusal, a crash or an accepted step is excused by its verdict and its words. Harm comes on top.
-    by_words = verdict != "wrong" or not failure.symptoms
-    used = [listing for listing in fitting if by_words and not listing.failure.seeded][:1]
-    left = []
-    for symptom in failure.symptoms:
-        ratio = ratios.get(symptom.tensor, symptom.ratio)
-        naming = [each for each in fitting if each.failure.names(symptom, ratio, failure.symptoms)][:1]
-        excusing = seeded if symptom.tensor in ratios and ratio <= 1 else naming
-        used += excusing
-        left += [] if excusing else [symptom]
-    return Excuse(list(dict.fromkeys(used)), left, says if max(ratios.values(), default=0) <= 1 else "")
-
-
-def _reproduce(failure: Failure, listings: list[Listing]) -> tuple[list[Listing], str, dict[str, float]]:
-    """The listings whose seeded faults together come nearest, and each wrong output's ratio against them."""
-    own = {each.tensor: 0.0 for each in failure.symptoms if each.tensor}
-    for symptom in (each for each in failure.symptoms if each.tensor):
-        own[symptom.tensor] = max(own[symptom.tensor], symptom.ratio)
-    best: tuple[list[Listing], str, dict[str, float]] = [], "", own
-    by_fault = {each.failure.fault: each for each in reversed(listings)} if own else {}
+    if not fitting:
+        return Excuse(left=failure.symptoms)
+    best = _weigh(failure, fitting, [], {})
+    by_fault = {each.failure.fault: each for each in reversed(fitting) if each.failure.seeded}
     for count in range(1, len(by_fault) + 1):
         for chosen in itertools.combinations(by_fault.values(), count):
-            fault = together([each.failure.seeded for each in chosen if each.failure.seeded])
-            if fault is None:
-                continue
-            ratios = own | dict(failure.ratios_against(fault))
-            if _distance(ratios) < _distance(best[2]):
-                best = list(chosen), fault.says, ratios
-            if max(ratios.values()) <= 1:
+            if not best.unreproduced:
                 return best
+            if fault := together([each.failure.seeded for each in chosen if each.failure.seeded]):
+                excuse = _weigh(failure, fitting, list(chosen), failure.against(fault))
+                excuse.fault = "" if excuse.unreproduced else fault.says
+                best = min(best, excuse, key=lambda each: each.distance)
     return best
 
 
-def _distance(ratios: dict[str, float]) -> tuple[int, float]:
-    return sum(ratio > 1 for ratio in ratios.values()), max(ratios.values())
+def _weigh(
+    failure: Failure, listings: list[Listing], seeded: list[Listing], still: dict[str, list[Rows]]
+) -> Excuse:
+    """`still` is what stays wrong with each output if the reference has the faults of `seeded`."""
+    excuse = Excuse()
+    # A refusal, a crash or an accepted step is excused by its verdict and its words. Harm comes on top.
+    if failure.judgement.verdict != "wrong" or not failure.symptoms:
+        excuse.listings += [listing for listing in listings if not listing.failure.seeded][:1]
+    for symptom in failure.symptoms:
+        naming = [each for each in listings if each.failure.names(symptom, failure.symptoms)]
+        if (rows := symptom.rows) is None:
+            used = [each for each in naming if symptom.harm or not each.failure.confined][:1]
+            excuse.left += [] if used else [symptom]
+        else:
+            parts = [_confine(failure, naming, each) for each in still.get(rows.name, [rows])]
+            confining = [listing for part, _ in parts for listing in part]
+            used = (seeded if rows.name in still else []) + confining
+            excuse.unreproduced += bool(parts)
+            if rests := [rest for _, rest in parts if rest]:
+                left = _remainder(rows, rests) if used else None
+                # A few values may fit a seeded fault by chance.
+                if left and _count(left) < _count(rows) / (1 if confining else 2):
+                    excuse.left.append(Symptom.of(Explanation(left)))
+                else:
+                    excuse.left.append(symptom)
+                    used = []
+        excuse.listings = list(dict.fromkeys(excuse.listings + used))
+    return excuse
+
+
+def _confine(failure: Failure, listings: list[Listing], rows: Rows) -> tuple[list[Listing], Rows | None]:
+    """Those that excuse some of the wrong values, and what they leave."""
+    used: list[Listing] = []
+    for listing in listings:
+        known = listing.failure
+        if not known.confined:
+            return [listing], None
+        rows = on_host(rows)
+        cells = failure.scene.cells(rows, known.where, known.seen)
+        worst = rows.ratios()[cells].max(initial=0)
+        if worst > 1 and (rows.kept or worst <= known.max_ratio):
+            used.append(listing)
+            if (rest := beside(rows, cells)) is None:
+                return used, None
+            rows = rest
+    return used, rows
+
+
+def _remainder(rows: Rows, rests: list[Rows]) -> Rows | None:
+    """What is wrong with `rows` in the cells that are not excused, if the two can be laid over each other."""
+    if len(rests) > 1 or rests[0].kept or rows.kept or rests[0].actual.shape != rows.actual.shape:
+        return None
+    return beside(on_host(rows), np.asarray(rests[0].ratios() <= 1))
+
+
+def _count(rows: Rows | None) -> int:
+    """Of the wrong values."""
+    return int((rows.ratios() > 1).sum()) if rows else 0

@@ -21,6 +21,7 @@ from ..loading.catalogue import matches
 from ..loading.entry import Entry
 from ..providers import NAMES
 from ..worker.messages import BACKENDS
+from .confining import SEEN, WHERE
 from .symptoms import Symptom
 
 SHIPPED = Path(__file__).parents[1] / "known_failures"
@@ -53,6 +54,10 @@ class KnownFailure(Closed):
     """A seeded fault, in the words of a diagnosis. The wrong outputs must match the reference with it."""
     symptoms: Texts = ()
     """Only symptoms that contain one of these texts are excused. By default, the texts of `message`."""
+    where: Annotated[str, word(*WHERE)] = ""
+    """Only wrong values in this part of an output are excused."""
+    seen: Annotated[tuple[Annotated[str, word(*SEEN)], ...], Listed] = ()
+    """Only wrong values of one of these kinds are excused."""
     max_ratio: Annotated[float, Field(gt=1)] = math.inf
     """The largest error over bound that is excused, for a fault of rounding."""
     intermittent: bool = False
@@ -93,6 +98,8 @@ class KnownFailure(Closed):
     def _names_cases(self) -> Self:
         if not self.cases and not self.features:
             raise ValueError("a known failure needs `cases` or `features`")
+        if self.fault and (self.where or self.seen):
+            raise ValueError("`fault` says which values are due; put `where` and `seen` in an entry of their own")
         return self
 
     def holds_for(self, provider: str, release: str) -> bool:
@@ -105,6 +112,11 @@ class KnownFailure(Closed):
     def seeded(self) -> Fault | None:
         return next((fault for fault in FAULTS if fault.says == self.fault), None)
 
+    @property
+    def confined(self) -> bool:
+        """Whether it says more of the wrong values than which output has them."""
+        return bool(self.where or self.seen) or self.max_ratio < math.inf
+
     def holds_on(self, *backends: str | None) -> bool:
         served = {part for backend in backends for part in (backend or "").split("+")}
         return not self.kernels or not served.isdisjoint(self.kernels)
@@ -112,13 +124,13 @@ class KnownFailure(Closed):
     def describes(self, verdict: str, said: str) -> bool:
         return verdict in self.verdict and all(text in said for text in self.message)
 
-    def names(self, symptom: Symptom, ratio: float, among: list[Symptom]) -> bool:
-        """Whether the entry's texts excuse one of a step's symptoms."""
+    def names(self, symptom: Symptom, among: list[Symptom]) -> bool:
+        """Whether the entry's texts name one of a step's symptoms."""
         texts = self.symptoms or [text for text in self.message if any(text in each.text for each in among)]
         found = [text for text in texts if text in symptom.text]
         if symptom.harm:
             return any(map(NAMES_HARM.search, found))
-        return not self.fault and bool(found or not texts) and ratio <= self.max_ratio
+        return not self.fault and bool(found or not texts)
 
     def fits_features(self, entry: Entry) -> bool:
         return entry.features.issuperset(self.features) and entry.features.isdisjoint(self.without)

@@ -56,7 +56,8 @@ class CaseResult(Record):
     known_reason: str = ""
     known_link: str = ""
     warning: str = ""  # why a pass is no proof
-    stale_known: bool = False  # a known failure covers it, but the verdict is another
+    stale_known: bool = False  # it passes, although a known failure of the user's lists it
+    mended_known: bool = False  # it passes, although a shipped one lists it. That fails no run
     step: int | None = None  # the first bad one, from 1
     step_ratios: list[float | None] = []  # for a node of a model: `error_ratio` in each step that was judged
     diagnosis: str = ""

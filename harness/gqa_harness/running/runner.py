@@ -143,7 +143,7 @@ class Trial:
                     why = f"under the declared arithmetic, {dull} would pass too"
                     result = self._result(provider, Judgement("unsupported", why, backends=ending.backends))
                 if result.verdict == "pass":
-                    excuses.mark_stale(result, self.true_stages(provider.traits))
+                    excuses.mark_stale(result, lambda: self.true_stages(provider.traits))
                 return first_known or result
             result = self._result(provider, replace(ending.judgement, message=ending.message))
             excuse = excuses.of(ending)
@@ -154,6 +154,10 @@ class Trial:
                 excuse = excuses.of(ending, result.diagnosis)
             elif self.diagnose and not first_known and self.entry.work <= MAX_DIAGNOSED_KNOWN_WORK:
                 result.diagnosis = self._diagnosis(ending)
+            if excuse.partial:
+                rest = ending.only(excuse.left)
+                result = self._result(provider, rest.judgement)
+                result.diagnosis = self._diagnosis(rest) if self.diagnose else ""
             excuses.mark(result, ending, excuse)
             if not result.known:
                 return result

@@ -1,29 +1,37 @@
 """A failed step, taken apart into the things that are wrong with it. A known failure must excuse each."""
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gqa_references.problem import Array
 
 from ..faults.fault import Fault
-from ..judge.compare import Comparison, Rows, compare
+from ..judge.compare import Rows, compare
 from ..judge.explain import Explanation
 from ..judge.outcome import Ran, Stopped
 from ..judge.verdict import Judgement
-from ..operators.base import Call
+from ..operators.base import Call, exact_outputs
 from ..worker.runtimes.buffers import FILL, UNWRITTEN
+from .confining import Scene
 from .stage import Stage
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Symptom:
     text: str  # as it stands in the message
     harm: bool = False  # a stray write, a changed input or an unwritten output
-    tensor: str = ""  # the output, if this is about its values
-    ratio: float = np.inf  # its worst error over the bound
+    explanation: Explanation | None = None  # if this is about the values of an output
+
+    @classmethod
+    def of(cls, explanation: Explanation) -> "Symptom":
+        return cls(explanation.sentence(), explanation.rows.kept, explanation)
+
+    @property
+    def rows(self) -> Rows | None:
+        return self.explanation.rows if self.explanation else None
 
 
 @dataclass
@@ -47,14 +55,14 @@ class Failure:
                 comparison = compare({name: expected}, outputs)
                 found += [Symptom(comparison.malformed)] if comparison.malformed else []
                 explanations += map(Explanation, comparison.wrong)
-        for explanation in explanations:
-            rows = explanation.rows
-            found.append(
-                Symptom(explanation.sentence(), rows.kept, rows.name, float(explanation.ratios.max()))
-            )
+        found += map(Symptom.of, explanations)
         filled = (each.rows for each in explanations if each.rows.name not in self.stage.job.shared)
         unwritten = dict.fromkeys(rows.name for rows in filled if _holds_fill(rows, outputs[rows.name]))
         return found + [Symptom(f"the provider left cells of {name} unwritten", True) for name in unwritten]
+
+    @functools.cached_property
+    def scene(self) -> Scene:
+        return Scene(self.stage.call)
 
     @property
     def message(self) -> str:
@@ -62,24 +70,64 @@ class Failure:
         said = self.judgement.message
         return "\n".join([said, *(symptom.text for symptom in self.symptoms if symptom.text not in said)])
 
-    def ratios_against(self, fault: Fault) -> Iterator[tuple[str, float]]:
-        """For each wrong output, its worst error over the bound if the reference has this fault."""
+    def against(self, fault: Fault) -> dict[str, list[Rows]]:
+        """For each wrong output, what is still wrong with it if the reference has this fault."""
         faulty = fault.attempt(self.stage.call, self.before)
         if faulty is None or isinstance(self.outcome, Stopped):
-            return
-        for name in {symptom.tensor for symptom in self.symptoms if symptom.tensor}:
+            return {}
+        still = {}
+        for name in {symptom.rows.name for symptom in self.symptoms if symptom.rows}:
+            comparison = compare({name: faulty[name]}, self.outcome.outputs)
             # A fault that leaves more cells unspecified than the truth does would match too easily.
-            if faulty[name].row_count >= self.stage.expected[name].row_count:
-                yield name, _ratio_with_nan(compare({name: faulty[name]}, self.outcome.outputs))
+            if faulty[name].row_count >= self.stage.expected[name].row_count and not comparison.malformed:
+                still[name] = [rest for rows in comparison.wrong if (rest := _beside_nan(rows))]
+        return still
+
+    def only(self, left: list[Symptom]) -> "Failure":
+        """The step as it would be with no other symptoms than these, which lead its message."""
+        assert isinstance(self.outcome, Ran)
+        told = {line for symptom in self.symptoms for line in symptom.text.splitlines()}
+        others = [line for line in self.judgement.message.splitlines() if line not in told]
+        explanations = [symptom.explanation for symptom in left if symptom.explanation]
+        ratio = max((float(each.ratios.max()) for each in explanations), default=math.inf)
+        judgement = replace(
+            self.judgement,
+            message="\n".join([*(symptom.text for symptom in left), *others]),
+            explanations=explanations,
+            ratio=ratio if math.isfinite(ratio) else None,
+        )
+        outputs = exact_outputs(self.stage.expected) if explanations else {}
+        for rows in (explanation.rows for explanation in explanations):
+            outputs[rows.name] = np.array(self.outcome.outputs[rows.name])
+            if rows.tensor.role != "cache":
+                rows.tensor.by_row(outputs[rows.name])[rows.address] = np.asarray(rows.actual)
+        return replace(self, judgement=judgement, outcome=replace(self.outcome, outputs=outputs))
 
 
-def _ratio_with_nan(comparison: Comparison) -> float:
-    """NaN is no error where the fault gives NaN too."""
-    ratios = (
-        np.where(np.isnan(rows.actual) & np.isnan(rows.expected), 0, rows.ratios()).max()
-        for rows in comparison.wrong
-    )
-    return float(max(ratios, default=comparison.ratio))
+def on_host(rows: Rows) -> Rows:
+    """A large reference may lie on the GPU."""
+    actual, expected, bound = map(np.asarray, (rows.actual, rows.expected, rows.bound))
+    tensor = rows.tensor if rows.tensor.noise is None else replace(rows.tensor, noise=np.asarray(rows.tensor.noise))
+    return replace(rows, actual=actual, expected=expected, bound=bound, tensor=tensor)
+
+
+def beside(rows: Rows, cells: Array) -> Rows | None:
+    """What is still wrong once some cells are put right, if anything is."""
+    rest = replace(rows, actual=np.where(cells, rows.expected, rows.actual), failed=())
+    if rest.ratios().max(initial=0) > 1:
+        return rest
+    figures = sorted(() if rest.kept else rest.figures(), key=lambda figure: -figure.ratio)
+    failed = tuple(figure for figure in figures if figure.ratio > 1)
+    return replace(rest, failed=failed) if failed else None
+
+
+def _beside_nan(rows: Rows) -> Rows | None:
+    """NaN is no error where the fault gives NaN too. Its noise is then NaN, so only elements are compared."""
+    if not (both := np.isnan(rows.actual) & np.isnan(rows.expected)).any():
+        return rows
+    actual, expected = (np.where(both, 0, x) for x in (rows.actual, rows.expected))
+    plain = replace(rows, actual=actual, expected=expected, tensor=replace(rows.tensor, noise=None))
+    return beside(plain, both)
 
 
 def _holds_fill(rows: Rows, tensor: Array) -> bool:

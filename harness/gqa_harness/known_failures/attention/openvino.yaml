@@ -37,7 +37,7 @@
 - {<<: *causal, fault: "only the causal mask finite, in a row that sees nothing"}
 - features: [attention, float64, biased_scores]
   verdict: wrong
-  message: ["qk_matmul_output: ", "seen -3.402823e+38, due -inf"]
+  fault: the lowest float32 for hidden keys in score mode 2
   reason: *lowest
 
 - features: [attention, mask_rank_1, bidirectional]

@@ -9,14 +9,15 @@
 - features: [attention, value_size]
   kernels: [EFFICIENT_ATTENTION]
   verdict: wrong
-  symptoms: ["Y: "]
-  reason: With a V of at most 64 channels, only the first 64 of Q and K count. See attention-narrow-values.
+  seen: mixture
+  reason: With a V of at most 64 channels, the product of a wider Q and K is wrong. See attention-narrow-values.
 
 - &split
   cases: [attention-split-keys-head-of-160]
   kernels: [FLASH_ATTENTION]
   verdict: wrong
   symptoms: ["Y: "]
+  seen: leftover
   reason: With heads of 136 to 160 channels and split keys, the rows overlap. See attention-split-keys-head-of-160.
   link: https://github.com/microsoft/onnxruntime/pull/26924
 - {<<: *split, cases: ["attention-*size_160*"], intermittent: true}  # the GPU decides whether the keys are split
@@ -24,6 +25,7 @@
 - cases: [attention-odd-head-on-a-past, "attention-head-size[size_63-*-growing]", "attention-value-size[v_odd-*-growing-*"]
   verdict: wrong
   symptoms: ["Y: ", "present_key: ", "present_value: ", had to stay, unwritten]
+  seen: leftover
   reason: &copy The past is copied 8 bytes at a time, and the rest of a head is lost. See attention-odd-head-on-a-past.
 - cases: ["attention-head-size[size_1-*-growing]"]
   verdict: crash

@@ -24,7 +24,7 @@
   reason: Score mode 1 comes after the masks, and before the cap. See attention-least-scores.
 - cases: [attention-product-beyond-float16, "attention-large-products[float16]"]
   verdict: wrong
-  message: ["Y: ", seen nan]
+  fault: the unscaled product held in float16
   reason: Q times K is rounded to float16 before it is scaled. See attention-product-beyond-float16.
 - cases: ["attention-scatter[*no_indices*"]
   verdict: refused

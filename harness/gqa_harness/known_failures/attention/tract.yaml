@@ -14,7 +14,8 @@
   reason: &nan A row that sees nothing is NaN, if its neighbour sees a key. See attention-least-empty-row.
 - cases: ["attention-left-padding[additive-tiles-float32]", "attention-prompt[float32-empty_rows-*"]
   verdict: wrong
-  message: ["Y: ", seen nan]
+  where: rows that see nothing
+  seen: nan
   reason: *nan
 - features: [attention, float64]
   verdict: wrong

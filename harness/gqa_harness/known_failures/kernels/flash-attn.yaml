@@ -1,20 +1,22 @@
 # Measured on an H100. docs/findings/flash-attn.md describes each fault.
-- cases: [kernel-scale-not-positive, negative-scale, flash-negative-scale, attention-zero-scale]
+- &scale
+  cases: [kernel-scale-not-positive, negative-scale, flash-negative-scale, attention-zero-scale]
   verdict: wrong
-  message: seen nan
-  symptoms: ["output: ", "Y: ", "lse: "]
+  symptoms: ["output: ", "Y: "]
+  seen: nan
   reason: A scale of 0 or below gives NaN. See kernel-scale-not-positive.
+- {<<: *scale, symptoms: "lse: ", seen: [nan, inf]}
 - cases: [kernel-high-sink, sink-extremes]
   providers: &third [flash-attn, "flash-attn:3"]
   verdict: wrong
-  message: ["lse: ", seen inf]
-  symptoms: ["lse: "]
+  symptoms: "lse: "
+  seen: inf
   reason: A sink far above the logits makes the log-sum-exp infinite. See kernel-high-sink.
 - &ahead
   cases: [kernel-window-sees-ahead]
   providers: *third
   verdict: wrong
-  symptoms: ["output: ", "lse: "]
+  seen: mixture
   reason: With a window, the first queries of a tile see keys ahead of them. See kernel-window-sees-ahead.
 - <<: *ahead
   cases: ["*sized-chunk[softcap-size_128-group_2-batch_1-vast-rows_129-past_1025-*", "kernel-model-windows[*-phi3]"]

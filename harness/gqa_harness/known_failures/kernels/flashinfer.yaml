@@ -1,14 +1,16 @@
 # Measured on an H100. docs/findings/flashinfer.md describes each fault.
-- cases: [kernel-scale-not-positive, negative-scale, attention-zero-scale]
+- &scale
+  cases: [kernel-scale-not-positive, negative-scale, attention-zero-scale]
   verdict: wrong
-  message: seen nan
-  symptoms: ["output: ", "Y: ", "lse: "]
+  symptoms: ["output: ", "Y: "]
+  seen: nan
   reason: A scale of 0 or below gives NaN. See kernel-scale-not-positive.
+- {<<: *scale, symptoms: "lse: ", seen: [nan, inf]}
 - &ahead
   cases: [kernel-left-window-alone]
   providers: [flashinfer, "flashinfer:no-append"]
   verdict: wrong
-  symptoms: ["output: ", "lse: "]
+  seen: mixture
   reason: With a left window and no causal mask, split keys leave out those far ahead. See kernel-left-window-alone.
 - <<: *ahead
   cases: ["*rows_129*", "*rows_257*"]
@@ -18,4 +20,5 @@
   providers: ["flashinfer:no-append"] # the append refuses these layouts
   verdict: [crash, wrong]
   symptoms: ["output: ", "lse: ", wrote outside, unwritten]
+  seen: leftover
   reason: Some strides are neither read nor checked. See kernel-channels-apart.

@@ -13,7 +13,8 @@
 - cases: [kernel-scale-not-positive, negative-scale, flash-negative-scale, attention-zero-scale]
   providers: ["jax:cudnn"]
   verdict: wrong
-  message: seen nan
+  symptoms: ["output: ", "Y: "]
+  seen: nan
   intermittent: true # a call that needs a mask spelled out takes another path
   reason: On cuDNN, a scale of 0 or below gives NaN. See kernel-scale-not-positive.
 - features: [float16]

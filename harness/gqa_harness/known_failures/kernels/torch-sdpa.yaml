@@ -1,18 +1,18 @@
 - cases: ["negative-scale[float16]", "negative-scale[bfloat16]"]
   verdict: wrong
-  message: seen nan
+  seen: nan
   reason: &nan >-
     With is_causal and a negative scale the fused kernels give NaN, where the math backend is right.
     Two tokens with Q = K = 0, V = 1 and scale = -1 show it.
 - cases: ["negative-scale[float32]"]
   verdict: wrong
-  message: seen nan
+  seen: nan
   intermittent: true # it fails on a CPU, and passes on a GPU
   reason: *nan
 - cases: ["attention-zero-scale[float16]", "attention-zero-scale[bfloat16]", "attention-zero-scale[float32]",
           kernel-scale-not-positive]
   verdict: wrong
-  message: seen nan
+  seen: nan
   intermittent: true # seen on a CPU, and not tried on a GPU
   reason: >-
     With is_causal and a scale of 0 the fused kernel gives NaN, where the math backend is right.

@@ -7,4 +7,5 @@
           "kernel-views[*-sliced]", "kernel-views[*-spaced]", "kernel-views[*-transposed]"]
   verdict: wrong
   symptoms: ["output: ", "k: ", "v: ", outside its slots, wrote outside, had to stay, unwritten]
+  seen: leftover
   reason: Some strides are neither read nor checked. See kernel-append-from-a-slice.

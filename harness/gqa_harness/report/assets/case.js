@@ -68,7 +68,8 @@ function namedCase(id, x) {
 }
 
 function knownView(cell, result, x) {
-  const label = cell.stale ? "Stale known failure: its entry names another verdict. " : result.known && "Known failure. ";
+  const gone = cell.stale ? "Stale known failure: its entry names another verdict. " : result.mended_known && "Known failure, mended here. ";
+  const label = gone || (result.known && "Known failure. ");
   if (!label) return null;
   const [reason, named] = [result.known_reason ?? "", result.named];
   const at = named ? reason.indexOf(`See ${named}`) + "See ".length : reason.length;

@@ -20,7 +20,7 @@ def _array(x: Array, dtype: str) -> Any:
 
 @kernel(
     *DTYPES, "bidirectional", "window", "window_right", "query_offsets", "mask", "bias", "sink", "latent",
-    "value_size", device="numpy", arithmetic="float32_logits",
+    "value_size", device="numpy",
 )  # fmt: skip
 def attention(
     q: Array,
