@@ -1,19 +1,27 @@
 """A known failure excuses one fault, and nothing that stands behind it."""
 
+import contextlib
 import itertools
+import os
+import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from stand_ins import StandIn, entry_of
 
+from gqa_harness import providers
+from gqa_harness.errors import UserError
 from gqa_harness.faults import FAULTS
 from gqa_harness.faults.together import together
 from gqa_harness.judge.outcome import Ran, Stopped
 from gqa_harness.loading import catalogue
 from gqa_harness.operators.base import exact_outputs
+from gqa_harness.report import markdown
+from gqa_harness.report.causes import symptom
 from gqa_harness.running import known
-from gqa_harness.running.runner import Trial
+from gqa_harness.running.results import Run
+from gqa_harness.running.runner import Trial, declined
 from gqa_harness.worker.runtimes.buffers import FILL, UNWRITTEN
 
 SHIPPED = [
@@ -47,6 +55,21 @@ def other(row):
 def unwritten(row):
     fill = UNWRITTEN.get(row.dtype.name, np.uint8(FILL))
     return np.full(row.shape, fill).view(row.dtype) if fill.itemsize == row.itemsize else np.nan
+
+
+def everywhere(change, role="output", rows=slice(None)):
+    """A fault in the computed rows of each output of a role. `change` gets them in float64."""
+
+    def fault(job, ran):
+        outputs = dict(ran.outputs)
+        for name, expected in job.call.expected().items():
+            if expected.role == role and name in outputs and outputs[name].shape == expected.shape:
+                outputs[name] = outputs[name].copy()
+                view, address = expected.by_row(outputs[name]), tuple(x[rows] for x in expected.address)
+                view[address] = change(view[address].astype(float))
+        return replace(ran, outputs=outputs)
+
+    return fault
 
 
 def cut_short(job, ran):
@@ -87,16 +110,24 @@ WRONG_OUTPUT, WRONG_CACHE, OLD_ROWS = (
 )
 NO_OUTPUT, STRAY_WRITE = spoil("output", unwritten), damage("wrote outside the buffer of output")
 CHANGED_INPUT = damage("changed its input query")
+SPOILT = {
+    "constant": everywhere(lambda x: 12345),
+    "zero": everywhere(lambda x: 0),
+    "nan": everywhere(lambda x: np.nan),
+    "plus 1": everywhere(lambda x: np.nan_to_num(x, posinf=0) + 1),
+    "noise": everywhere(lambda x: np.nan_to_num(x, posinf=0) + np.random.default_rng(0).normal(0, 0.5, x.shape)),
+}
+LAST_NAN, SHRUNK = everywhere(lambda x: np.nan, rows=slice(-1, None)), everywhere(lambda x: x / 2)
 
 
-def run(entry, listings, *faults, **told):
+def run(entry, listings, *faults, diagnose=False, **told):
     def act(job, outputs):
         ran = Ran(outputs, **told)
         for fault in faults:
             ran = fault(job, ran)
         return ran
 
-    return Trial(entry, diagnose=False).run(StandIn(act, TRAITS), listings)
+    return Trial(entry, diagnose=diagnose).run(StandIn(act, TRAITS), listings)
 
 
 TRAITS = {
@@ -153,11 +184,81 @@ DECODE = entry_of(
         ("fault: softcap ignored", [seeded("softcap ignored", "the window ignored")], False),
         ("fault: softcap ignored", [seeded("softcap ignored"), WRONG_CACHE], False),
         ("message: softcap ignored", [seeded("softcap ignored")], True),
+        ("seen: nan", [SPOILT["nan"]], True),
+        ("seen: nan", [SPOILT["constant"], LAST_NAN], True),  # it has one token
+        ("seen: nan", [everywhere(lambda x: np.where(x > 0, np.nan, x + 1))], False),
+        ("seen: [nan, zero]", [everywhere(lambda x: np.where(x > 0, np.nan, 0))], True),
+        ("seen: mixture", [seeded("Q ignored")], True),
+        ("seen: mixture", [everywhere(lambda x: -x)], False),
+        ("seen: shrunk", [SHRUNK], True),
+        ("seen: shrunk", [everywhere(lambda x: x * 2)], False),
+        ("seen: shrunk", [seeded("Q ignored")], False),
+        ("seen: leftover", [SPOILT["noise"], WRONG_CACHE], True),
+        ("seen: leftover", [cut_short], False),
+        ("seen: near codes", [everywhere(lambda x: x + 1, "cache")], False),
     ],
 )
 def test_each_symptom_must_be_excused(listed, keys, faults, excused):
     result = run(DECODE, listed(keys), *faults)
     assert (result.verdict, result.known, result.fails_run) == ("wrong", excused, not excused)
+
+
+@pytest.mark.parametrize(
+    ("where", "settings", "reached"),
+    [
+        ("on a past", "past: [0, 5], steps: [{new: [1, 1]}], inputs: {query_seqlens: {}}", [False, True]),
+        ("after the first sequence", "steps: [{new: [2, 1]}]", [False, False, True]),
+        ("as many tokens as heads", "heads: {query: 2, kv: 1}, steps: [{new: [2]}]", [True, True]),
+        ("as many tokens as heads", "heads: {query: 4, kv: 1}, steps: [{new: [2]}]", [False, False]),
+        (
+            "rows that see nothing",
+            "steps: [{new: [2]}], inputs: {attention_bias: {values: [[[[-.inf, 0], [0, 0]]]]}}",
+            [True, False],
+        ),
+        (
+            "products beyond float16",
+            "heads: {query: 1, kv: 1, size: 8}, attributes: {scale: 1.0e-6}, steps: [{new: [2]}], inputs: "
+            f"{{key: {{fill: 256}}, query: {{values: [[{[1] * 8}, {[256] * 8}]]}}}}",
+            [False, True],
+        ),
+    ],
+)
+def test_an_entry_excuses_only_the_rows_in_its_reach(listed, where, settings, reached):
+    entry, listings = entry_of(settings), listed(f"where: {where}")
+    faults = [everywhere(lambda x: np.nan, rows=[row]) for row in range(len(reached))]
+    assert [run(entry, listings, fault).known for fault in faults] == reached
+
+
+def test_an_entry_for_the_columns_beyond_a_length(listed):
+    entry = entry_of("past: [1, 4], steps: [{new: [1, 1]}], attributes: {qk_output: 2}")
+    listings = listed("where: beyond the length")
+    faults = [everywhere(lambda x, at=at: x + (np.arange(5) == at), "scores", [0]) for at in (1, 2)]
+    assert [run(entry, listings, fault).known for fault in faults] == [False, True]
+
+
+BATCH = entry_of("past: [5, 5, 5], steps: [{new: [1, 1, 1]}], dtype: float32, attributes: {softcap: 1}")
+
+
+@pytest.mark.parametrize(
+    ("keys", "faults", "first", "cause"),
+    [
+        ("fault: softcap ignored", [seeded("softcap ignored"), STRAY_WRITE], "the provider", "wrote outside"),
+        ("symptoms: 'output: '", [seeded("softcap ignored"), WRONG_CACHE], "present_key: ", "present_key"),
+        ("symptoms: present_", [seeded("softcap ignored"), cut_short], "output: ", "softcap ignored"),
+        ("fault: softcap ignored", [seeded("softcap ignored"), LAST_NAN], "output: 512 of", "batch entry 2"),
+        ("seen: nan", [LAST_NAN, WRONG_OUTPUT], "output: 512 of", "batch entry 0"),
+    ],
+)
+def test_the_cause_is_the_part_that_is_not_excused(listed, keys, faults, first, cause):
+    result = run(BATCH, listed(keys), *faults, diagnose=True)
+    assert result.fails_run
+    assert result.message.startswith(first)
+    assert result.message.endswith("known.yaml:1 excuses another part of this step: Known.")
+    assert ("softcap" in result.diagnosis) == ("softcap" in cause)
+    assert cause in f"{symptom(result)} {result.diagnosis}"
+    assert {each.tensor for each in result.heat_maps} <= set(re.findall(r"^(\w+): ", result.message, re.M))
+    row = markdown.render(Run(providers=[], results=[result])).splitlines()
+    assert any(f"| wrong | `{(result.diagnosis or first)[:20]}" in line for line in row)
 
 
 @pytest.mark.parametrize(("change", "is_unwritten"), [(lambda row: 0xFF, False), (unwritten, True)])
@@ -172,7 +273,7 @@ def test_entries_excuse_together_and_the_rest_is_named(listed):
     faults = seeded("softcap ignored", "the window ignored"), STRAY_WRITE
     assert run(DECODE, both, *faults).known
     message = run(DECODE, both, *faults, CHANGED_INPUT).message
-    assert "known.yaml:1 excuses a part of this, but not: the provider changed its input query" in message
+    assert message.startswith("the provider changed its input query\n")
 
 
 def test_a_misread_input_combines_with_a_fault_of_the_kernel(listed):
@@ -219,13 +320,37 @@ def test_a_shipped_entry_excuses_only_the_catalogue(write):
     (copy,) = catalogue.load(write(catalogue.dump(entry.case)))
     listings, fault = known.shipped("ort-webgpu"), seeded("softcap ignored")
     assert run(entry, listings, fault).known
-    assert run(entry, listings).stale_known
     mine = run(copy, listings, fault)
     assert mine.fails_run
     assert "resembles the known failure at ort-webgpu.yaml" in mine.message
     assert "softcap is ignored" in mine.message
     assert "resembles" not in run(copy, listings, WRONG_OUTPUT).message
     assert not run(copy, listings).fails_run
+
+
+def test_a_mended_fault_fails_the_run_only_under_an_entry_of_the_users(write):
+    (entry,) = catalogue.load(catalogue.BUNDLED / "regressions/portable.yaml", ["two-keys[softcap]"])
+    ours = known.shipped("ort-webgpu")
+    mended = run(entry, ours)
+    assert (mended.mended_known, mended.stale_known, mended.fails_run) == (True, False, False)
+    own = known.load(write("- {cases: two-keys, verdict: wrong, fault: softcap ignored, reason: Mine.}"))
+    stale = run(entry, ours + own)
+    assert (stale.mended_known, stale.fails_run, stale.known_reason) == (False, True, "Mine.")
+
+
+def test_good_news_is_told_alike_everywhere(harness, write, tmp_path):
+    """The plugin gives the reference a fault of ONNX Runtime's as its own known failure."""
+    lend = "from gqa_harness.running import known\nours = known.shipped\nknown.shipped = lambda _: ours('ort-webgpu')"
+    write(lend, "lend.py")
+    words = "run", catalogue.BUNDLED / "regressions/portable.yaml", "--case=two-keys[softcap]", "-p", "lend"
+    done = harness(*words)
+    news = "good news: a shipped known failure no longer applies to 1 case: softcap is ignored."
+    assert done.status == 0
+    assert news in done.text
+    for name in ("index.html", "summary.md"):
+        text = (tmp_path / "reports/latest" / name).read_text("utf-8")
+        assert news in text
+        assert "No new failures" in text
 
 
 @pytest.mark.parametrize(
@@ -247,6 +372,16 @@ def test_a_name_that_can_match_nothing_is_reported(listed, keys, says):
     assert [says in note and "known.yaml:1: " in note for note in notes] == ([True] if says else [])
 
 
+def test_no_shipped_entry_excuses_wrong_values_by_text_alone():
+    def names_no_values(failure):
+        """Texts that only a shape or a type can hold."""
+        texts = failure.symptoms or failure.message
+        return texts and all(re.fullmatch(r"\w+ is( uint8)?|OrtValue shape .*", text) for text in texts)
+
+    wrong = [each for each in SHIPPED if "wrong" in each.failure.verdict and not each.failure.fault]
+    assert [each.place for each in wrong if not (each.failure.confined or names_no_values(each.failure))] == []
+
+
 def test_the_shipped_names_can_all_match():
     assert known.inert(SHIPPED, [], []) == []
 
@@ -259,8 +394,18 @@ def imitations(failure, beside):
             for each in beside
             if each.failure.releases == failure.releases and together([each.failure.seeded, failure.seeded])
         ]
+    later = slice(-1, None)
     return [
         beyond_the_bound(1.3),
+        LAST_NAN,
+        SHRUNK,
+        seeded("Q ignored"),
+        everywhere(lambda x: x / 2, rows=later),
+        everywhere(lambda x: np.where(x.any(axis=-1, keepdims=True), x, np.nan)),
+        everywhere(lambda x: np.concatenate([x[..., :-1], x[..., -1:] + 1], axis=-1), "scores", slice(1)),
+        everywhere(lambda x: np.concatenate([x[..., :-1], x[..., -1:] + 1], axis=-1), "scores", later),
+        seeded("codes rounded towards zero"),
+        spoil("cache", unwritten, kept=True),
         WRONG_OUTPUT,
         spoil("output", lambda row: np.nan),
         spoil("output", lambda row: np.inf),
@@ -269,9 +414,18 @@ def imitations(failure, beside):
         OLD_ROWS,
         cut_short,
         beyond_the_bound(1.3, "scores"),
-        spoil("scores", other),
-        spoil("scores", lambda row: np.maximum(row, np.finfo(np.float32).min)),
     ]
+
+
+def spoilers(listings):
+    """Those that can be told from the faults of some entries. Leftover memory looks like nearly anything."""
+    on_output = [
+        each.failure
+        for each in listings
+        if not each.failure.symptoms or {"output: ", "Y: "} & set(each.failure.symptoms)
+    ]
+    seen = {kind for failure in on_output for kind in failure.seen}
+    return [SPOILT["constant"]] if "leftover" in seen else [SPOILT[kind] for kind in SPOILT if kind not in seen]
 
 
 def stop(verdict, message):
@@ -294,19 +448,20 @@ def test_a_second_fault_behind_a_shipped_entry_fails_the_run(bundled, listing):
     ]
     covered = sorted(filter(failure.covers, bundled), key=lambda entry: (len(entry.features), entry.work))
     if "wrong" in failure.verdict:
-        assert failure.fault or failure.symptoms or failure.message or failure.max_ratio < 20
         valid = [entry for entry in covered if not entry.case.expect and entry.work < 1e6] or covered
         tries = itertools.product(valid, imitations(failure, beside))
         entry, first = next(pair for pair in tries if run(pair[0], [listing, *beside], pair[1], **told).known)
         seconds, named = [CHANGED_INPUT], " ".join(failure.symptoms + failure.message)
         seconds += [] if "wrote outside" in named else [STRAY_WRITE]
         seconds += [] if "unwritten" in named else [NO_OUTPUT]
-        seconds += [WRONG_OUTPUT] if failure.fault or failure.max_ratio < 20 else []
+        seconds += [] if "leftover" in failure.seen else [WRONG_OUTPUT]
+        seconds += spoilers([listing])
         outputs = Trial(entry).stage(0, None, frozenset()).expected
         if any(
             each.role == "cache" and len(each.values) and name not in named for name, each in outputs.items()
         ):
-            seconds += [] if first is cut_short or "(codes)" in named else [WRONG_CACHE]
+            anywhere = "leftover" in failure.seen and (not named or "(codes)" in named)
+            seconds += [] if first is cut_short or anywhere else [WRONG_CACHE]
     elif "accepted" in failure.verdict:
         entry, first, seconds = covered[0], lambda job, ran: ran, [CHANGED_INPUT]
         seconds += [] if "wrote outside" in failure.symptoms else [STRAY_WRITE]
@@ -318,3 +473,54 @@ def test_a_second_fault_behind_a_shipped_entry_fails_the_run(bundled, listing):
     for second in seconds:
         result = run(entry, [listing, *beside], first, second, **told)
         assert not result.known, (entry.case.id, result.message)
+
+
+class Replay:
+    """A real provider that runs each step once, and then hands out its outcome with a fault."""
+
+    def __init__(self, provider):
+        self.provider, self.outcomes, self.fault, self.step = provider, [], None, 0
+
+    def __getattr__(self, name):
+        return getattr(self.provider, name)
+
+    def run(self, job, features, first):
+        self.step = 0 if first else self.step + 1
+        if self.fault is None:
+            self.outcomes[self.step :] = [self.provider.run(job, features, first)]
+        outcome = self.outcomes[self.step]
+        return self.fault(job, outcome) if self.fault else outcome
+
+
+# These compile for each shape. For a seeded fault, the imitation above gives what they would.
+# So it does for tinygrad, all of whose entries have one.
+SLOW = ("ort-webgpu", "ort-web:jsep")
+QUICK = ("ort-cpu", "ort-web:wasm", "openvino", "openvino:static", "onnx-reference", "tract", "torch-sdpa", "mlx", "ggml")
+
+
+@pytest.mark.parametrize("name", QUICK + SLOW)
+def test_a_spoilt_output_of_a_real_provider_fails_the_run(bundled, name):
+    with contextlib.closing(providers.create(name, providers.Settings())) as provider:
+        try:
+            versions = provider.start().versions
+        except UserError as error:
+            if os.environ.get("CI"):
+                raise
+            pytest.skip(str(error))
+        listings, replay, shown = known.applying(known.shipped(provider.family), name, versions), Replay(provider), {}
+        for failure in (each.failure for each in listings if "wrong" in each.failure.verdict):
+            if name in SLOW and not failure.confined:
+                continue
+            covered = [e for e in bundled if failure.covers(e) and not e.case.expect and not declined(e, provider)]
+            covered.sort(key=lambda entry: ("regression" not in entry.case.tags, entry.work))
+            for entry in covered[: 1 if name in SLOW or failure.intermittent else 4]:
+                if entry.case.id not in shown:
+                    trial, replay.fault = Trial(entry, diagnose=False, shared=True), None
+                    result = trial.run(replay, listings)
+                    shown[entry.case.id] = result.known_reason if result.known and result.verdict == "wrong" else ""
+                    covering = [each for each in listings if each.failure.covers(entry)]
+                    for replay.fault in spoilers(covering) if shown[entry.case.id] else ():
+                        assert trial.run(replay, listings).fails_run, entry.case.id
+                if failure.reason in shown[entry.case.id]:
+                    break
+        assert any(shown.values())

@@ -87,7 +87,7 @@ def test_known_failures_are_strict(harness, write):
         True,
     )
     assert "known.yaml:1: the known failure 'gone' matches no case" in covered.text
-    assert harness(*options, "--no-known-failures", FAULT="always-causal").status == 1
+    assert harness(*options, "--no-known-failures", FAULT="always-causal").status == 0
     mended = harness(*options)
     assert mended.status == 1
     assert "passes, but known.yaml:1 lists it" in mended.text

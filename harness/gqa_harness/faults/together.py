@@ -2,15 +2,16 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gqa_references import Problem, Solution
 from gqa_references.engines.numpy_engine import NumpyEngine
+from gqa_references.problem import Engine
 
 from ..judge.expected import Expectations
 from ..operators.base import Call
-from .fault import Changed, Fault, OnEngine
+from .fault import Changed, Fault, OnCall, OnEngine
 
 
 class _Chain(NumpyEngine):
@@ -25,6 +26,19 @@ class _Chain(NumpyEngine):
         return self.engine.run(problem)
 
 
+@dataclass(frozen=True, kw_only=True)
+class _HandedOn(OnEngine):
+    """Whatever one fault makes of the call goes on to the next."""
+
+    faults: Sequence[OnCall]
+    before: Call | None
+
+    def expected(self, engine: str | Engine = "numpy") -> Expectations:
+        if not self.faults:
+            return super().expected()
+        return self.faults[0](replace(self, faults=self.faults[1:]), self.before)
+
+
 def _mixed(engines: Sequence[NumpyEngine]) -> NumpyEngine:
     """One engine with the overrides and settings of each."""
     kinds = tuple(map(type, engines)) or (NumpyEngine,)
@@ -35,12 +49,12 @@ def _mixed(engines: Sequence[NumpyEngine]) -> NumpyEngine:
 
 
 def together(faults: Sequence[Fault]) -> Fault | None:
-    """None if two of them are engines of one kind, or each replace the call."""
+    """None if two of them are engines of one kind."""
     changers = [fault.how for fault in faults if type(fault.how) is Changed]
     engines = [each.how for each in faults if isinstance(each.how, NumpyEngine) and each.how not in changers]
     on_call = [fault.how for fault in faults if not isinstance(fault.how, NumpyEngine)]
     alike = any(isinstance(one, type(other)) for one, other in itertools.permutations(engines, 2))
-    if alike or len(on_call) > 1:
+    if alike:
         return None
     says = " and ".join(fault.says for fault in faults)
     chain = _Chain(changers, _mixed(engines))
@@ -48,7 +62,7 @@ def together(faults: Sequence[Fault]) -> Fault | None:
         return Fault(says, chain)
 
     def run(call: Call, before: Call | None) -> Expectations:
-        fields: dict[str, Any] = vars(call) | {"engine": chain}
-        return on_call[0](OnEngine(**fields), before)
+        fields: dict[str, Any] = vars(call) | {"engine": chain, "faults": on_call, "before": before}
+        return _HandedOn(**fields).expected()
 
     return Fault(says, run)

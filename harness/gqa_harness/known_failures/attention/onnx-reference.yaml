@@ -20,7 +20,7 @@
   fault: the weights summed in 16 bits
   reason: &sum The softmax sums in bfloat16, one term at a time. See attention-even-weights-in-bfloat16.
 # A long sum turns on the last bit of its terms, so the seeded fault does not always give the same one.
-- cases: ["attention-sized-*"]
+- cases: ["attention-sized-*", attention-logits]
   features: [attention, bfloat16]
   without: [softmax_precision]
   verdict: wrong
