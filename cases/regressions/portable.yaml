@@ -40,11 +40,11 @@ cases:
     steps: [{new: [32]}]
 
   - id: sums-in-float16
-    why: Even weights on values of 0.7 give 0.7. WebGPU keeps the sum in float16, where it drifts.
+    why: Even weights on values of 0.55 give 0.55. WebGPU keeps the sum in float16, where it drifts.
     dtype: float16
-    past: [0]
-    inputs: {query: {fill: 0}, value: {fill: 0.7}}
-    steps: [{new: [9]}]
+    past: [2000]
+    inputs: {query: {fill: 0}, past_value: {fill: 0.55}, value: {fill: 0.55}}
+    steps: [{new: [32]}]
 
   - id: product-beyond-float16
     why: 256 times 256 overflows float16, but the logit is 0.5. With a window, WebGPU multiplies in float16.

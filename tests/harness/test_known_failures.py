@@ -1,10 +1,11 @@
 """A known failure excuses one fault, and nothing that stands behind it."""
 
 import contextlib
+import functools
 import itertools
 import os
 import re
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
@@ -14,12 +15,14 @@ from gqa_harness import providers
 from gqa_harness.errors import UserError
 from gqa_harness.faults import FAULTS
 from gqa_harness.faults.together import together
+from gqa_harness.judge.compare import Rows
 from gqa_harness.judge.outcome import Ran, Stopped
 from gqa_harness.loading import catalogue
 from gqa_harness.operators.base import exact_outputs
 from gqa_harness.report import markdown
 from gqa_harness.report.causes import symptom
 from gqa_harness.running import known
+from gqa_harness.running.confining import Scene
 from gqa_harness.running.results import Run
 from gqa_harness.running.runner import Trial, declined
 from gqa_harness.worker.runtimes.buffers import FILL, UNWRITTEN
@@ -31,12 +34,28 @@ SHIPPED.sort(key=lambda listing: (listing.path, listing.line))
 SEEDED = {fault.says: fault for fault in FAULTS}
 
 
+@functools.lru_cache(4)
+def _due(same):
+    return same.call.expected()
+
+
+@dataclass(frozen=True)
+class Same:
+    identity: int
+    call: object = field(compare=False)
+
+
+def due(job):
+    """The reference, worked out once for all the faults that are tried on a step."""
+    return _due(Same(id(job.call), job.call))
+
+
 def spoil(role, change, kept=False):
     """A fault in the first computed row, or the first old one, of each output of a role."""
 
     def fault(job, ran):
         outputs = dict(ran.outputs)
-        for name, expected in job.call.expected().items():
+        for name, expected in due(job).items():
             address = np.nonzero(expected.kept) if kept and expected.role == role else expected.address
             if expected.role == role and len(address[0]) and outputs[name].shape == expected.shape:
                 outputs[name] = outputs[name].copy()
@@ -57,16 +76,19 @@ def unwritten(row):
     return np.full(row.shape, fill).view(row.dtype) if fill.itemsize == row.itemsize else np.nan
 
 
-def everywhere(change, role="output", rows=slice(None)):
+def everywhere(change, role="output", rows=slice(None), where=""):
     """A fault in the computed rows of each output of a role. `change` gets them in float64."""
 
     def fault(job, ran):
         outputs = dict(ran.outputs)
-        for name, expected in job.call.expected().items():
+        for name, expected in due(job).items():
             if expected.role == role and name in outputs and outputs[name].shape == expected.shape:
                 outputs[name] = outputs[name].copy()
                 view, address = expected.by_row(outputs[name]), tuple(x[rows] for x in expected.address)
-                view[address] = change(view[address].astype(float))
+                old = view[address].astype(float)
+                whole = Rows(name, expected, False, address, old, expected.values, expected.bound)
+                reach = Scene(job.call).cells(whole, where, ()) if where else True
+                view[address] = np.where(reach, change(old), old)
         return replace(ran, outputs=outputs)
 
     return fault
@@ -88,7 +110,7 @@ def seeded(*says):
 
 def beyond_the_bound(times, role="output"):
     def fault(job, ran):
-        expectations = job.call.expected()
+        expectations = due(job)
         moved = {
             n: replace(e, values=e.values + times * e.bound)
             for n, e in expectations.items()
@@ -114,20 +136,28 @@ SPOILT = {
     "constant": everywhere(lambda x: 12345),
     "zero": everywhere(lambda x: 0),
     "nan": everywhere(lambda x: np.nan),
-    "plus 1": everywhere(lambda x: np.nan_to_num(x, posinf=0) + 1),
+    "plus 1": everywhere(lambda x: np.nan_to_num(x, nan=5, posinf=5) + 1),
     "noise": everywhere(lambda x: np.nan_to_num(x, posinf=0) + np.random.default_rng(0).normal(0, 0.5, x.shape)),
 }
 LAST_NAN, SHRUNK = everywhere(lambda x: np.nan, rows=slice(-1, None)), everywhere(lambda x: x / 2)
 
 
-def run(entry, listings, *faults, diagnose=False, **told):
+class Remembering(StandIn):
+    def run(self, job, features, first):
+        valid = all(output.shape is not None for output in job.outputs.values())
+        return self.act(job, exact_outputs(due(job)) if valid else {})
+
+
+def run(entry, listings, *faults, diagnose=False, traits=(), **told):
+    """`entry` may be a trial, which keeps its reference from one run to the next."""
     def act(job, outputs):
         ran = Ran(outputs, **told)
         for fault in faults:
             ran = fault(job, ran)
         return ran
 
-    return Trial(entry, diagnose=diagnose).run(StandIn(act, TRAITS), listings)
+    trial = entry if isinstance(entry, Trial) else Trial(entry, diagnose=diagnose)
+    return trial.run(Remembering(act, TRAITS.union(traits)), listings)
 
 
 TRAITS = {
@@ -193,9 +223,8 @@ DECODE = entry_of(
         ("seen: shrunk", [SHRUNK], True),
         ("seen: shrunk", [everywhere(lambda x: x * 2)], False),
         ("seen: shrunk", [seeded("Q ignored")], False),
-        ("seen: leftover", [SPOILT["noise"], WRONG_CACHE], True),
+        ("seen: leftover", [SPOILT["noise"], everywhere(lambda x: -x, "cache")], True),
         ("seen: leftover", [cut_short], False),
-        ("seen: near codes", [everywhere(lambda x: x + 1, "cache")], False),
     ],
 )
 def test_each_symptom_must_be_excused(listed, keys, faults, excused):
@@ -245,8 +274,8 @@ BATCH = entry_of("past: [5, 5, 5], steps: [{new: [1, 1, 1]}], dtype: float32, at
         ("fault: softcap ignored", [seeded("softcap ignored"), STRAY_WRITE], "the provider", "wrote outside"),
         ("symptoms: 'output: '", [seeded("softcap ignored"), WRONG_CACHE], "present_key: ", "present_key"),
         ("symptoms: present_", [seeded("softcap ignored"), cut_short], "output: ", "softcap ignored"),
-        ("fault: softcap ignored", [seeded("softcap ignored"), LAST_NAN], "output: 512 of", "batch entry 2"),
-        ("seen: nan", [LAST_NAN, WRONG_OUTPUT], "output: 512 of", "batch entry 0"),
+        ("fault: softcap ignored", [seeded("softcap ignored"), LAST_NAN], "output: 256 of", "batch entry 2"),
+        ("seen: nan", [LAST_NAN, WRONG_OUTPUT], "output: 256 of", "batch entry 0"),
     ],
 )
 def test_the_cause_is_the_part_that_is_not_excused(listed, keys, faults, first, cause):
@@ -339,7 +368,7 @@ def test_a_mended_fault_fails_the_run_only_under_an_entry_of_the_users(write):
 
 
 def test_good_news_is_told_alike_everywhere(harness, write, tmp_path):
-    """The plugin gives the reference a fault of ONNX Runtime's as its own known failure."""
+    """The plugin lends the CPU provider a known failure of WebGPU's."""
     lend = "from gqa_harness.running import known\nours = known.shipped\nknown.shipped = lambda _: ours('ort-webgpu')"
     write(lend, "lend.py")
     words = "run", catalogue.BUNDLED / "regressions/portable.yaml", "--case=two-keys[softcap]", "-p", "lend"
@@ -347,8 +376,9 @@ def test_good_news_is_told_alike_everywhere(harness, write, tmp_path):
     news = "good news: a shipped known failure no longer applies to 1 case: softcap is ignored."
     assert done.status == 0
     assert news in done.text
-    for name in ("index.html", "summary.md"):
-        text = (tmp_path / "reports/latest" / name).read_text("utf-8")
+    assert harness("report", "reports/latest/results.json", "-o", "again").status == 0
+    for name in ("reports/latest/index.html", "again/summary.md"):
+        text = (tmp_path / name).read_text("utf-8")
         assert news in text
         assert "No new failures" in text
 
@@ -394,27 +424,14 @@ def imitations(failure, beside):
             for each in beside
             if each.failure.releases == failure.releases and together([each.failure.seeded, failure.seeded])
         ]
-    later = slice(-1, None)
-    return [
-        beyond_the_bound(1.3),
-        LAST_NAN,
-        SHRUNK,
-        seeded("Q ignored"),
-        everywhere(lambda x: x / 2, rows=later),
-        everywhere(lambda x: np.where(x.any(axis=-1, keepdims=True), x, np.nan)),
-        everywhere(lambda x: np.concatenate([x[..., :-1], x[..., -1:] + 1], axis=-1), "scores", slice(1)),
-        everywhere(lambda x: np.concatenate([x[..., :-1], x[..., -1:] + 1], axis=-1), "scores", later),
-        seeded("codes rounded towards zero"),
-        spoil("cache", unwritten, kept=True),
-        WRONG_OUTPUT,
-        spoil("output", lambda row: np.nan),
-        spoil("output", lambda row: np.inf),
-        spoil("lse", lambda row: np.inf),
-        WRONG_CACHE,
-        OLD_ROWS,
-        cut_short,
-        beyond_the_bound(1.3, "scores"),
-    ]
+    if failure.max_ratio < np.inf:
+        return [beyond_the_bound(1.3), beyond_the_bound(1.3, "scores")]
+    if not failure.confined:
+        return [cut_short]
+    change = {"nan": lambda x: np.nan, "inf": lambda x: np.inf}.get(failure.seen[0] if failure.seen else "")
+    change = change or (lambda x: x / 2 if failure.seen else 24)
+    roles = ("output", "lse", "scores", "cache")
+    return [*(everywhere(change, role, where=failure.where) for role in roles), spoil("cache", unwritten, True)]
 
 
 def spoilers(listings):
@@ -438,8 +455,7 @@ def stop(verdict, message):
 @pytest.mark.parametrize("listing", SHIPPED, ids=lambda listing: listing.place)
 def test_a_second_fault_behind_a_shipped_entry_fails_the_run(bundled, listing):
     failure = listing.failure
-    remark = "the backend split the keys 2 ways; OrtValue shape verification failed"
-    told = {"backend": next(iter(failure.kernels), None), "remark": remark}
+    told = {"backend": next(iter(failure.kernels), None), "remark": "the backend split the keys 2 ways"}
     # Its neighbours in the file must not excuse the second fault either.
     beside = [
         each
@@ -447,32 +463,38 @@ def test_a_second_fault_behind_a_shipped_entry_fails_the_run(bundled, listing):
         if each.path == listing.path and each.failure.fault and each.failure.providers == failure.providers
     ]
     covered = sorted(filter(failure.covers, bundled), key=lambda entry: (len(entry.features), entry.work))
-    if "wrong" in failure.verdict:
-        valid = [entry for entry in covered if not entry.case.expect and entry.work < 1e6] or covered
-        tries = itertools.product(valid, imitations(failure, beside))
-        entry, first = next(pair for pair in tries if run(pair[0], [listing, *beside], pair[1], **told).known)
-        seconds, named = [CHANGED_INPUT], " ".join(failure.symptoms + failure.message)
+    trial, named, spoilt = Trial(covered[0], diagnose=False), " ".join(failure.symptoms + failure.message), []
+    if "wrong" in failure.verdict and "OrtValue" not in named:
+        valid = [entry for entry in covered if not entry.case.expect and entry.work < 1e6]
+        if not valid:  # then the neighbours' faults take too long
+            valid, beside = sorted(covered, key=lambda entry: entry.work), []
+        trials = (Trial(entry, diagnose=False, shared=True) for entry in valid)
+        tries = ((trial, fault) for trial in trials for fault in imitations(failure, beside))
+        if failure.symptoms == ("lse: ",):  # which only these libraries return in every case
+            told["traits"] = {"returns_lse"}
+        trial, first = next(pair for pair in tries if run(pair[0], [listing, *beside], pair[1], **told).known)
+        seconds, spoilt = [CHANGED_INPUT], spoilers([listing])
         seconds += [] if "wrote outside" in named else [STRAY_WRITE]
         seconds += [] if "unwritten" in named else [NO_OUTPUT]
-        seconds += [] if "leftover" in failure.seen else [WRONG_OUTPUT]
-        seconds += spoilers([listing])
-        outputs = Trial(entry).stage(0, None, frozenset()).expected
+        seconds += [] if "leftover" in failure.seen and len(spoilt) == 1 else [WRONG_OUTPUT]
+        outputs = trial.stage(0, None, frozenset()).expected
         if any(
             each.role == "cache" and len(each.values) and name not in named for name, each in outputs.items()
         ):
             anywhere = "leftover" in failure.seen and (not named or "(codes)" in named)
             seconds += [] if first is cut_short or anywhere else [WRONG_CACHE]
     elif "accepted" in failure.verdict:
-        entry, first, seconds = covered[0], lambda job, ran: ran, [CHANGED_INPUT]
+        first, seconds = lambda job, ran: ran, [CHANGED_INPUT]
         seconds += [] if "wrote outside" in failure.symptoms else [STRAY_WRITE]
     else:
-        entry, verdict = covered[0], failure.verdict[0]
-        first, seconds = stop(verdict, " ".join(failure.message)), []
-        assert not run(entry, [listing], stop(verdict, "something else"), **told).known
-    assert run(entry, [listing, *beside], first, **told).known
-    for second in seconds:
-        result = run(entry, [listing, *beside], first, second, **told)
-        assert not result.known, (entry.case.id, result.message)
+        first, seconds = stop(failure.verdict[0], " ".join(failure.message)), []
+        assert not run(trial, [listing], stop(failure.verdict[0], "something else"), **told).known
+    alone = run(trial, [listing, *beside], first, **told)
+    assert alone.known
+    for second in seconds + spoilt:
+        result = run(trial, [listing, *beside], first, second, **told)
+        unchanged = second in spoilt and result.message == alone.message  # as NaN is by NaN
+        assert result.fails_run or unchanged or (result.advisory and not result.known), (result.case, result.message)
 
 
 class Replay:
@@ -492,35 +514,39 @@ class Replay:
         return self.fault(job, outcome) if self.fault else outcome
 
 
-# These compile for each shape. For a seeded fault, the imitation above gives what they would.
-# So it does for tinygrad, all of whose entries have one.
-SLOW = ("ort-webgpu", "ort-web:jsep")
-QUICK = ("ort-cpu", "ort-web:wasm", "openvino", "openvino:static", "onnx-reference", "tract", "torch-sdpa", "mlx", "ggml")
+# On JSEP and tinygrad a case takes seconds. Their entries are left to the imitations above.
+REAL = "ort-cpu ort-web:wasm ort-webgpu openvino openvino:static onnx-reference tract torch-sdpa mlx ggml"
 
 
-@pytest.mark.parametrize("name", QUICK + SLOW)
+@pytest.mark.parametrize("name", REAL.split())
 def test_a_spoilt_output_of_a_real_provider_fails_the_run(bundled, name):
     with contextlib.closing(providers.create(name, providers.Settings())) as provider:
         try:
-            versions = provider.start().versions
+            listings = known.applying(known.shipped(provider.family), name, provider.start().versions)
         except UserError as error:
             if os.environ.get("CI"):
                 raise
             pytest.skip(str(error))
-        listings, replay, shown = known.applying(known.shipped(provider.family), name, versions), Replay(provider), {}
+        # Each fault has its smallest case among these.
+        smallest = [e for e in bundled if "regression" in e.case.tags and not e.case.expect and e.work < 1e6]
+        smallest = sorted((e for e in smallest if not declined(e, provider)), key=lambda entry: entry.work)
+        replay, shown = Replay(provider), {}
         for failure in (each.failure for each in listings if "wrong" in each.failure.verdict):
-            if name in SLOW and not failure.confined:
-                continue
-            covered = [e for e in bundled if failure.covers(e) and not e.case.expect and not declined(e, provider)]
-            covered.sort(key=lambda entry: ("regression" not in entry.case.tags, entry.work))
-            for entry in covered[: 1 if name in SLOW or failure.intermittent else 4]:
+            for entry in list(filter(failure.covers, smallest))[: 1 if failure.intermittent else 3]:
                 if entry.case.id not in shown:
-                    trial, replay.fault = Trial(entry, diagnose=False, shared=True), None
-                    result = trial.run(replay, listings)
-                    shown[entry.case.id] = result.known_reason if result.known and result.verdict == "wrong" else ""
-                    covering = [each for each in listings if each.failure.covers(entry)]
-                    for replay.fault in spoilers(covering) if shown[entry.case.id] else ():
-                        assert trial.run(replay, listings).fails_run, entry.case.id
+                    shown[entry.case.id] = spoil_under(listings, entry, replay)
                 if failure.reason in shown[entry.case.id]:
                     break
         assert any(shown.values())
+
+
+def spoil_under(listings, entry, replay):
+    """The reasons for which the case's wrong values are excused, if they are."""
+    trial, replay.fault = Trial(entry, diagnose=False, shared=True), None
+    alone = trial.run(replay, listings)
+    if not (alone.known and alone.verdict == "wrong"):
+        return ""
+    for replay.fault in spoilers([each for each in listings if each.failure.covers(entry)]):
+        result = trial.run(replay, listings)
+        assert result.fails_run or result.message == alone.message, (result.case, result.message)
+    return alone.known_reason

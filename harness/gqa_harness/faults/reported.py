@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 from gqa_references import Solution, codes
 from gqa_references.arithmetic import Precision
@@ -14,6 +15,7 @@ from gqa_references.tile import Tile, Weighed
 from ..judge.expected import Expectations
 from ..operators.base import Call
 from .fault import Fault
+from .quantisation import ANY
 
 
 class UnmappedAsZeros(NumpyEngine):
@@ -78,6 +80,18 @@ class RoundedTwice(NumpyEngine):
         return codes.quantise(scaled, np.ones(1, np.float32), pool.cells.dtype)
 
 
+class CodedInBfloat16(NumpyEngine):
+    """The scale and the quotient are rounded. Its bound allows the codes of a product with the inverse too."""
+
+    def store(self, new: Bounded, pool: Pool, slots: Array) -> Bounded:
+        if pool.scale is not None:
+            scale = pool.scale.astype(bfloat16).astype(np.float64)
+            rounded = (new.expected / scale).astype(bfloat16).astype(np.float64) * pool.scale
+            slack = np.abs(rounded - new.expected) + 3 * 2.0**-8 * np.abs(new.expected)
+            new = Bounded(rounded, new.bound + slack)
+        return super().store(new, pool, slots)
+
+
 class ValuesWithFirstScale(NumpyEngine):
     """V's scales are taken for one number when it is written, if K has only one."""
 
@@ -129,6 +143,7 @@ FAULTS = [
     Fault("V written with K's kind of scale", ValuesWithFirstScale(), "mixed_scales -empty_kv"),
     Fault("a prompt's padding read as keys and values of 0", _padding_attended, "gqa bidirectional padding"),
     Fault("float8 codes rounded to float16 first", RoundedTwice(), "float8_cache -empty_kv"),
+    Fault("codes worked out in bfloat16", CodedInBfloat16(), f"{ANY} bfloat16 -empty_kv"),
     Fault("q_norm_epsilon and k_norm_epsilon ignored", _one_epsilon, "gqa qk_norm"),
     Fault("several tokens on a past taken for a first prompt", ChunkAsPrompt(), "gqa chunk"),
     Fault("unmapped blocks read as zeros", UnmappedAsZeros(), "paged unmapped_blocks|sanitising"),

@@ -77,14 +77,11 @@
 - &codes
   features: [bfloat16, int8_cache]
   verdict: wrong
-  seen: near codes
+  fault: codes worked out in bfloat16
   intermittent: true  # it needs a CPU with bfloat16, and a value beside a tie
   reason: With bfloat16 activations, the codes are worked out in bfloat16. See codes-in-bfloat16.
 - {<<: *codes, features: [bfloat16, int4_cache]}
 - {<<: *codes, features: [bfloat16, float8_cache]}
-- &coded_output {<<: *codes, symptoms: "output: ", seen: [], max_ratio: 30}
-- {<<: *coded_output, features: [bfloat16, int4_cache]}
-- {<<: *coded_output, features: [bfloat16, float8_cache]}
 - cases: [half-a-head-rotated-by-a-node, "fusable[*-contrib-partial]"]
   verdict: wrong
   fault: partial rotary repeated over the whole head

@@ -35,13 +35,17 @@
   intermittent: true
   reason: The prefill shader adds one tile's weights to the next tile's logits. See even-weights-over-32-keys.
 - {<<: *stale, fault: the weights of each 4 keys added to the next 4 logits}
-- features: [float16]
+- &sums
+  features: [float16]
   without: [attention]
   verdict: wrong
   symptoms: "output: "
   max_ratio: 2
   intermittent: true
   reason: Values are summed in float16, and the bound allows for sums in float32. See sums-in-float16.
+# The longest sums, and the smallest weights
+- {<<: *sums, cases: ["*rows_65-*", "*rows_129-*", "*rows_257-*"], features: [float16, empty_kv], max_ratio: 6}
+- {<<: *sums, cases: [sums-in-float16, "logits-beside[*-falling-sink]"], max_ratio: 4}
 - cases: [product-beyond-float16, "extreme-products[float16-plus_4e6-window]"]
   verdict: wrong
   fault: the unscaled product held in float16

@@ -113,11 +113,6 @@ def _shrunk(_: Scene, rows: Rows) -> Array:
     return np.asarray((np.abs(seen - factor * due) <= 2 * rows.bound).all(axis=2, keepdims=True))
 
 
-def _near_codes(_: Scene, rows: Rows) -> Array:
-    step = np.abs(rows.expected) / 8 + 2.0**-9 if "float8" in rows.tensor.dtype else 1
-    return np.asarray((np.abs(rows.actual - rows.expected) <= rows.bound + 2 * step) & rows.quantised)
-
-
 def _leftover(scene: Scene, rows: Rows) -> Array:
     """Anything but one large number throughout, since leftover memory is read beside real values."""
     first = rows.actual.flat[0]
@@ -143,6 +138,5 @@ SEEN: dict[str, Mask] = {
     "zero": lambda _, rows: rows.actual == 0,
     "mixture": _mixture,
     "shrunk": _shrunk,
-    "near codes": _near_codes,
     "leftover": _leftover,
 }

@@ -150,8 +150,8 @@ def _weigh(
             excuse.unreproduced += bool(parts)
             if rests := [rest for _, rest in parts if rest]:
                 left = _remainder(rows, rests) if used else None
-                # A few values may fit a seeded fault by chance.
-                if left and _count(left) < _count(rows) / (1 if confining else 2):
+                # A few rows may fit a seeded fault by chance.
+                if left and (confining or 2 * _count(left) <= _count(rows)):
                     excuse.left.append(Symptom.of(Explanation(left)))
                 else:
                     excuse.left.append(symptom)
@@ -186,5 +186,5 @@ def _remainder(rows: Rows, rests: list[Rows]) -> Rows | None:
 
 
 def _count(rows: Rows | None) -> int:
-    """Of the wrong values."""
-    return int((rows.ratios() > 1).sum()) if rows else 0
+    """Of the pairs of row and head that hold a wrong value."""
+    return int((rows.ratios().max(axis=2) > 1).sum()) if rows else 0
