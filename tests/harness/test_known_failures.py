@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import os
 import re
 from dataclasses import dataclass, field, replace
@@ -137,7 +136,9 @@ SPOILT = {
     "zero": everywhere(lambda x: 0),
     "nan": everywhere(lambda x: np.nan),
     "plus 1": everywhere(lambda x: np.nan_to_num(x, nan=5, posinf=5) + 1),
-    "noise": everywhere(lambda x: np.nan_to_num(x, posinf=0) + np.random.default_rng(0).normal(0, 0.5, x.shape)),
+    "noise": everywhere(
+        lambda x: np.nan_to_num(x, posinf=0) + np.random.default_rng(0).normal(0, 0.5, x.shape)
+    ),
 }
 LAST_NAN, SHRUNK = everywhere(lambda x: np.nan, rows=slice(-1, None)), everywhere(lambda x: x / 2)
 
@@ -150,6 +151,7 @@ class Remembering(StandIn):
 
 def run(entry, listings, *faults, diagnose=False, traits=(), **told):
     """`entry` may be a trial, which keeps its reference from one run to the next."""
+
     def act(job, outputs):
         ran = Ran(outputs, **told)
         for fault in faults:
@@ -369,7 +371,11 @@ def test_a_mended_fault_fails_the_run_only_under_an_entry_of_the_users(write):
 
 def test_good_news_is_told_alike_everywhere(harness, write, tmp_path):
     """The plugin lends the CPU provider a known failure of WebGPU's."""
-    lend = "from gqa_harness.running import known\nours = known.shipped\nknown.shipped = lambda _: ours('ort-webgpu')"
+    lend = """
+        from gqa_harness.running import known
+        ours = known.shipped
+        known.shipped = lambda _: ours("ort-webgpu")
+    """
     write(lend, "lend.py")
     words = "run", catalogue.BUNDLED / "regressions/portable.yaml", "--case=two-keys[softcap]", "-p", "lend"
     done = harness(*words)
@@ -409,7 +415,9 @@ def test_no_shipped_entry_excuses_wrong_values_by_text_alone():
         return texts and all(re.fullmatch(r"\w+ is( uint8)?|OrtValue shape .*", text) for text in texts)
 
     wrong = [each for each in SHIPPED if "wrong" in each.failure.verdict and not each.failure.fault]
-    assert [each.place for each in wrong if not (each.failure.confined or names_no_values(each.failure))] == []
+    assert [
+        each.place for each in wrong if not (each.failure.confined or names_no_values(each.failure))
+    ] == []
 
 
 def test_the_shipped_names_can_all_match():
@@ -431,7 +439,10 @@ def imitations(failure, beside):
     change = {"nan": lambda x: np.nan, "inf": lambda x: np.inf}.get(failure.seen[0] if failure.seen else "")
     change = change or (lambda x: x / 2 if failure.seen else 24)
     roles = ("output", "lse", "scores", "cache")
-    return [*(everywhere(change, role, where=failure.where) for role in roles), spoil("cache", unwritten, True)]
+    return [
+        *(everywhere(change, role, where=failure.where) for role in roles),
+        spoil("cache", unwritten, True),
+    ]
 
 
 def spoilers(listings):
@@ -442,7 +453,9 @@ def spoilers(listings):
         if not each.failure.symptoms or {"output: ", "Y: "} & set(each.failure.symptoms)
     ]
     seen = {kind for failure in on_output for kind in failure.seen}
-    return [SPOILT["constant"]] if "leftover" in seen else [SPOILT[kind] for kind in SPOILT if kind not in seen]
+    return (
+        [SPOILT["constant"]] if "leftover" in seen else [SPOILT[kind] for kind in SPOILT if kind not in seen]
+    )
 
 
 def stop(verdict, message):
@@ -494,7 +507,10 @@ def test_a_second_fault_behind_a_shipped_entry_fails_the_run(bundled, listing):
     for second in seconds + spoilt:
         result = run(trial, [listing, *beside], first, second, **told)
         unchanged = second in spoilt and result.message == alone.message  # as NaN is by NaN
-        assert result.fails_run or unchanged or (result.advisory and not result.known), (result.case, result.message)
+        assert result.fails_run or unchanged or (result.advisory and not result.known), (
+            result.case,
+            result.message,
+        )
 
 
 class Replay:

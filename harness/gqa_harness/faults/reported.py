@@ -81,7 +81,7 @@ class RoundedTwice(NumpyEngine):
 
 
 class CodedInBfloat16(NumpyEngine):
-    """The scale and the quotient are rounded. Its bound allows the codes of a product with the inverse too."""
+    """The scale and the quotient are rounded. The bound also allows a product with the inverse."""
 
     def store(self, new: Bounded, pool: Pool, slots: Array) -> Bounded:
         if pool.scale is not None:

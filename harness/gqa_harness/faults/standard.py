@@ -207,7 +207,9 @@ FAULTS = [
         "biased_scores is_causal",
     ),
     Fault("the lowest number for hidden keys in score mode 2", _lowest_scores, "biased_scores"),
-    Fault("the lowest float32 for hidden keys in score mode 2", _lowest_float32_scores, "biased_scores float64"),
+    Fault(
+        "the lowest float32 for hidden keys in score mode 2", _lowest_float32_scores, "biased_scores float64"
+    ),
     # Scale, layout and precision
     Fault(
         "the default scale from V's head size",

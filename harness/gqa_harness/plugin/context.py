@@ -87,7 +87,9 @@ class Context:
         if name not in self._started:
             provider = self._providers[name]
             identity = provider.start()
-            listings = self.own_known + ([] if self.options.no_known_failures else known.shipped(provider.family))
+            listings = self.own_known + (
+                [] if self.options.no_known_failures else known.shipped(provider.family)
+            )
             kinds = ", ".join(kind for kind in KINDS if kind in provider.traits)
             details = identity.details | ({"arithmetic": kinds} if kinds else {})
             info = ProviderInfo(

@@ -123,7 +123,8 @@ class Recorder:
             yield f"{file}:{line}: warning: {next(iter(ids))}{more}: {warning}"
         mended = Counter((r.provider, r.known_reason) for r in run.results if r.mended_known)
         for (name, reason), count in mended.items():
-            yield f"{name}: good news: a shipped known failure no longer applies to {plural(count, 'case')}: {reason}"
+            cases = plural(count, "case")
+            yield f"{name}: good news: a shipped known failure no longer applies to {cases}: {reason}"
         for name, count in Counter(r.provider for r in run.results if TOO_LARGE in r.message).items():
             yield f"{name}: {plural(count, 'case')} skipped as too large for the device"
 

@@ -39,7 +39,7 @@ class Scene:
     def heads(self) -> Iterator[tuple[slice, int, Array, Array]]:
         """For each sequence and query head: the tokens, the head, and the keys and values in their reach."""
         problem, engine = self.problem, NumpyEngine()
-        for sequence in np.flatnonzero(problem.query_lengths):
+        for sequence in np.flatnonzero(problem.query_lengths).tolist():
             tokens, slots = slice(*problem.query_starts[sequence:][:2]), engine.locate(problem, sequence)[1]
             for kv_head in range(problem.kv_heads):
                 keys = engine.read(problem.key_pool, slots, kv_head)
@@ -55,7 +55,7 @@ class Scene:
                 reach = WHERE[where](self, rows)
                 if rows.tensor.role == "cache":  # its heads are others, and its rows may be too
                     by_token = not rows.kept and len(reach) == len(cells)
-                    reach = reach.any(axis=(1, 2) if by_token else None, keepdims=True)
+                    reach = np.asarray(reach.any(axis=(1, 2) if by_token else None, keepdims=True))
                 cells &= reach
             if seen:
                 cells &= functools.reduce(np.logical_or, (SEEN[kind](self, rows) for kind in seen))
@@ -86,7 +86,9 @@ def _mixture(scene: Scene, rows: Rows) -> Array:
         if rows.tensor.role == "output":
             within[tokens, head, 0] = _among(values, seen, due, bound, rounding)
         else:  # it lies between that of one key and that of all, and `due` has the sink
-            logits = engine.logits(scene.problem, scene.problem.scale * scene.query[tokens, head] @ keys.T, None)
+            logits = engine.logits(
+                scene.problem, scene.problem.scale * scene.query[tokens, head] @ keys.T, None
+            )
             logits = np.concatenate([logits, due], axis=1)
             least, most = logits.min(axis=1)[:, None], np.logaddexp.reduce(logits, axis=1)[:, None]
             within[tokens, head] = (seen >= least - bound) & (seen <= most + bound)
@@ -128,7 +130,7 @@ WHERE: dict[str, Mask] = {
     "on a past": lambda s, _: s.by_token(s.problem.key_lengths > s.problem.query_lengths),
     "after the first sequence": lambda s, _: s.by_token(np.arange(len(s.problem.key_lengths)) > 0),
     "beyond the length": lambda s, rows: np.arange(rows.actual.shape[2]) >= s.by_token(s.problem.key_lengths),
-    "rows that see nothing": lambda _, rows: ~rows.expected.any(axis=2, keepdims=True),
+    "rows that see nothing": lambda _, rows: ~np.asarray(rows.expected.any(axis=2))[..., None],
     "products beyond float16": _overflowing,
     "as many tokens as heads": _square,
 }

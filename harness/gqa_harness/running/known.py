@@ -99,7 +99,9 @@ class KnownFailure(Closed):
         if not self.cases and not self.features:
             raise ValueError("a known failure needs `cases` or `features`")
         if self.fault and (self.where or self.seen):
-            raise ValueError("`fault` says which values are due; put `where` and `seen` in an entry of their own")
+            raise ValueError(
+                "`fault` says which values are due; put `where` and `seen` in an entry of their own"
+            )
         return self
 
     def holds_for(self, provider: str, release: str) -> bool:

@@ -107,7 +107,11 @@ class Failure:
 def on_host(rows: Rows) -> Rows:
     """A large reference may lie on the GPU."""
     actual, expected, bound = map(np.asarray, (rows.actual, rows.expected, rows.bound))
-    tensor = rows.tensor if rows.tensor.noise is None else replace(rows.tensor, noise=np.asarray(rows.tensor.noise))
+    tensor = (
+        rows.tensor
+        if rows.tensor.noise is None
+        else replace(rows.tensor, noise=np.asarray(rows.tensor.noise))
+    )
     return replace(rows, actual=actual, expected=expected, bound=bound, tensor=tensor)
 
 
