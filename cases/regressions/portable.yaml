@@ -40,11 +40,11 @@ cases:
     steps: [{new: [32]}]
 
   - id: sums-in-float16
-    why: Even weights on values of 0.7 give 0.7. WebGPU keeps the sum in float16, where it drifts.
+    why: Even weights on values of 0.55 give 0.55. WebGPU keeps the sum in float16, where it drifts.
     dtype: float16
-    past: [0]
-    inputs: {query: {fill: 0}, value: {fill: 0.7}}
-    steps: [{new: [9]}]
+    past: [2000]
+    inputs: {query: {fill: 0}, past_value: {fill: 0.55}, value: {fill: 0.55}}
+    steps: [{new: [32]}]
 
   - id: product-beyond-float16
     why: 256 times 256 overflows float16, but the logit is 0.5. With a window, WebGPU multiplies in float16.
@@ -155,6 +155,7 @@ cases:
 
   - id: smooth-past-without-present
     why: With smooth softmax or a window, WebGPU too loses the past if there are no present outputs.
+    heads: {query: 2, kv: 2}
     attributes: {smooth_softmax: 1}
     graph: {omit: [present_key, present_value]}
     inputs: {query: {fill: 0}, past_value: {fill: 1}, value: {fill: 3}}

@@ -12,6 +12,7 @@
   without: [shared_buffer, omitted_outputs, rejection]
   verdict: wrong
   symptoms: [had to stay, present_key unwritten, present_value unwritten]
+  seen: nan
   reason: With no new keys, the past is not copied into a separate present. See empty-kv-present.
 - features: [empty_kv, window]
   verdict: wrong
@@ -34,25 +35,34 @@
   intermittent: true
   reason: The prefill shader adds one tile's weights to the next tile's logits. See even-weights-over-32-keys.
 - {<<: *stale, fault: the weights of each 4 keys added to the next 4 logits}
-- features: [float16]
+- &sums
+  features: [float16]
   without: [attention]
   verdict: wrong
   symptoms: "output: "
   max_ratio: 2
   intermittent: true
   reason: Values are summed in float16, and the bound allows for sums in float32. See sums-in-float16.
-- cases: [product-beyond-float16, "extreme-products[float16-*_4e6-window]"]
+# The longest sums, and the smallest weights
+- {<<: *sums, cases: ["*rows_65-*", "*rows_129-*", "*rows_257-*"], features: [float16, empty_kv], max_ratio: 6}
+- {<<: *sums, cases: [sums-in-float16, "logits-beside[*-falling-sink]"], max_ratio: 4}
+- cases: [product-beyond-float16, "extreme-products[float16-plus_4e6-window]"]
   verdict: wrong
-  message: ["output: ", seen nan]
+  fault: the unscaled product held in float16
   reason: &product With a window, Q times K overflows float16 before it is scaled. See product-beyond-float16.
-# Where every logit of a row overflows to minus infinity, the weights come out even.
-- {cases: ["extreme-products[float16-minus_4e6-window]"], verdict: wrong, fault: Q ignored, reason: *product}
+# Where every logit of a row overflows to minus infinity, the weights may come out even.
+- cases: ["extreme-products[float16-minus_4e6-window]"]
+  verdict: wrong
+  where: products beyond float16
+  seen: [nan, mixture]
+  reason: *product
 
 - &lost
   features: [omitted_outputs, smooth_softmax]
   without: [empty_kv, rejection]
   verdict: wrong
-  symptoms: "output: "
+  where: on a past
+  seen: leftover
   intermittent: true  # a first prompt has no past to lose
   reason: Without present outputs, the kernel for smooth softmax and windows loses the past. See smooth-past-without-present.
 - {<<: *lost, features: [gqa, omitted_outputs, window]}
