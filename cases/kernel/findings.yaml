@@ -19,6 +19,11 @@ cases:
     steps:
       - {new: [1]}
       - {new: [1], inputs: {query: {fill: 128}, key: {fill: 128}}}
+  - id: kernel-33-queries-in-groups-of-4
+    why: FlexAttention takes fewer than 128 queries for a decode, and has no such kernel for over 128 rows of a group.
+    heads: {query: 4, size: 64}
+    past: [757]
+    steps: [{new: [33]}]
   - id: kernel-scale-not-positive
     why: A kernel that masks with minus infinity before it scales gets plus infinity, or NaN.
     heads: {size: 64}

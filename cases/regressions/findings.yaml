@@ -105,6 +105,16 @@ cases:
         paged: {op: PagedAttention, cache.block_size: 256}
     steps: [{new: [1]}]
 
+  - id: logits-below-the-floor
+    why: Every logit is -102,400, so the output is the mean of the values.
+    needs: float32_logits
+    dtype: float16
+    heads: {query: 4, kv: 1, size: 64}
+    cache: {mode: static, shared: true}
+    inputs: {query: {fill: 64}, key: {fill: -200}}
+    past: [1]
+    steps: [{new: [1]}]
+
   - id: split-keys-head-of-136
     why: With a window of 1, every query head returns the new token's value, however the keys are split.
     dtype: float16

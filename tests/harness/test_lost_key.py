@@ -54,9 +54,9 @@ def test_a_real_kernel_that_loses_the_weakest_key_is_wrong(trial, ratios):
             present[row] = job.feeds["past_value"][row]  # or the cache would give it away
             return replace(ran, outputs=ran.outputs | {"present_value": present})
 
-        provider.run, provider.traits = without_the_key, provider.traits - {"contrib_float32_logits"}
+        provider.run = without_the_key
         result = trial.run(provider)
     print(f"{name}: {result.error_ratio:.2f} times the bound")
     assert (result.verdict, result.step) == ("wrong", 1)
     assert result.message.startswith("output: ")
-    assert result.error_ratio == pytest.approx(ratios.min(), abs=0.1)
+    assert result.error_ratio > ratios.min() - 0.1  # its declared arithmetic may be stricter

@@ -77,6 +77,12 @@
   seen: nan
   reason: Flash masks and takes the maximum before it scales, so a negative scale gives NaN.
 
+- cases: [logits-below-the-floor, "deep-logits[*-decode-gqa]", "lone-logit[bfloat16-decode-gqa]"]
+  kernels: [XQA]
+  verdict: wrong
+  seen: nan
+  reason: XQA gives NaN where the logits lie below -100,000. See logits-below-the-floor.
+
 - &narrow
   cases: [split-keys-head-of-136]
   kernels: [FLASH_ATTENTION]

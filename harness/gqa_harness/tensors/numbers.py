@@ -63,7 +63,10 @@ def values(
     starts = rng.integers(hands[1], size=(tokens // hands[1] + 1, hands[0]))
     channel = (token + starts[token[:, 0] // hands[1]]) % hands[1]
     coded = np.zeros((tokens, *hands), dtype)
-    coded[token, np.arange(hands[0]), channel] = _signed(rng, channel.shape)
+    numbers = _signed(rng, channel.shape)
+    if design == "thin":  # a channel's signs take turns, which keeps its sum, and so its bound, small
+        numbers = np.abs(numbers) * (-1) ** (token // hands[1] + channel)
+    coded[token, np.arange(hands[0]), channel] = numbers
     return coded.reshape(tokens, heads, size)
 
 
