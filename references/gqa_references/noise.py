@@ -191,7 +191,7 @@ def of_output(xp: Any, precision: Precision, sums: RowSums, channels: int) -> An
     # The output is rounded. Equal weights are all rounded one way, and so are the splits of equal values.
     evenness, scale = _evenness(sums), precision.scale_rounding / unit
     share = unit * ((UNIFORM**0.5 + evenness + precision.value_roundings) ** 2 + alike + scale**2) ** 0.5
-    share += precision.drift * sums.visible / 2 * (1 + xp.maximum(evenness, alike**0.5))
+    share += precision.drift * sums.visible / 4 * (1 + 3 * xp.maximum(evenness, alike**0.5))
     drift = share * sums.size**0.5 + (2.5 * precision.tiny + sums.uncertainty) * channels**0.5
     drift += precision.tiny * sums.value_sum**0.5 + sums.output_drift
     # All rows have one scale. They may have one top key too, whose rounding then adds to the scale's.

@@ -43,7 +43,7 @@ struct RowSums {
     const double scale = args.scale_rounding / unit;
     const double one_way = sqrt(UNIFORM) + evenness() + args.value_roundings;
     const double share = unit * sqrt(square(one_way) + alike + square(scale)) +
-                         args.drift * visible / 2 * (1 + fmax(evenness(), sqrt(alike)));
+                         args.drift * visible / 4 * (1 + 3 * fmax(evenness(), sqrt(alike)));
     const double drift =
         share * sqrt(size) + (2.5 * args.tiny + uncertainty) * sqrt(channels) + args.tiny * sqrt(value_sum);
     const double common =
