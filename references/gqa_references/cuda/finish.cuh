@@ -98,7 +98,7 @@ __device__ inline RowSums sums_of(const PackArguments& args, int64_t index, int 
                   row.uncertainty,
                   double(all.visible),
                   p,
-                  args.logit_rounding * fmaxf(all.top.error, 0)};
+                  args.logit_rounding * all.top.error};
   sums.overlap = sqrt(head.along / (head.pairs + 1e-300));
   sums.repeats = args.tallies[args.query_tallies[index]].count;
 

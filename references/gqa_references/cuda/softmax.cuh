@@ -205,26 +205,20 @@ struct Softmax {
 
   __device__ __forceinline__ void keep_top(int first_key, const Fragment<float, ROW_GROUPS>& weights,
                                            const Fragment<float, ROW_GROUPS>& errors) {
-    Top own[ROW_GROUPS] = {};
 #pragma unroll
-    for (int i = 0; i < 4 * ROW_GROUPS; ++i) {
-      const int r = i / 4, n = i % 4;
-      if (!n || weights[r][n] > own[r].weight)
-        own[r] = {weights[r][n], errors[r][n], first_key + softmax_key(n)};
-    }
-    // The lanes of a row take turns. Nearly always only one has a record.
-    for (bool contested = true; contested; __syncwarp()) {
-      contested = false;
+    for (int r = 0; r < ROW_GROUPS; ++r) {
+      Top& held = memory.top[softmax_row(r)];
+      const float before = held.weight;
+      float heaviest = before;
+      for (const float weight : weights[r]) heaviest = fmaxf(heaviest, weight);
+      heaviest = max_over<4>(heaviest);
+      Top own = {heaviest, 0, INT_MAX};
 #pragma unroll
-      for (int r = 0; r < ROW_GROUPS; ++r) {
-        Top& held = memory.top[softmax_row(r)];
-        const unsigned better = __ballot_sync(ALL_LANES, own[r].beats(held));
-        const unsigned waiting =  // for a lower lane of the same four
-            better & ((better << 1 & 0xeeeeeeee) | (better << 2 & 0xcccccccc) | (better << 3 & 0x88888888));
-        if ((better & ~waiting) >> lane() & 1)
-          held = {own[r].weight, __fdividef(own[r].error, own[r].weight) - args.weight_factor, own[r].key};
-        contested |= waiting;
-      }
+      for (int n = 0; n < 4; ++n)
+        if (weights[r][n] == heaviest && first_key + softmax_key(n) < own.key)
+          own.error = errors[r][n], own.key = first_key + softmax_key(n);
+      own.error = fmaxf(__fdividef(own.error, heaviest) - args.weight_factor, 0);
+      if (-max_over<4>(-own.key) == own.key && heaviest > before) held = own;
     }
   }
 

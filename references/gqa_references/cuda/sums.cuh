@@ -44,11 +44,8 @@ struct Top {
   float weight, error;
   int key;
 
-  __device__ __forceinline__ bool beats(const Top& other) const {
-    return weight > other.weight || (weight == other.weight && weight > 0 && key < other.key);
-  }
   __device__ __forceinline__ void join(const Top& other) {
-    if (other.beats(*this)) *this = other;
+    if (other.weight > weight || (other.weight == weight && other.key < key)) *this = other;
   }
 };
 
