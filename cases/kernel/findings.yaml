@@ -24,6 +24,13 @@ cases:
     heads: {query: 4, size: 64}
     past: [757]
     steps: [{new: [33]}]
+  - id: kernel-padding-far-above
+    why: The second sequence's padding has a logit of 128,000, so adding -65,504 does not mask it.
+    needs: float32_logits
+    heads: {size: 64}
+    inputs: {query: {fill: 16}, key: {fill: 0}}
+    past: [2, 1]
+    steps: [{new: [1, 1]}]
   - id: kernel-scale-not-positive
     why: A kernel that masks with minus infinity before it scales gets plus infinity, or NaN.
     heads: {size: 64}

@@ -15,6 +15,7 @@ from gqa_harness.errors import UserError
 from gqa_harness.faults import FAULTS
 from gqa_harness.faults.together import together
 from gqa_harness.judge.compare import Rows
+from gqa_harness.judge.expected import Expected
 from gqa_harness.judge.outcome import Ran, Stopped
 from gqa_harness.loading import catalogue
 from gqa_harness.operators.base import exact_outputs
@@ -24,6 +25,7 @@ from gqa_harness.running import known
 from gqa_harness.running.confining import Scene
 from gqa_harness.running.results import Run
 from gqa_harness.running.runner import Trial, declined
+from gqa_harness.running.symptoms import beside
 from gqa_harness.worker.runtimes.buffers import FILL, UNWRITTEN
 
 SHIPPED = [
@@ -566,3 +568,11 @@ def spoil_under(listings, entry, replay):
         result = trial.run(replay, listings)
         assert result.fails_run or result.message == alone.message, (result.case, result.message)
     return alone.known_reason
+
+
+def test_a_nan_that_had_to_stay_can_be_excused():
+    tensor = Expected.computed("cache", ("token", "head", "channel"), "float32", *np.zeros((2, 1, 1, 2)), 1)
+    before, now = np.array([[[np.nan, np.nan]]]), np.zeros((1, 1, 2))
+    rows = Rows("v", tensor, True, tensor.address, now, before, np.zeros_like(now))
+    assert beside(rows, np.ones(now.shape, bool)) is None
+    assert beside(rows, np.array([[[True, False]]])).ratios().tolist() == [[[0, np.inf]]]

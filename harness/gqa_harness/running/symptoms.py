@@ -117,7 +117,8 @@ def on_host(rows: Rows) -> Rows:
 
 def beside(rows: Rows, cells: Array) -> Rows | None:
     """What is still wrong once some cells are put right, if anything is."""
-    rest = replace(rows, actual=np.where(cells, rows.expected, rows.actual), failed=())
+    expected = np.where(cells & np.isnan(rows.expected), 0, rows.expected)  # NaN would never be equal
+    rest = replace(rows, actual=np.where(cells, expected, rows.actual), expected=expected, failed=())
     if rest.ratios().max(initial=0) > 1:
         return rest
     figures = sorted(() if rest.kept else rest.figures(), key=lambda figure: -figure.ratio)
@@ -129,9 +130,7 @@ def _beside_nan(rows: Rows) -> Rows | None:
     """NaN is no error where the fault gives NaN too. Its noise is then NaN, so only elements are compared."""
     if not (both := np.isnan(rows.actual) & np.isnan(rows.expected)).any():
         return rows
-    actual, expected = (np.where(both, 0, x) for x in (rows.actual, rows.expected))
-    plain = replace(rows, actual=actual, expected=expected, tensor=replace(rows.tensor, noise=None))
-    return beside(plain, both)
+    return beside(replace(rows, tensor=replace(rows.tensor, noise=None)), both)
 
 
 def _holds_fill(rows: Rows, tensor: Array) -> bool:

@@ -17,3 +17,9 @@
   reason: >-
     With is_causal and a scale of 0 the fused kernel gives NaN, where the math backend is right.
     Two tokens with Q = K = 0 and V = 1 show it.
+- cases: [kernel-padding-far-above, "deep-logits[*-decode-*]", "lone-logit*[*-decode-*]"]
+  verdict: wrong
+  where: after the first sequence
+  seen: leftover
+  intermittent: true # only on a GPU that takes the cuDNN backend
+  reason: For cuDNN, a boolean mask adds -65,504 and not minus infinity. See kernel-padding-far-above.
