@@ -66,7 +66,7 @@ class Survey:
         self.terms = xp.empty((3, len(keys)), dtype=xp.float64, device=keys.device)
         self.terms[0], self.terms[1], self.terms[2] = self.spread, 1, dot(values, values)
         self.terms *= counts  # m |v - c|², m and m |v|²
-        self.widest, _, self.largest = xp.amax(self.terms, 1) if len(keys) else (0, 0, 0)
+        self.widest, self.largest = (row.max() if len(row) else 0.0 for row in self.terms[::2])
         self.squares = counts @ xp.multiply(values, values, out=centred)  # of each channel
         # The root mean square of the cosine between neighbours: 1 if all values lie along one line
         self.overlap = (along @ along / (self.spread[1:] @ self.spread[:-1] + 1e-300)) ** 0.5
