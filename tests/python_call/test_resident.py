@@ -23,6 +23,8 @@ SPOILS = {
     "all NaN": lambda out: out.fill_(torch.nan),
     "zeros": lambda out: out.zero_(),
     "a head": lambda out: out[:, 3].mul_(2),
+    "a small bias": lambda out: out.mul_(1 + 2 * torch.finfo(out.dtype).eps),
+    "a little in one head": lambda out: out[:, 3].mul_(1 + 2 * torch.finfo(out.dtype).eps),
 }
 
 
