@@ -7,9 +7,11 @@ import pytest
 
 CASE = """id: a, dtype: float16, heads: {query: 2, kv: 1, size: 16}, data: {values: dense},
     past: [300], steps: [{new: [1]}]"""
+# An element would show the fault on fewer values, and the shrinker would find that.
+LONG = "if np.count_nonzero(feeds.get('past_value', 0)) > 4700: "
 FAULTS = {
-    "bias": "outputs[0] = (outputs[0].astype('f') * 1.008).astype('e')",
-    "size": "outputs[0] += (0.0005 * (-1) ** np.arange(outputs[0].size)).astype('e')",
+    "bias": LONG + "outputs[0] = (outputs[0].astype('f') * 1.006).astype('e')",
+    "size": LONG + "outputs[0] += (0.0004 * (-1) ** np.arange(outputs[0].size)).astype('e')",
 }
 
 
@@ -19,7 +21,7 @@ def test_its_script_fails_until_it_is_mended(cli, faulty, case_file, fault, word
     def run():
         return subprocess.run([sys.executable, "-B", f"bug/{script}"], capture_output=True, text=True)
 
-    words = [*words, "--shrink-seconds", 0.01] if words else []
+    words = [*words, "--shrink-seconds", 1e-6] if words else []
     status, _, errors = cli(
         "export", case_file(CASE), "-o", "bug", "--provider", faulty(FAULTS[fault]), *words
     )
