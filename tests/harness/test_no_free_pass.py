@@ -1,5 +1,6 @@
 """No case of the catalogue passes by itself."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from gqa_references.arithmetic import STRICTER
 from gqa_references.engines.numpy_engine import NumpyEngine
 
 PARTS = 8  # for the workers to share
+# The covering arrays are made by rule and take minutes, so a share stands for them unless this is set.
+EVERY_SIZE = 1 if os.environ.get("GQA_HARNESS_EVERY_SIZE") else 5
 
 
 def stricter(entry):
@@ -39,7 +42,9 @@ def plainly_sound(entry):
 def test_zeros_and_the_mean_of_v_fail_every_valid_case(bundled, part):
     valid = [entry for entry in bundled if not entry.case.expect and "long" not in entry.case.tags]
     assert len(valid) > 10_000
-    doubtful = [entry for entry in valid[part::PARTS] if not plainly_sound(entry)]
+    sized = [entry for entry in valid if "sizes" in entry.case.tags]
+    chosen = [entry for entry in valid if "sizes" not in entry.case.tags] + sized[::EVERY_SIZE]
+    doubtful = [entry for entry in chosen[part::PARTS] if not plainly_sound(entry)]
     weak = {entry.case.id: Trial(entry, 0, "numpy").weakness(stricter(entry)) for entry in doubtful}
     assert {case: dull for case, dull in weak.items() if dull} == {}
 
