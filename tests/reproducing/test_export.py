@@ -177,7 +177,7 @@ def test_a_case_can_be_exported_for_another_machine(cli, case_file):
     assert cli("export", case_file(STEPS), "-o", "out", "--provider", "ort-cuda:flash", "--no-run")[0] == 0
     settings = json.loads(Path("out/case.json").read_text())
     assert settings["backend"] == "FLASH_ATTENTION"
-    assert settings["options"] == {"sdpa_kernel": "1", "use_tf32": "0"}
+    assert settings["options"] == {"sdpa_kernel": "1"}
     assert all(name.startswith("ORT_") for name in settings["environment"])
     on_gpu = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
     assert run_script(Path("out")).returncode == (0 if on_gpu else 125)
