@@ -487,6 +487,8 @@ def test_a_second_fault_behind_a_shipped_entry_fails_the_run(bundled, listing):
         tries = ((trial, fault) for trial in trials for fault in imitations(failure, beside))
         if failure.symptoms == ("lse: ",):  # which only these libraries return in every case
             told["traits"] = {"returns_lse"}
+        if any("float32_logits" in entry.case.needs for entry in valid):
+            told["traits"] = {"float32_logits"}
         trial, first = next(pair for pair in tries if run(pair[0], [listing, *beside], pair[1], **told).known)
         seconds, spoilt = [CHANGED_INPUT], spoilers([listing])
         seconds += [] if "wrote outside" in named else [STRAY_WRITE]

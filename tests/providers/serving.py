@@ -101,7 +101,7 @@ ALL = (
     "rotary_offset", "int8_cache", "float8_cache", "float8_query", "bidirectional", "window", "window_right",
     "query_offsets", "mask", "tree_mask", "empty_rows", "softcap", "bias", "alibi", "sink", "lse", "out",
 )  # fmt: skip
-everything = kernel(*ALL, device="numpy")(serve)
+everything = kernel(*ALL, device="numpy", arithmetic="float32_logits")(serve)
 in_pages_of_16 = kernel(*ALL, device="numpy", block_size=16)(serve)
 repeatable = kernel(*ALL, "deterministic", "batch_invariant", device="numpy")(serve)
 reads = kernel(*BASE, device="numpy")(plain)
