@@ -12,7 +12,7 @@ run: $(VENV)/.run
 	$(BIN)/pytest $(ARGS)
 
 test: $(VENV)/.test
-	$(BIN)/pytest tests -n 2 -rfEs $(ARGS)
+	$(BIN)/pytest tests -n 2 --dist worksteal -rfEs $(ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check

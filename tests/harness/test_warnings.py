@@ -87,7 +87,11 @@ def test_the_catalogue_draws_no_warning():
         ("steps: [{new: [4]}], inputs: {query: {fill: 0}}", ""),
         ("steps: [{new: [4]}], inputs: {query: {std: 0.0003}}", MEAN),
         ("steps: [{new: [4], inputs: {query: {std: 0.0003}}}, {new: [1]}]", ""),
-        ("steps: [{new: [4]}], dtype: bfloat16, inputs: {query: {mean: 40}, key: {mean: 40}}", ZEROS),
+        ("steps: [{new: [4]}], dtype: bfloat16, inputs: {query: {mean: 40}, key: {mean: 40}}", MEAN),
+        (
+            "past: [99], steps: [{new: [4]}], dtype: bfloat16, inputs: {query: {fill: 9}, key: {fill: 9}}",
+            ZEROS,
+        ),
     ],
 )
 def test_a_case_is_weak_if_a_dull_output_passes_every_step(settings, dull):
