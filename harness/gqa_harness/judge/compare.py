@@ -59,10 +59,11 @@ class Rows:
         return ratios
 
     def figures(self) -> list[Figure]:
+        """The tests of noise, the worst first."""
         if self.tensor.noise is None or not self.expected.size:
             return []
         with np.errstate(all="ignore"):
-            return list(figures(self.error, self.expected, self.tensor.noise))
+            return sorted(figures(self.error, self.expected, self.tensor.noise), key=lambda each: -each.ratio)
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def compare(expectations: Expectations, outputs: Mapping[str, Array]) -> Compari
                 wrong.append(rows)
             # A code is right or wrong: its ratio says nothing about how near a kernel comes to the bound.
             worst["element"] = max(worst["element"], ratio if ratio > 1 or not rows.quantised else 0)
-            found = sorted(rows.figures() if ratio <= 1 else (), key=lambda figure: -figure.ratio)
+            found = rows.figures() if ratio <= 1 else []
             for figure in found:
                 worst[figure.test] = max(worst.get(figure.test, 0), figure.ratio)
             if failed := tuple(figure for figure in found if figure.ratio > 1):

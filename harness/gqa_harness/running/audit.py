@@ -97,7 +97,7 @@ class Audit:
                 for fault in corner.faults:
                     key = corner.says, fault.says, entry.case.op
                     if self.corners.get(key) == "" and fault.applies(entry.features):
-                        self.corners[key] = entry.case.id * (self._verdict(trial, fault) == "wrong")
+                        self.corners[key] = entry.case.id if self._verdict(trial, fault) == "wrong" else ""
 
     def _verdict(self, trial: Trial, fault: Fault) -> str:
         return trial.run(Seeded(fault, self.arithmetic.union(trial.entry.case.needs))).verdict

@@ -168,7 +168,7 @@ class Trial:
     def _hidden_by_arithmetic(self, provider: Provider) -> str:
         """The dull output that passes only because the provider declares a less exact arithmetic."""
         looser = provider.traits.intersection(KINDS) - STRICTER
-        if looser <= {"tf32"} and not (looser and "float32" in self.entry.features):
+        if not looser or (looser == {"tf32"} and "float32" not in self.entry.features):
             return ""
         dull = self.weakness(provider.traits)
         return "" if not dull or self.weakness(provider.traits - looser) else dull

@@ -121,8 +121,7 @@ def beside(rows: Rows, cells: Array) -> Rows | None:
     rest = replace(rows, actual=np.where(cells, expected, rows.actual), expected=expected, failed=())
     if rest.ratios().max(initial=0) > 1:
         return rest
-    figures = sorted(() if rest.kept else rest.figures(), key=lambda figure: -figure.ratio)
-    failed = tuple(figure for figure in figures if figure.ratio > 1)
+    failed = () if rest.kept else tuple(figure for figure in rest.figures() if figure.ratio > 1)
     return replace(rest, failed=failed) if failed else None
 
 
