@@ -10,17 +10,17 @@ from dataclasses import replace
 import numpy as np
 
 from gqa_harness import providers
+from gqa_harness.case_files import catalogue
+from gqa_harness.case_files.entry import Entry
 from gqa_harness.cases.schema import Case
 from gqa_harness.diagnosing import diagnosis
 from gqa_harness.faults import FAULTS
 from gqa_harness.faults.corners import CORNERS
 from gqa_harness.faults.fault import Fault
 from gqa_harness.judge.compare import compare
-from gqa_harness.loading import catalogue
-from gqa_harness.loading.entry import Entry
 from gqa_harness.operators.base import exact_outputs
-from gqa_harness.running.audit import reaches
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.audit import reaches
+from gqa_harness.trials.runner import Trial
 
 NOISE = 0.5  # of the size that the references give: about that of a real kernel's rounding
 
@@ -35,8 +35,8 @@ def valid_cases() -> list[Entry]:
 def said_of(entry: Entry, fault: Fault, without: Fault | None = None) -> str | None:
     """The diagnosis of the first step that a kernel with the fault fails, if there is one."""
     before, rng = None, np.random.default_rng(0)
-    for stage in Trial(entry, 0, "numpy").true_stages():
-        if not (faulty := fault.attempt(stage.call, before)):
+    for step in Trial(entry, 0, "numpy").true_steps():
+        if not (faulty := fault.attempt(step.call, before)):
             return None
         for name, each in faulty.items():
             if each.noise is not None:
@@ -45,10 +45,10 @@ def said_of(entry: Entry, fault: Fault, without: Fault | None = None) -> str | N
                 noise = (rng.normal(size=each.values.shape) * size).clip(-most, most)
                 faulty[name] = replace(each, values=each.values + noise)
         outputs = exact_outputs(faulty)
-        if compare(stage.expected, outputs).wrong:
+        if compare(step.expected, outputs).wrong:
             diagnosis.FAULTS = [each for each in FAULTS if each is not without]
-            return diagnosis.diagnose_call(entry.features, stage.call, before, stage.expected, outputs)
-        before = stage.call
+            return diagnosis.diagnose_call(entry.features, step.call, before, step.expected, outputs)
+        before = step.call
     return None
 
 
@@ -113,12 +113,12 @@ def long_steps() -> None:
         settings = {"heads": {"query": 32, "kv": 8, "size": 128}, "past": [past], "steps": [{"new": [new]}]}
         attributes = {"softcap": 2, "do_rotary": rotary}
         case = Case.model_validate({"id": "long", "attributes": attributes, **settings})
-        stage = Trial(entry := Entry.of(case), 0, "numpy").stage(0, None, frozenset())
+        step = Trial(entry := Entry.of(case), 0, "numpy").step(0, None, frozenset())
         start = time.perf_counter()
-        right, reference = stage.expected, time.perf_counter() - start
-        outputs = exact_outputs(fault.attempt(stage.call, None))
+        right, reference = step.expected, time.perf_counter() - start
+        outputs = exact_outputs(fault.attempt(step.call, None))
         start = time.perf_counter()
-        said = diagnosis.diagnose_call(entry.features, stage.call, None, right, outputs)
+        said = diagnosis.diagnose_call(entry.features, step.call, None, right, outputs)
         taken = time.perf_counter() - start
         print(
             f"{new} new tokens on {past}{', rotary' * rotary}: {taken:.1f} s, "

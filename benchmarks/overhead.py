@@ -17,11 +17,11 @@ import onnx
 import onnxruntime
 from onnxruntime import OrtValue
 
+from gqa_harness.case_files import catalogue
+from gqa_harness.case_files.entry import Entry
 from gqa_harness.jobs.job import Job
-from gqa_harness.loading import catalogue
-from gqa_harness.loading.entry import Entry
 from gqa_harness.report import files
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.runner import Trial
 from gqa_harness.worker.messages import is_device_fault
 
 PROVIDERS = {"ort-cpu": "CPUExecutionProvider", "ort-cuda": "CUDAExecutionProvider"}
@@ -34,14 +34,14 @@ def jobs_of(entry: Entry, steps: int | None) -> list[Job]:
     """No reference runs, so the steps after the first get caches of zeros."""
     trial, caches, jobs = Trial(entry), None, []
     for index in range(steps or len(entry.plan.steps)):
-        stage = trial.stage(index, caches, frozenset())
-        jobs.append(stage.job)
-        if stage.invalid:
+        step = trial.step(index, caches, frozenset())
+        jobs.append(step.job)
+        if step.invalid:
             break
         caches = {
-            past: np.zeros(stage.shapes.get(name, given.shape), given.dtype)
+            past: np.zeros(step.shapes.get(name, given.shape), given.dtype)
             for name, past in entry.operator.caches.items()
-            if (given := stage.call.inputs.get(past)) is not None
+            if (given := step.call.inputs.get(past)) is not None
         }
     return jobs
 

@@ -16,7 +16,7 @@ from playwright.sync_api import Browser, sync_playwright
 
 from gqa_harness.cases.features import FEATURES
 from gqa_harness.report import files
-from gqa_harness.running.results import CaseInfo, CaseResult, Element, HeatMap, ProviderInfo, Run
+from gqa_harness.trials.results import CaseInfo, CaseResult, Element, HeatMap, ProviderInfo, Run
 
 PROVIDERS = ["ort-cpu", "ort-cuda", "ort-cuda:flash", "ort-cuda:xqa", "ort-cuda:cudnn", "ort-webgpu"]
 PROVIDERS += ["openvino", "ort-web:wasm"]

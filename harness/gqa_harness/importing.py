@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pydantic
 
+from .case_files.entry import Entry
 from .cases.document import At
 from .cases.schema import Case
 from .errors import UserError
-from .loading.entry import Entry
 from .models import scope, skeleton
 from .operators import OPERATORS, node_types
 from .operators.base import Hints
-from .running.runner import Trial
+from .trials.runner import Trial
 
 
 def cases_of(path: Path, name: str | None, hints: Hints) -> list[Case]:
@@ -33,7 +33,7 @@ def cases_of(path: Path, name: str | None, hints: Hints) -> list[Case]:
                 {"id": "layer", "op": operator.name, **operator.case_of(node, within, hints)}
             )
             if (key := case.model_dump_json()) not in kinds:
-                Trial(Entry.of(case)).stage(0, None, frozenset())  # holds the node to the contract
+                Trial(Entry.of(case)).step(0, None, frozenset())  # holds the node to the contract
         except (ValueError, UserError) as error:
             raise UserError(
                 f"{path}: cannot import the node {node.name or index!r}: {_cause(error)}"

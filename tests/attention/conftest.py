@@ -4,8 +4,8 @@ import textwrap
 import pytest
 
 from gqa_harness import providers
+from gqa_harness.case_files import catalogue
 from gqa_harness.cli import main
-from gqa_harness.loading import catalogue
 
 
 @pytest.fixture(scope="session")

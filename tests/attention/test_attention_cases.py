@@ -7,13 +7,13 @@ import pytest
 
 from gqa_harness.errors import UserError
 from gqa_harness.operators.base import exact_outputs
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.runner import Trial
 
 STEP = "steps: [{new: [3]}]"
 
 
 def model_of(entry):
-    return onnx.load_from_string(Trial(entry).stage(0, None, frozenset()).job.model)
+    return onnx.load_from_string(Trial(entry).step(0, None, frozenset()).job.model)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_the_opset_is_the_oldest_that_will_do(load, keys, opset):
 
 def test_the_block_has_the_nodes_of_an_export(load):
     entry = load(f"graph: {{rotary: true}}, cache: {{mode: static, scatter: linear}}, {STEP}")
-    job = Trial(entry).stage(0, None, frozenset()).job
+    job = Trial(entry).step(0, None, frozenset()).job
     nodes = model_of(entry).graph.node
     assert [node.op_type for node in nodes] == [*["RotaryEmbedding"] * 2, *["TensorScatter"] * 2, "Attention"]
     assert set(job.placed) == {node.name for node in nodes}
@@ -123,9 +123,9 @@ def test_a_case_has_the_feature_empty_rows_just_if_a_row_is_empty(attention_case
     for entry in small[::3]:
         trial, caches, empty = Trial(entry), None, False
         for index in range(len(entry.plan.steps)):
-            stage = trial.stage(index, caches, frozenset())
-            empty |= not stage.expected["Y"].values.any(axis=-1).all()
-            caches = stage.carry(exact_outputs(stage.expected))
+            step = trial.step(index, caches, frozenset())
+            empty |= not step.expected["Y"].values.any(axis=-1).all()
+            caches = step.carry(exact_outputs(step.expected))
         spelled_values = entry.case.spelled_out("V")  # which may be zeros
         assert spelled_values or empty == ("empty_rows" in entry.features), entry.case.id
         seen.add(empty)

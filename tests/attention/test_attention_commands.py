@@ -11,19 +11,19 @@ import onnx
 import pytest
 from onnx import parser
 
+from gqa_harness.case_files.entry import Entry
 from gqa_harness.cases.schema import Case
 from gqa_harness.errors import UserError
 from gqa_harness.faults import FAULTS
 from gqa_harness.fuzzing.shrink import Bench, shrink
 from gqa_harness.importing import cases_of
-from gqa_harness.loading.entry import Entry
 from gqa_harness.operators import OPERATORS
 from gqa_harness.operators.base import Hints
 from gqa_harness.report.features import by_feature
 from gqa_harness.report.table import tabulate
-from gqa_harness.running.audit import Seeded
-from gqa_harness.running.results import CaseInfo, ProviderInfo, Run
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.audit import Seeded
+from gqa_harness.trials.results import CaseInfo, ProviderInfo, Run
+from gqa_harness.trials.runner import Trial
 
 BLOCK = """dtype: float32, attributes: {is_causal: 1}, graph: {rotary: true}, past: [0, 7],
     cache: {mode: static, scatter: linear, shared: true}, inputs: {attn_mask: {dtype: bool}},
@@ -44,7 +44,7 @@ def imported(model, tmp_path, **hints):
 
 
 def model_of(entry):
-    return Trial(entry).stage(0, None, frozenset()).job.model
+    return Trial(entry).step(0, None, frozenset()).job.model
 
 
 def test_import_reads_an_export_of_torch(tmp_path, cpu):
@@ -131,7 +131,7 @@ def test_drawn_cases_keep_the_contract():
     assert max(entry.plan.longest for entry in entries) > 8192
     assert max(entry.case.batch for entry in entries) >= 33
     for entry in (entry for entry in entries if entry.footprint < 2**22):
-        assert not Trial(entry).stage(0, None, frozenset()).invalid
+        assert not Trial(entry).step(0, None, frozenset()).invalid
 
 
 def test_shrinking_keeps_only_what_a_fault_needs(load):

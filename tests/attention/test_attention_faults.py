@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gqa_harness.faults import alignment, standard
-from gqa_harness.running.audit import Seeded
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.audit import Seeded
+from gqa_harness.trials.runner import Trial
 
 # Wherever these show, a plainer fault gives the same result, and is named instead.
 PLAINER = {
@@ -46,5 +46,5 @@ def test_a_fault_is_caught_and_named(small_cases, fault):
 def test_nan_in_an_empty_row_reaches_its_weights(small_cases):
     (fault,) = (fault for fault in alignment.FAULTS if fault.says == "NaN in a row that sees nothing")
     entry = next(entry for entry in small_cases if {"empty_rows", "softmax_scores"} <= entry.features)
-    faulty = fault.attempt(Trial(entry).stage(0, None, frozenset()).call, None)
+    faulty = fault.attempt(Trial(entry).step(0, None, frozenset()).call, None)
     assert np.isnan(faulty["qk_matmul_output"].values).any()

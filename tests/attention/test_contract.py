@@ -11,21 +11,21 @@ from gqa_harness.judge.compare import compare
 from gqa_harness.operators import OPERATORS
 from gqa_harness.operators.attention import names
 from gqa_harness.operators.base import exact_outputs
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.runner import Trial
 
 FLAT = "dtype: float32, heads: {query: 1, kv: 1, size: 1}"
 ONE_COLUMN = "attributes: {}, inputs: {attn_mask: {values: [[true], [false]]}}, steps: [{new: 2}]"
 INF = math.inf
 
 
-def first_stage(entry):
-    return Trial(entry, reference="numpy").stage(0, None, frozenset())
+def first_step(entry):
+    return Trial(entry, reference="numpy").step(0, None, frozenset())
 
 
 def visible_keys(load, keys):
     """Each query's row of the weights, as text."""
     entry = load(f"{FLAT}, {keys}".replace("attributes: {", "attributes: {qk_matmul_output_mode: 3, "))
-    weights = exact_outputs(first_stage(entry).expected)["qk_matmul_output"]
+    weights = exact_outputs(first_step(entry).expected)["qk_matmul_output"]
     return " ".join("".join("x" if weight else "." for weight in row) for row in weights[0, 0])
 
 
@@ -67,19 +67,19 @@ def test_score_modes(load, mode, scores):
         attributes: {{is_causal: 1, scale: 1.5, softcap: 2, qk_matmul_output_mode: {mode}}},
         inputs: {{Q: {{fill: 2}}, K: {{values: [[[[1], [2], [3]]]]}},
                  attn_mask: {{values: [1, 0, -.inf]}}}}""")
-    np.testing.assert_allclose(first_stage(entry).expected["qk_matmul_output"].values.ravel(), scores)
+    np.testing.assert_allclose(first_step(entry).expected["qk_matmul_output"].values.ravel(), scores)
 
 
 def test_a_ring_wraps_its_rows(load):
     entry = load(f"""{FLAT}, cache: {{mode: static, scatter: circular, capacity: 3}}, past: 5,
         steps: [{{new: 2}}],
         inputs: {{K: {{values: [[[[7], [8]]]]}}, key_cache: {{values: [[[[1], [2], [3]]]]}}}}""")
-    assert exact_outputs(first_stage(entry).expected)["updated_key_cache"].ravel().tolist() == [8, 2, 7]
+    assert exact_outputs(first_step(entry).expected)["updated_key_cache"].ravel().tolist() == [8, 2, 7]
 
 
 def test_float64_is_held_to_more_than_float32_if_the_root_of_the_scale_is_exact(load):
     def passes_in_float32(scale):
-        expected = first_stage(
+        expected = first_step(
             load(f"dtype: float64, attributes: {{scale: {scale}}}, steps: [{{new: 5}}]")
         ).expected
         outputs = exact_outputs(expected)
@@ -102,21 +102,19 @@ def test_the_function_body_passes(attention_cases):
     }
     assert len(chosen) > 150
     for entry in chosen.values():
-        stage = first_stage(entry)
-        assert compare(stage.expected, function_body.run(stage.job)).ratio <= 1, entry.case.id
+        step = first_step(entry)
+        assert compare(step.expected, function_body.run(step.job)).ratio <= 1, entry.case.id
 
 
 def test_valid_cases_are_valid_models(attention_cases):
     for entry in attention_cases:
         if "smoke" in entry.case.tags and "rejection" not in entry.features:
-            onnx.checker.check_model(first_stage(entry).job.model, full_check=True)
+            onnx.checker.check_model(first_step(entry).job.model, full_check=True)
 
 
 def test_every_rejection_breaks_a_rule_that_the_reference_knows(attention_cases):
     rules = {
-        entry.case.id: first_stage(entry).invalid
-        for entry in attention_cases
-        if "rejection" in entry.features
+        entry.case.id: first_step(entry).invalid for entry in attention_cases if "rejection" in entry.features
     }
     assert [case for case, rule in rules.items() if rule in ("", "the case expects a refusal")] == []
     assert len(set(rules.values())) >= 55
@@ -132,4 +130,4 @@ def test_every_part_of_the_installed_schemas_is_used(attention_cases):
     used = set().union(*(operator.attributes_of(entry.case) for entry in valid))
     assert used == {*attention.attributes, *rotary.attributes, *scatter.attributes}
     smoke = [entry for entry in valid if "smoke" in entry.case.tags]
-    assert set().union(*(first_stage(entry).call.inputs for entry in smoke)) == set(operator.inputs)
+    assert set().union(*(first_step(entry).call.inputs for entry in smoke)) == set(operator.inputs)

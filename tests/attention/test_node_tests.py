@@ -11,7 +11,7 @@ from gqa_harness.judge.compare import compare
 from gqa_harness.operators import OPERATORS
 from gqa_harness.operators.attention.names import NODE_INPUTS, NODE_OUTPUTS, UPDATED
 from gqa_harness.operators.base import Call
-from gqa_harness.operators.layer import attributes_of
+from gqa_harness.operators.node_reader import attributes_of
 
 ATTENTION = OPERATORS["Attention"]
 

@@ -7,7 +7,7 @@ from onnx import numpy_helper
 
 from gqa_harness.operators import OPERATORS
 from gqa_harness.operators.base import Call, exact_outputs
-from gqa_harness.operators.layer import attributes_of
+from gqa_harness.operators.node_reader import attributes_of
 
 # With the attributes that the tiny decoders give them
 PLAIN = {

@@ -17,13 +17,13 @@ from onnx import helper
 from tiny_decoders import OPS, VOCABULARY, decoder
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from gqa_harness.checking import model as tapped_model
-from gqa_harness.checking import recording
-from gqa_harness.checking.tapping import Trace, effect_of
+from gqa_harness.case_files import catalogue
 from gqa_harness.cli import main
 from gqa_harness.judge.outcome import Executed, Ran
-from gqa_harness.loading import catalogue
-from gqa_harness.running.runner import Trial
+from gqa_harness.model_check import model as tapped_model
+from gqa_harness.model_check import recording
+from gqa_harness.model_check.tapping import Trace, effect_of
+from gqa_harness.trials.runner import Trial
 from gqa_harness.worker import messages
 
 ROOT = Path(__file__).parents[2]
@@ -89,7 +89,7 @@ def test_the_one_wrong_layer_is_named_and_its_case_repeats_it(check, op):
     (entry,) = catalogue.load(Path("moved/bug.yaml"))
     worst = done.results[1]["worst"][0]
     assert any(
-        worst["due"] in each.values for each in Trial(entry).stage(0, None, frozenset()).expected.values()
+        worst["due"] in each.values for each in Trial(entry).step(0, None, frozenset()).expected.values()
     )
 
 
@@ -332,8 +332,8 @@ def test_each_smoke_case_can_be_recorded_from_its_calls_alone(tmp_path):
         if case.expect or case.graph.rotary or case.cache.scatter or unseen.isdisjoint(entry.features):
             continue
         unseen -= entry.features
-        for stage in Trial(entry).true_stages():
-            call = replace(stage.call, outputs=frozenset(stage.job.outputs))
+        for step in Trial(entry).true_steps():
+            call = replace(step.call, outputs=frozenset(step.job.outputs))
             again = recording.record(call, frozenset(), case.cache.shared, False, tmp_path / "t.npz")
             assert again.operator.attributes_of(again.case).items() >= call.attributes.items()
             count += 1

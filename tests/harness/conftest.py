@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gqa_harness.loading import catalogue
+from gqa_harness.case_files import catalogue
 
 HERE = Path(__file__).parent
 ROOTS = [HERE, HERE.parents[1] / "harness", HERE.parents[1] / "references"]

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import yaml
 
+from gqa_harness.case_files.entry import Entry
 from gqa_harness.cases.schema import Case
 from gqa_harness.judge.outcome import Ran, Stopped
-from gqa_harness.loading.entry import Entry
 from gqa_harness.operators.base import exact_outputs
 
 

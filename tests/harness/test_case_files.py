@@ -8,9 +8,9 @@ import jsonschema
 import pytest
 import yaml
 
+from gqa_harness.case_files import catalogue
 from gqa_harness.errors import UserError
-from gqa_harness.loading import catalogue
-from gqa_harness.running import known
+from gqa_harness.trials import known
 
 CLEAN = """\
 dtype: float16

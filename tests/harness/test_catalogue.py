@@ -9,9 +9,9 @@ from onnxruntime.capi import _pybind_state as native
 from gqa_harness.cases.features import FEATURES
 from gqa_harness.faults import FAULTS
 from gqa_harness.operators import OPERATORS
-from gqa_harness.running import known
-from gqa_harness.running.audit import Audit
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials import known
+from gqa_harness.trials.audit import Audit
+from gqa_harness.trials.runner import Trial
 
 CODES = {"int8_cache", "int4_cache", "float8_cache"}
 BOTH = {
@@ -84,7 +84,7 @@ def test_every_part_of_the_installed_schema_is_used(bundled, op):
     assert set(schema.attributes) <= set().union(
         *(OPERATORS[op].attributes_of(entry.case) for entry in entries)
     )
-    jobs = [Trial(entry).stage(0, None, frozenset()).job for entry in entries if "smoke" in entry.case.tags]
+    jobs = [Trial(entry).step(0, None, frozenset()).job for entry in entries if "smoke" in entry.case.tags]
     assert set().union(*(job.call.inputs for job in jobs)) == set(OPERATORS[op].inputs)
 
 

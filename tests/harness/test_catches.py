@@ -2,7 +2,7 @@
 
 import pytest
 
-from gqa_harness.loading.catalogue import BUNDLED
+from gqa_harness.case_files.catalogue import BUNDLED
 
 BACKEND = ("--provider", "backend:faulty_backend")
 DECODES = "shared-memory-decode[size_*-float16-plain-query_4]"

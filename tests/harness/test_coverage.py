@@ -6,13 +6,13 @@ import random
 import pytest
 
 from gqa_harness import providers
+from gqa_harness.case_files import catalogue, coverage
 from gqa_harness.errors import UserError
 from gqa_harness.faults.corners import CORNERS
 from gqa_harness.fuzzing import generate
-from gqa_harness.loading import catalogue, coverage
 from gqa_harness.operators import OPERATORS
-from gqa_harness.running.audit import Audit, Seeded
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.audit import Audit, Seeded
+from gqa_harness.trials.runner import Trial
 
 SIZED = [name for name, operator in OPERATORS.items() if operator.sized_features]
 

@@ -8,8 +8,8 @@ from gqa_harness.diagnosing import diagnosis
 from gqa_harness.faults import FAULTS
 from gqa_harness.faults.fault import Fault
 from gqa_harness.judge.outcome import Ran
-from gqa_harness.running.audit import Seeded
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.audit import Seeded
+from gqa_harness.trials.runner import Trial
 
 BY_NAME = {fault.says: fault for fault in FAULTS}
 CAPPED = "heads: {query: 8, kv: 2, size: 16}, attributes: {softcap: 2}"

@@ -12,8 +12,8 @@ import pytest
 
 from gqa_harness.errors import UserError
 from gqa_harness.report import markdown, page
-from gqa_harness.running import requiring
-from gqa_harness.running.results import CaseInfo, CaseResult, Run
+from gqa_harness.trials import requiring
+from gqa_harness.trials.results import CaseInfo, CaseResult, Run
 from gqa_harness.worker.memory import OutOfMemory, is_out_of_memory
 
 ONE = "cases: [{id: one, past: [5], steps: [{new: [1]}]}]"

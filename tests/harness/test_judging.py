@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gqa_harness.case_files import catalogue
 from gqa_harness.faults import FAULTS
 from gqa_harness.faults.fault import Fault
 from gqa_harness.judge.compare import compare
 from gqa_harness.judge.expected import Expected
-from gqa_harness.loading import catalogue
-from gqa_harness.running.audit import Seeded
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.audit import Seeded
+from gqa_harness.trials.runner import Trial
 from gqa_references import codes
 from gqa_references.engines.numpy_engine import NumpyEngine
 from gqa_references.problem import Bounded

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from gqa_harness import cli, providers
+from gqa_harness.case_files import catalogue
 from gqa_harness.exporting import replay
-from gqa_harness.loading import catalogue
 from gqa_harness.plugin import repeating
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.runner import Trial
 
 KERNEL = """
 import numpy as np

@@ -11,21 +11,21 @@ import pytest
 from stand_ins import StandIn, entry_of
 
 from gqa_harness import providers
+from gqa_harness.case_files import catalogue
 from gqa_harness.errors import UserError
 from gqa_harness.faults import FAULTS
 from gqa_harness.faults.together import together
 from gqa_harness.judge.compare import Rows
 from gqa_harness.judge.expected import Expected
 from gqa_harness.judge.outcome import Ran, Stopped
-from gqa_harness.loading import catalogue
 from gqa_harness.operators.base import exact_outputs
 from gqa_harness.report import markdown
 from gqa_harness.report.causes import symptom
-from gqa_harness.running import known
-from gqa_harness.running.confining import Scene
-from gqa_harness.running.results import Run
-from gqa_harness.running.runner import Trial, declined
-from gqa_harness.running.symptoms import beside
+from gqa_harness.trials import known
+from gqa_harness.trials.confining import Scene
+from gqa_harness.trials.results import Run
+from gqa_harness.trials.runner import Trial, declined
+from gqa_harness.trials.symptoms import beside
 from gqa_harness.worker.runtimes.buffers import FILL, UNWRITTEN
 
 SHIPPED = [
@@ -374,7 +374,7 @@ def test_a_mended_fault_fails_the_run_only_under_an_entry_of_the_users(write):
 def test_good_news_is_told_alike_everywhere(harness, write, tmp_path):
     """The plugin lends the CPU provider a known failure of WebGPU's."""
     lend = """
-        from gqa_harness.running import known
+        from gqa_harness.trials import known
         ours = known.shipped
         known.shipped = lambda _: ours("ort-webgpu")
     """
@@ -494,7 +494,7 @@ def test_a_second_fault_behind_a_shipped_entry_fails_the_run(bundled, listing):
         seconds += [] if "wrote outside" in named else [STRAY_WRITE]
         seconds += [] if "unwritten" in named else [NO_OUTPUT]
         seconds += [] if "leftover" in failure.seen and len(spoilt) == 1 else [WRONG_OUTPUT]
-        outputs = trial.stage(0, None, frozenset()).expected
+        outputs = trial.step(0, None, frozenset()).expected
         if any(
             each.role == "cache" and len(each.values) and name not in named for name, each in outputs.items()
         ):

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 from gqa_harness import providers
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.runner import Trial
 
 
 @pytest.fixture(scope="module")
@@ -20,8 +20,8 @@ def trial(bundled):
 @pytest.fixture(scope="module")
 def ratios(trial):
     """Each key has one channel of one head, so its share of that channel is what its loss would take away."""
-    stage = trial.stage(0, None, frozenset())
-    inputs, output, length = stage.call.inputs, stage.expected["output"], trial.entry.plan.past[0]
+    step = trial.step(0, None, frozenset())
+    inputs, output, length = step.call.inputs, step.expected["output"], trial.entry.plan.past[0]
     query, bound = inputs["query"].reshape(8, 4, 128).astype(np.float32), output.bound.reshape(8, 4, 128)
     ratios = np.zeros(length)
     for head in range(8):

@@ -8,7 +8,7 @@ import pytest
 
 from gqa_harness.cases import schema
 from gqa_harness.cases.traits import TRAITS
-from gqa_harness.running.known import KnownFailure
+from gqa_harness.trials.known import KnownFailure
 
 ROOT = Path(__file__).parents[2]
 

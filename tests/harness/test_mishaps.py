@@ -7,9 +7,9 @@ import tracemalloc
 import pytest
 
 from gqa_harness import cli, providers
+from gqa_harness.case_files import catalogue
 from gqa_harness.errors import UserError
-from gqa_harness.loading import catalogue
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.runner import Trial
 
 SMALL = "cases: [{id: größe, steps: [{new: [2]}]}]"
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gqa_harness.case_files import catalogue
 from gqa_harness.judge.compare import compare
-from gqa_harness.loading import catalogue
 from gqa_harness.operators.base import exact_outputs
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.runner import Trial
 from gqa_references.arithmetic import STRICTER
 from gqa_references.engines.numpy_engine import NumpyEngine
 
@@ -67,7 +67,7 @@ def test_extreme_logits_show_an_exp_that_has_no_maximum_taken_off(bundled, case,
             return np.nan_to_num(weights / weights.sum(axis=-1, keepdims=True)).astype(np.float64)
 
     (entry,) = catalogue.named(case, bundled)
-    stage = Trial(entry, seed, "numpy").stage(0, None, frozenset())
+    step = Trial(entry, seed, "numpy").step(0, None, frozenset())
     with np.errstate(all="ignore"):
-        outputs = exact_outputs(stage.call.expected(RawExp()))
-    assert compare(stage.expected, outputs).ratio > 1
+        outputs = exact_outputs(step.call.expected(RawExp()))
+    assert compare(step.expected, outputs).ratio > 1

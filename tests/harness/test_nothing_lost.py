@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gqa_harness.case_files import catalogue, saving
 from gqa_harness.cli import main
 from gqa_harness.errors import UserError
 from gqa_harness.exporting.export import Export
-from gqa_harness.loading import catalogue, saving
 from gqa_harness.report import files
-from gqa_harness.running.results import CaseResult, Run
+from gqa_harness.trials.results import CaseResult, Run
 
 ONE = "cases: [{id: one, steps: [{new: [2]}]}]"
 LITERAL = "cases: [{id: two, graph: {dims: literal}, steps: [{new: [2]}, {new: [1]}]}]"
@@ -160,7 +160,7 @@ def test_an_export_that_is_interrupted_leaves_the_earlier_one(monkeypatch):
 
     export()
     before = contents()
-    monkeypatch.setattr(Export, "stage", interrupt)
+    monkeypatch.setattr(Export, "step", interrupt)
     assert (export(), contents()) == (2, before)
 
 

@@ -26,6 +26,6 @@ def test_the_installed_wheel_runs_its_own_catalogue(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     run = json.loads((work / "reports/latest/results.json").read_text("utf-8"))
     assert sum(result["verdict"] == "pass" for result in run["results"]) > 25
-    where = "from gqa_harness.loading.catalogue import BUNDLED; print(BUNDLED)"
+    where = "from gqa_harness.case_files.catalogue import BUNDLED; print(BUNDLED)"
     bundled = subprocess.check_output([sys.executable, "-c", where], cwd=work, env=environment, text=True)
     assert Path(bundled.strip()) == site / "gqa_harness/catalogue"

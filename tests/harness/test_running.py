@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from gqa_harness import providers
-from gqa_harness.loading import catalogue
-from gqa_harness.running.runner import Trial
+from gqa_harness.case_files import catalogue
+from gqa_harness.trials.runner import Trial
 
 CASES = """
     heads: {query: 2, kv: 1, size: 16}

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from stand_ins import StandIn, entry_of, refuse
 
+from gqa_harness.case_files import catalogue
 from gqa_harness.cases.traits import TRAITS
 from gqa_harness.judge.outcome import Ran, Stopped
-from gqa_harness.loading import catalogue
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.runner import Trial
 from gqa_references import ContractError, Conventions, group_query_attention, paged_attention
 
 PAGED = "op: PagedAttention, cache: {blocks: 4, columns: 3}, past: [36], steps: [{new: [2]}]"
@@ -100,9 +100,9 @@ def test_what_the_schema_lets_a_provider_refuse_must_still_be_right_if_it_runs(i
 
 
 def rotated_keys(entry, ids, **keywords):
-    stage = Trial(entry).stage(0, None, frozenset())
-    inputs = {**stage.call.inputs, "position_ids": np.array(ids)}
-    return group_query_attention(inputs, stage.call.attributes, **keywords).key_cache.stored
+    step = Trial(entry).step(0, None, frozenset())
+    inputs = {**step.call.inputs, "position_ids": np.array(ids)}
+    return group_query_attention(inputs, step.call.attributes, **keywords).key_cache.stored
 
 
 def test_a_first_prompt_uses_only_the_first_position_id_unless_declared_otherwise():
@@ -133,6 +133,6 @@ def test_a_case_may_still_need_the_schemas_rule_by_name():
     ],
 )
 def test_a_reference_takes_no_attribute_of_the_other_operator(op, reference, attribute):
-    call = Trial(entry_of(f"op: {op}, steps: [{{new: [2]}}]")).stage(0, None, frozenset()).call
+    call = Trial(entry_of(f"op: {op}, steps: [{{new: [2]}}]")).step(0, None, frozenset()).call
     with pytest.raises(ContractError, match=f"has no attribute {attribute}"):
         reference(call.inputs, {**call.attributes, attribute: 8})

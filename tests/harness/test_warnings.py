@@ -3,9 +3,9 @@
 import pytest
 from stand_ins import entry_of
 
+from gqa_harness.case_files import catalogue
 from gqa_harness.diagnosing.dullness import MEAN, ZEROS
-from gqa_harness.loading import catalogue
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.runner import Trial
 
 PAGED = "op: PagedAttention, "
 

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from gqa_harness.report import files
-from gqa_harness.running.results import CaseResult, Run
+from gqa_harness.trials.results import CaseResult, Run
 
 MANUAL = (Path(__file__).parents[2] / "docs/ci.md").read_text("utf-8")
 (WORKFLOW,) = re.findall(r"```yaml\n(# \.github.*?)```", MANUAL, re.DOTALL)

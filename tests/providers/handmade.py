@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from onnx import helper
 
+from gqa_harness.case_files import catalogue
 from gqa_harness.jobs.job import Job, OutputType
 from gqa_harness.judge.outcome import Stopped
-from gqa_harness.loading import catalogue
 from gqa_harness.operators import OPERATORS
 from gqa_harness.operators.base import Call
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.runner import Trial
 
 ORDER = ["query", "key", "value", "past_key", "past_value", "seqlens_k", "total_sequence_length"]
 

@@ -2,7 +2,7 @@ import sys
 
 from gqa_harness import cli
 from gqa_harness.commands import bisect
-from gqa_harness.running.results import CaseResult
+from gqa_harness.trials.results import CaseResult
 
 CASE = "cases: [{id: one, op: GroupQueryAttention, dtype: float32, heads: {query: 2, kv: 1, size: 8}, "
 CASE += "steps: [{new: [3]}]}]"

@@ -10,13 +10,13 @@ import pytest
 from test_kernel_declarations import OPERATORS
 from test_kernel_libraries import needs_ggml
 
+from gqa_harness.case_files import catalogue
 from gqa_harness.cli import main
 from gqa_harness.exporting import replay
 from gqa_harness.exporting.short import adapters
 from gqa_harness.fuzzing.generate import draw
-from gqa_harness.loading import catalogue
 from gqa_harness.providers.kernels.shipped import LIBRARIES
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.runner import Trial
 
 TREE = """
 cases:

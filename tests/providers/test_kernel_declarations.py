@@ -5,12 +5,12 @@ import functools
 import pytest
 from handmade import results, verdicts
 
-from gqa_harness.loading import catalogue
+from gqa_harness.case_files import catalogue
 from gqa_harness.report.features import by_feature
 from gqa_harness.report.table import tabulate
-from gqa_harness.running import requiring
-from gqa_harness.running.results import CaseInfo, ProviderInfo, Run
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials import requiring
+from gqa_harness.trials.results import CaseInfo, ProviderInfo, Run
+from gqa_harness.trials.runner import Trial
 
 OPERATORS = """
 heads: {query: 4, kv: 2, size: 16}

@@ -9,11 +9,11 @@ import pytest
 from handmade import results
 
 from gqa_harness import providers
+from gqa_harness.case_files import catalogue
 from gqa_harness.commands.doctor import has_own_needs
 from gqa_harness.errors import UserError
-from gqa_harness.loading import catalogue
-from gqa_harness.running import known
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials import known
+from gqa_harness.trials.runner import Trial
 
 CASES = """
 op: Kernel

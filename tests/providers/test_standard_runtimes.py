@@ -4,10 +4,10 @@ import os
 
 import pytest
 
+from gqa_harness.case_files import catalogue
 from gqa_harness.errors import UserError
-from gqa_harness.loading import catalogue
-from gqa_harness.running import known
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials import known
+from gqa_harness.trials.runner import Trial
 
 VERDICTS = {
     "onnx-reference": {

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from gqa_harness.loading import catalogue
+from gqa_harness.case_files import catalogue
 from gqa_harness.operators.base import exact_outputs
-from gqa_harness.running.runner import Trial
 from gqa_harness.testing import assert_attention_close, make_inputs
+from gqa_harness.trials.runner import Trial
 
 torch = pytest.importorskip("torch")
 from gqa_references import resident, transfer  # noqa: E402
@@ -92,7 +92,7 @@ def test_no_true_values_or_bounds_come_back_whole(scale, stay, monkeypatch):
 @pytest.mark.parametrize("reference", REFERENCES)
 def test_a_case_expects_the_same_in_either_place(reference, stay):
     def outputs(entry):
-        return [exact_outputs(stage.expected) for stage in Trial(entry, 0, reference).true_stages()]
+        return [exact_outputs(step.expected) for step in Trial(entry, 0, reference).true_steps()]
 
     smoke = [each for each in catalogue.load_all() if "smoke" in each.case.tags and not each.case.expect]
     assert {entry.case.op for entry in smoke} >= {"Attention", "GroupQueryAttention", "Kernel"}

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from gqa_harness import kernel
+from gqa_harness.case_files.entry import Entry
 from gqa_harness.cases.schema import Case
 from gqa_harness.cli import main
 from gqa_harness.faults import FAULTS
-from gqa_harness.loading.entry import Entry
-from gqa_harness.running.audit import Seeded
-from gqa_harness.running.runner import Trial
 from gqa_harness.testing import assert_attention_close, make_inputs
+from gqa_harness.trials.audit import Seeded
+from gqa_harness.trials.runner import Trial
 from gqa_references import Pool, Problem, solve
 from gqa_references.arithmetic import CONSTANT, KINDS, STRICTER
 

@@ -1,6 +1,6 @@
 """Small runs for the report's tests."""
 
-from gqa_harness.running.results import CaseResult, ProviderInfo, Run
+from gqa_harness.trials.results import CaseResult, ProviderInfo, Run
 
 # Markup, a template, a Markdown link and mention, a table's bar, and text beyond ASCII.
 AWKWARD = "</script><!--<img src=x onerror='window.ran=1'>\"{{7*7}} `a` [b](c) @d | e \\| f &amp; #g=%41+ é😀"

@@ -9,7 +9,7 @@ from gqa_harness.errors import UserError
 from gqa_harness.report import files, markdown
 from gqa_harness.report.baseline import compare
 from gqa_harness.report.merge import merge
-from gqa_harness.running.results import FAILING
+from gqa_harness.trials.results import FAILING
 
 
 def changes(now, then):

@@ -4,7 +4,7 @@ from made_up import result, run_of
 
 from gqa_harness.report.features import by_feature
 from gqa_harness.report.table import tabulate
-from gqa_harness.running.results import CaseInfo
+from gqa_harness.trials.results import CaseInfo
 
 OPTIONS = ["rotary", "softcap", "window", "bias", "sink", "scale"]
 GROUPS = [

@@ -8,7 +8,7 @@ from made_up import AWKWARD, result, run_of
 
 from gqa_harness.errors import UserError
 from gqa_harness.report import files
-from gqa_harness.running.results import CaseInfo, Element, HeatMap
+from gqa_harness.trials.results import CaseInfo, Element, HeatMap
 
 REQUIRED = {"case", "provider", "verdict", "known", "error_ratio", "kernel", "reference", "message"}
 

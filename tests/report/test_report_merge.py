@@ -5,7 +5,7 @@ from made_up import result, run_of
 
 from gqa_harness.report.merge import merge, why_apart
 from gqa_harness.report.table import tabulate
-from gqa_harness.running.results import CaseInfo, Element, Run
+from gqa_harness.trials.results import CaseInfo, Element, Run
 
 
 def verdicts(run):
@@ -39,7 +39,7 @@ def test_one_name_on_two_setups_keeps_both_results(other, names):
     assert [column.typed for column in tabulate(merged).columns] == ["p", "p"]
 
 
-def test_merging_in_stages_is_merging_at_once():
+def test_merging_in_steps_is_merging_at_once():
     runs = [
         run_of(result(), device="x", cases={"a": CaseInfo(yaml="one")}),
         run_of(

@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from gqa_harness.report import files
 from gqa_harness.report.baseline import compare
 from gqa_harness.report.merge import merge
-from gqa_harness.running.results import CaseInfo, Element, HeatMap, Run
+from gqa_harness.trials.results import CaseInfo, Element, HeatMap, Run
 
 NAMES = "#matrix tbody th"
 MAP = HeatMap(

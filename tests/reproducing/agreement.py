@@ -16,10 +16,10 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from gqa_harness import providers
+from gqa_harness.case_files import catalogue
 from gqa_harness.exporting.export import SCRIPT, Export, folder_name
-from gqa_harness.loading import catalogue
-from gqa_harness.running import known
-from gqa_harness.running.results import FAILING
+from gqa_harness.trials import known
+from gqa_harness.trials.results import FAILING
 
 # The script must do without these, and None in sys.modules makes an import fail.
 ABSENT = ["gqa_harness", "gqa_references", "onnx", "ml_dtypes", "yaml", "pydantic", "google.protobuf"]

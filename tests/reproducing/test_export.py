@@ -13,10 +13,10 @@ from agreement import both_outcomes, run_script, sample
 from onnx import numpy_helper
 from onnx.backend.test.runner import Runner
 
+from gqa_harness.case_files import catalogue
 from gqa_harness.exporting import replay
 from gqa_harness.exporting.export import SCRIPT, SCRIPT_TEXT, folder_name
 from gqa_harness.judge.numbers import decode
-from gqa_harness.loading import catalogue
 from gqa_references import codes
 
 STEPS = "id: a, cache: {mode: static, shared: true}, past: [3, 1], steps: [{new: [1, 1], repeat: 3}]"

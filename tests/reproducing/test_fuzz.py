@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from gqa_harness import providers
+from gqa_harness.case_files import catalogue
 from gqa_harness.cases.features import FEATURES
 from gqa_harness.fuzzing import generate
 from gqa_harness.fuzzing.findings import Finding
@@ -12,11 +13,10 @@ from gqa_harness.fuzzing.listed import Listed
 from gqa_harness.fuzzing.search import Search
 from gqa_harness.fuzzing.shrink import Bench
 from gqa_harness.fuzzing.steering import Steering
-from gqa_harness.loading import catalogue
 from gqa_harness.operators import OPERATORS
 from gqa_harness.providers import ort_cpu
-from gqa_harness.running import known
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials import known
+from gqa_harness.trials.runner import Trial
 
 CROWDED = """id: crowded, dtype: float32, heads: {query: 6, kv: 2, size: 64}, past: [70, 33, 5],
     attributes: {softcap: 5, do_rotary: 1, local_window_size: 40}, cache: {mode: static, dtype: int8},
@@ -36,7 +36,7 @@ def test_drawn_cases_keep_the_contract_and_use_every_valid_feature():
     # The schema is unclear about the types, so a failure there would prove nothing.
     assert never == {"rejection", "sanitising", "integer_mask", "mask_type", "value_type"}
     for entry in entries[:60]:
-        assert not Trial(entry).stage(0, None, frozenset()).invalid
+        assert not Trial(entry).step(0, None, frozenset()).invalid
 
 
 def test_the_seed_decides_the_cases():

@@ -6,9 +6,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from gqa_harness.loading import catalogue
+from gqa_harness.case_files import catalogue
 from gqa_harness.models import skeleton
-from gqa_harness.running.runner import Trial
+from gqa_harness.trials.runner import Trial
 
 node = helper.make_node
 
@@ -112,7 +112,7 @@ def test_each_kind_of_layer_gets_a_case_that_passes_its_window(imported, cpu):
 )
 def test_the_model_of_a_case_imports_as_that_case(imported, case_file, case):
     def node_of(entry):
-        job = Trial(entry).stage(0, None, frozenset()).job
+        job = Trial(entry).step(0, None, frozenset()).job
         inputs = {name: (tensor.dtype, tensor.ndim) for name, tensor in job.call.inputs.items()}
         sources = {name: given.source for name, given in entry.case.inputs.items() if given.source != "feed"}
         return job.model, (

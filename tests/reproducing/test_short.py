@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 import pytest
 
-from gqa_harness.exporting.short import spelling
-from gqa_harness.loading import catalogue
-from gqa_harness.running.runner import Trial
+from gqa_harness.case_files import catalogue
+from gqa_harness.exporting.short import python_source
+from gqa_harness.trials.runner import Trial
 
 DECODE = "id: mine, heads: {query: 4, kv: 2, size: 64}, past: [70], steps: [{new: [1], repeat: 2}]"
 
@@ -136,10 +136,10 @@ def test_the_source_gives_back_each_model_and_its_feeds():
     )
     assert len(entries) > 30
     for entry in entries[::3]:
-        job = Trial(entry).stage(0, None, frozenset()).job
+        job = Trial(entry).step(0, None, frozenset()).job
         names = {}
         exec("import base64, zlib, numpy as np\nfrom onnx import TensorProto, helper, numpy_helper", names)
-        exec("\n".join(spelling.model_and_feeds(job.model, job.feeds, [], 120)), names)
+        exec("\n".join(python_source.model_and_feeds(job.model, job.feeds, [], 120)), names)
         original = onnx.load_model_from_string(job.model)
         for part in ("node", "input", "output", "initializer"):
             assert getattr(names["model"].graph, part) == getattr(original.graph, part), entry.case.id

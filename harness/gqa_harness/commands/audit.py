@@ -7,14 +7,14 @@ from pathlib import Path
 
 from gqa_references.arithmetic import KINDS
 
+from ..case_files import catalogue, coverage
+from ..case_files.entry import Entry
 from ..faults import FAULTS
 from ..faults.corners import CORNERS
-from ..loading import catalogue, coverage
-from ..loading.entry import Entry
 from ..operators import OPERATORS
 from ..plugin.options import add_memory_limit, seed
 from ..report import files
-from ..running.audit import Audit
+from ..trials.audit import Audit
 
 JUDGED = ("pass", "wrong")  # the verdicts for which values were compared
 

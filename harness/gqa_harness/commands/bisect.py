@@ -13,13 +13,13 @@ from collections import defaultdict
 from packaging.version import Version
 
 from .. import providers
+from ..case_files import catalogue
 from ..errors import UserError
-from ..loading import catalogue
 from ..plugin.options import add_trial_options, settings_of
 from ..providers import releases
 from ..providers.hosted import Hosted
-from ..running.results import CaseResult
-from ..running.runner import Trial
+from ..trials.results import CaseResult
+from ..trials.runner import Trial
 
 History = dict[str, CaseResult]  # of one case, by release, oldest first
 

@@ -9,20 +9,20 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from .. import providers, signals
-from ..checking import prompts, telling
-from ..checking.check import ModelCheck
-from ..checking.feeding import Feeder, Feeds
-from ..checking.model import TappedModel
-from ..checking.stepping import hosting
+from ..case_files import saving
 from ..errors import UserError
-from ..loading import saving
+from ..model_check import prompts, summary
+from ..model_check.check import ModelCheck
+from ..model_check.feeding import Feeder, Feeds
+from ..model_check.model import TappedModel
+from ..model_check.stepping import hosting
 from ..operators.base import Hints
 from ..plugin.options import REPEAT_DIR, add_trial_options, seed, settings_of
 from ..providers import ranges
 from ..report import files
 from ..report.table import tabulate
-from ..running import requiring
-from ..running.results import ProviderInfo, Run
+from ..trials import requiring
+from ..trials.results import ProviderInfo, Run
 from ..worker import messages
 
 WRONG, INTERRUPTED, STOPPED = 1, 2, 4
@@ -126,10 +126,10 @@ def _first_steps(model: TappedModel, args: argparse.Namespace) -> list[Feeds]:
 
 
 def _add(run: Run, check: ModelCheck, info: ProviderInfo, args: argparse.Namespace, hurry: bool) -> None:
-    results = telling.results_of(check, info, None if hurry else args.memory_limit)
+    results = summary.results_of(check, info, None if hurry else args.memory_limit)
     for result in results:
         result.command = _command(args, info.name)
-    print(*telling.lines_of(check, info, results), sep="\n", flush=True)
+    print(*summary.lines_of(check, info, results), sep="\n", flush=True)
     if doubt := results and requiring.unproven(info.name, results):
         print(f"  {doubt}")
     run.results += results
@@ -137,10 +137,10 @@ def _add(run: Run, check: ModelCheck, info: ProviderInfo, args: argparse.Namespa
 
 
 def _report(run: Run, checks: list[ModelCheck], folder: Path) -> None:
-    for note in telling.notes_on_model(checks):
+    for note in summary.notes_on_model(checks):
         print(note)
         run.notes.append(note)
-    run.cases = telling.cases_of(checks)
+    run.cases = summary.cases_of(checks)
     files.write(run, folder)
     print(f"report{'' if run.complete else ' (incomplete)'}: {folder / files.PAGE}")
 

@@ -6,14 +6,14 @@ import sys
 from pathlib import Path
 
 from .. import providers
+from ..case_files import catalogue
+from ..case_files.entry import Entry
 from ..errors import UserError
 from ..exporting.export import Export, folder_name, scriptable
 from ..exporting.folder import SCRIPT, claim
 from ..exporting.short import writing
 from ..exporting.short.claims import NotShort
 from ..fuzzing.shrink import Bench
-from ..loading import catalogue
-from ..loading.entry import Entry
 from ..plugin.options import add_trial_options, positive, settings_of
 from ..providers.hosted import Hosted
 

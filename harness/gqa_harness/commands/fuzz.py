@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from .. import providers
+from ..case_files import catalogue
+from ..case_files.entry import Entry
 from ..errors import UserError
 from ..fuzzing.findings import Finding
 from ..fuzzing.search import Search
 from ..fuzzing.shrink import Bench, shrink
-from ..loading import catalogue
-from ..loading.entry import Entry
 from ..plugin.options import add_trial_options, positive, settings_of
-from ..running import known
-from ..running.requiring import UNPROVEN
+from ..trials import known
+from ..trials.requiring import UNPROVEN
 
 PROGRESS_SECONDS = 5
 

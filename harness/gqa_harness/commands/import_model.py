@@ -4,8 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from ..case_files import saving
 from ..importing import cases_of
-from ..loading import saving
 from ..operators.base import Hints
 
 

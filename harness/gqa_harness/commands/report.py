@@ -8,7 +8,7 @@ from ..report import files
 from ..report.baseline import KINDS, compare
 from ..report.merge import merge
 from ..report.table import plural, tabulate, title
-from ..running.requiring import UNPROVEN
+from ..trials.requiring import UNPROVEN
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

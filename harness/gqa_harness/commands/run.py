@@ -6,8 +6,8 @@ import os
 
 import pytest
 
+from ..case_files.catalogue import BUNDLED
 from ..errors import UserError
-from ..loading.catalogue import BUNDLED
 from ..plugin.options import REPORT_DIR, report_dir
 from ..report import files
 

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from ..loading.json_schema import case_file_schema
+from ..case_files.json_schema import case_file_schema
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

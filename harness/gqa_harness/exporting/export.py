@@ -6,17 +6,17 @@ import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..case_files import saving
 from ..judge.outcome import Stopped
 from ..judge.verdict import Demand
-from ..loading import saving
 from ..operators.base import exact_outputs
 from ..providers import Provider
 from ..providers.hosted import Hosted
 from ..providers.kernels.provider import KernelProvider
-from ..running.results import CaseResult
-from ..running.runner import Trial, declined
-from ..running.stage import Stage
 from ..tensors.base import Caches
+from ..trials.prepared_step import PreparedStep
+from ..trials.results import CaseResult
+from ..trials.runner import Trial, declined
 from .folder import CASE, LIBRARY, PACKAGE, SCRIPT, library, replacing, write_settings
 from .kernel_calls import calls_of
 from .layout import StepFiles
@@ -59,26 +59,26 @@ class Export(Trial):
 
     _provider: Hosted = field(init=False)
     _files: StepFiles = field(init=False)
-    _last: Stage | None = None
+    _last: PreparedStep | None = None
     _declined: str | None = None  # why a kernel cannot take one of the steps
-    _to_repeat: list[Stage] = field(default_factory=list)
+    _to_repeat: list[PreparedStep] = field(default_factory=list)
 
-    def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
-        self._last = stage = super().stage(index, caches, traits)
+    def step(self, index: int, caches: Caches | None, traits: frozenset[str]) -> PreparedStep:
+        self._last = step = super().step(index, caches, traits)
         with self._blaming_the_case():
-            demand = self.demand(stage, traits)
+            demand = self.demand(step, traits)
             if isinstance(self._provider, KernelProvider):
-                self._add_calls(self._provider, stage, demand)
-                return stage
-            self._files.add(self._provider.request(stage.job, first=index == 0), demand)
+                self._add_calls(self._provider, step, demand)
+                return step
+            self._files.add(self._provider.request(step.job, first=index == 0), demand)
         if self.entry.case.graph.same_as_plain:
-            self._to_repeat.append(stage)
-        return stage
+            self._to_repeat.append(step)
+        return step
 
-    def _add_calls(self, provider: KernelProvider, stage: Stage, demand: Demand) -> None:
+    def _add_calls(self, provider: KernelProvider, step: PreparedStep, demand: Demand) -> None:
         self._declined = self._declined or declined(self.entry, provider)
         try:
-            for request, expected in () if self._declined else calls_of(provider, stage, self.entry.features):
+            for request, expected in () if self._declined else calls_of(provider, step, self.entry.features):
                 self._files.add(request, replace(demand, expected=expected.copy, will_repeat=False))
                 self._files.steps += self._files.steps[-1:] * (provider.repeats - 1)
         except Stopped as stopped:
@@ -97,12 +97,12 @@ class Export(Trial):
 
     def _take_steps(self, provider: Hosted, run: bool) -> CaseResult | None:
         result = self.run(provider) if run else None
-        stage = self._last or self.stage(0, None, provider.traits)
-        while not stage.invalid and not stage.is_last:
-            stage = self.stage(stage.index + 1, stage.carry(exact_outputs(stage.expected)), provider.traits)
-        for stage in self._to_repeat:
-            job, demand = stage.plain_repeat()
-            self._files.add(provider.request(job, first=stage.index == 0), demand)
+        step = self._last or self.step(0, None, provider.traits)
+        while not step.invalid and not step.is_last:
+            step = self.step(step.index + 1, step.carry(exact_outputs(step.expected)), provider.traits)
+        for step in self._to_repeat:
+            job, demand = step.plain_repeat()
+            self._files.add(provider.request(job, first=step.index == 0), demand)
         return result
 
     def _settings(self, provider: Hosted) -> dict[str, object]:

@@ -10,18 +10,18 @@ from gqa_references import Bounded, Solution, engines
 from ..judge.expected import Expectations, Expected
 from ..providers.kernels.arguments import Invocation
 from ..providers.kernels.provider import KernelProvider
-from ..running.stage import Stage
+from ..trials.prepared_step import PreparedStep
 from ..worker.protocol import Request
 
 
 def calls_of(
-    provider: KernelProvider, stage: Stage, features: frozenset[str]
+    provider: KernelProvider, step: PreparedStep, features: frozenset[str]
 ) -> Iterator[tuple[Request, Expectations]]:
     """Raises Stopped if the kernel cannot take the step."""
     # Each lowering has pools of its own, and both of these write to theirs.
-    given, solved = (stage.call.lower().problems[0] for _ in range(2))
+    given, solved = (step.call.lower().problems[0] for _ in range(2))
     prepared = provider.adapter(features).prepare(given)
-    solution = engines.resolve(stage.reference).run(replace(solved, lse=True))
+    solution = engines.resolve(step.reference).run(replace(solved, lse=True))
     for sequences in prepared.groups():
         invocation = Invocation(prepared, sequences)
         pools = {name: _pool(invocation, name) for name in invocation.pools}

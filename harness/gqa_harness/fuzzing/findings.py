@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..case_files import catalogue, saving
+from ..case_files.entry import Entry
 from ..errors import InTheWay
-from ..loading import catalogue, saving
-from ..loading.entry import Entry
 from .shrink import DEFAULT_SEED, Attempt, Bench
 
 # Every case has some of these, so they say little about a fault.
@@ -37,7 +37,7 @@ class Finding:
         again = bench.attempt(Entry.of(case), shrunk.seed, diagnose=True)
         if repeats := again.symptom == shrunk.symptom:
             return cls(again, repeats, minimal)
-        return cls(Attempt(again.entry, shrunk.seed, shrunk.result, shrunk.stage), repeats, minimal)
+        return cls(Attempt(again.entry, shrunk.seed, shrunk.result, shrunk.step), repeats, minimal)
 
     @property
     def causes(self) -> frozenset[str]:

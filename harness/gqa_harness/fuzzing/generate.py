@@ -2,8 +2,8 @@
 
 import random
 
+from ..case_files.entry import Entry
 from ..cases.schema import Case
-from ..loading.entry import Entry
 from ..providers.hosted import operators_for
 
 # Many small cases find more than a few large ones.

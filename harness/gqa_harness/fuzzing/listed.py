@@ -4,8 +4,8 @@ import functools
 import time
 from dataclasses import replace
 
-from ..loading import catalogue
-from ..loading.entry import Entry
+from ..case_files import catalogue
+from ..case_files.entry import Entry
 from .findings import Finding, telling_features
 from .generate import MAX_WORK
 from .shrink import Bench, shrink

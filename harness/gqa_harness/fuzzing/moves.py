@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
-from ..loading.entry import Entry
+from ..case_files.entry import Entry
 
 Settings = dict[str, Any]
 Place = tuple[str | int, ...]

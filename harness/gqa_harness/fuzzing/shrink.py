@@ -5,15 +5,15 @@ import re
 import time
 from dataclasses import dataclass, field, replace
 
+from ..case_files.entry import MEMORY_LIMIT_GIB, Entry
 from ..cases.schema import Case
 from ..errors import UserError
-from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..providers.base import Provider
-from ..running import known
-from ..running.results import FAILING, CaseResult
-from ..running.runner import Trial
-from ..running.stage import Stage
 from ..tensors.base import Caches
+from ..trials import known
+from ..trials.prepared_step import PreparedStep
+from ..trials.results import FAILING, CaseResult
+from ..trials.runner import Trial
 from .moves import simpler
 
 DEFAULT_SEED = 0
@@ -24,12 +24,12 @@ class Attempt:
     entry: Entry
     seed: int
     result: CaseResult
-    stage: Stage | None  # the last step that ran
+    step: PreparedStep | None  # the last step that ran
 
     @property
     def rule(self) -> str:
         """What that step broke, in a case that expects a refusal."""
-        return self.stage.invalid if self.stage else ""
+        return self.step.invalid if self.step else ""
 
     @property
     def shrinkable(self) -> bool:
@@ -63,10 +63,10 @@ def _gist(text: str) -> str:
 
 
 class _Watched(Trial):
-    last: Stage | None = None
+    last: PreparedStep | None = None
 
-    def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
-        self.last = super().stage(index, caches, traits)
+    def step(self, index: int, caches: Caches | None, traits: frozenset[str]) -> PreparedStep:
+        self.last = super().step(index, caches, traits)
         return self.last
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import pytest
 
+from ..case_files import catalogue
+from ..case_files.entry import Entry
 from ..errors import DeclarationError, UserError
-from ..loading import catalogue
-from ..loading.entry import Entry
-from ..running import known
-from ..running.results import FAILING, CaseInfo, CaseResult
+from ..trials import known
+from ..trials.results import FAILING, CaseInfo, CaseResult
 from ..worker import messages
 from . import selection
 from .context import Context, runs_cases, usage_errors

@@ -14,15 +14,15 @@ from gqa_references import EngineUnavailable, engines
 from gqa_references.arithmetic import KINDS
 
 from .. import operators, providers
+from ..case_files.catalogue import BUNDLED, SUFFIXES, is_bundled
+from ..case_files.entry import MEMORY_LIMIT_GIB, Entry
 from ..errors import UserError
-from ..loading.catalogue import BUNDLED, SUFFIXES, is_bundled
-from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..providers import Provider, Settings, ranges
 from ..providers.hosted import Hosted, operators_for
-from ..running import known, requiring
-from ..running.results import CaseResult, ProviderInfo
-from ..running.runner import Trial
 from ..signals import sigterm_interrupts
+from ..trials import known, requiring
+from ..trials.results import CaseResult, ProviderInfo
+from ..trials.runner import Trial
 from ..worker import messages
 from .options import REPEAT_DIR, settings_of
 from .repeating import Repeater

@@ -7,7 +7,7 @@ import pytest
 from ..report.causes import Cause, causes_of
 from ..report.features import by_feature
 from ..report.table import plural, tabulate
-from ..running.results import CaseResult, Run
+from ..trials.results import CaseResult, Run
 
 FEW = 10  # failures, which are all told in full
 MOST_CAUSES = 20  # of one provider

@@ -8,8 +8,8 @@ from typing import Any
 import pytest
 
 from .. import operators
+from ..case_files.entry import MEMORY_LIMIT_GIB
 from ..errors import UserError
-from ..loading.entry import MEMORY_LIMIT_GIB
 from ..oracle import REFERENCES
 from ..providers import Settings
 

@@ -10,12 +10,12 @@ from typing import Any
 import pytest
 
 from .. import signals
+from ..case_files.catalogue import SUFFIXES
 from ..errors import UserError
-from ..loading.catalogue import SUFFIXES
 from ..report import files
 from ..report.table import plural
-from ..running import known, requiring
-from ..running.results import FAILING, CaseInfo, CaseResult, ProviderInfo, Run
+from ..trials import known, requiring
+from ..trials.results import FAILING, CaseInfo, CaseResult, ProviderInfo, Run
 from ..worker import messages
 from ..worker.memory import TOO_LARGE
 from .collection import CaseItem

@@ -4,13 +4,13 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from ..case_files.entry import Entry
 from ..errors import UserError
-from ..loading.entry import Entry
 from ..providers import Provider
 from ..providers.hosted import Hosted
 from ..report.causes import symptom
-from ..running.results import CaseResult
-from ..running.runner import declined
+from ..trials.results import CaseResult
+from ..trials.runner import declined
 
 # A start takes seconds, and a broken kernel fails thousands of cases.
 FIRST, MOST = 10, 30  # repeats: of the first failures, and then of the first with each symptom

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from ..loading import catalogue
-from ..loading.entry import Entry
+from ..case_files import catalogue
+from ..case_files.entry import Entry
 from ..operators import OPERATORS
 from ..operators.base import Operator
 

@@ -7,7 +7,7 @@ import shlex
 from .. import providers
 from ..errors import UserError
 from ..providers.hosted import Hosted
-from ..running.results import CaseResult
+from ..trials.results import CaseResult
 
 PASSED_ON = ("--provider-option", "--operator", "--seed", "--reference", "--step-timeout", "--memory-limit")
 

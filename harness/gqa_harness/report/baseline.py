@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..errors import UserError
-from ..running.results import FAILING, CaseInfo, CaseResult, Run
+from ..trials.results import FAILING, CaseInfo, CaseResult, Run
 from .table import Column, outcome, plural, tabulate
 
 # In the order in which they are shown.

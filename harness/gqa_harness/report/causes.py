@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ..running.results import CaseResult
+from ..trials.results import CaseResult
 from .features import Suspect
 from .table import Column
 

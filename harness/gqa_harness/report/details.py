@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from typing import Any
 
-from ..running.results import CaseResult, Element, HeatMap
+from ..trials.results import CaseResult, Element, HeatMap
 from .advice import next_steps
 from .baseline import BaselineDiff, describe
 from .causes import suspects_at

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Literal
 
 from ..cases.features import FEATURES
-from ..running.results import FAILING
+from ..trials.results import FAILING
 from .table import Column, Table, outcome
 
 # A pair can always shed a few passing cases from a single feature, so it has to do clearly better.

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from .. import writing
 from ..errors import UserError
-from ..running.results import FORMAT, CaseResult, Run
+from ..trials.results import FORMAT, CaseResult, Run
 from . import markdown, page
 from .baseline import BaselineDiff
 

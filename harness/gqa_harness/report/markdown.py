@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ..running.results import CaseResult, Run
+from ..trials.results import CaseResult, Run
 from .baseline import KINDS, BaselineDiff, describe
 from .features import by_feature
 from .table import tabulate, title, unjudged

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from ..running.results import CaseInfo, Run
+from ..trials.results import CaseInfo, Run
 from .table import Column, by_release, plural, tabulate
 
 # What may tell apart providers that were typed alike, in the order in which it is added to their names.

@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from ..cases.features import FEATURES
-from ..running.results import ProviderInfo, Run
+from ..trials.results import ProviderInfo, Run
 from . import details
 from .baseline import KINDS, BaselineDiff, describe
 from .causes import Cause, causes_of

@@ -7,8 +7,8 @@ from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
-from ..running import requiring
-from ..running.results import FAILING, CaseInfo, CaseResult, Origin, ProviderInfo, Run
+from ..trials import requiring
+from ..trials.results import FAILING, CaseInfo, CaseResult, Origin, ProviderInfo, Run
 
 Outcome = Literal["new", "known", "advisory", "pass", "body", "weak", "unsupported"]
 TITLES = {

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from ..running.results import FAILING, CaseResult
+from ..trials.results import FAILING, CaseResult
 from .causes import symptom
 from .table import Column, Table
 

@@ -3,11 +3,11 @@
 import platform
 import re
 
+from ...case_files.entry import Entry
 from ...diagnosing.diagnosis import MATCHES, diagnose_call
 from ...judge.outcome import Ran
-from ...loading.entry import Entry
 from ...providers.base import Identity
-from ...running.known import Listing
+from ...trials.known import Listing
 from ...writing import SEAL, sealed
 from .script import Script
 
@@ -32,10 +32,10 @@ def _fenced(text: str, language: str) -> str:
 def bug_report(entry: Entry, name: str, identity: Identity, script: Script, known: list[Listing]) -> str:
     """`entry` is the case before it was shrunk. `known` are the entries that the shrunk one matches."""
     failure, case = script.failure, entry.case
-    judgement, call = failure.judgement, failure.stage.call
+    judgement, call = failure.judgement, failure.step.call
     diagnosis = ""
     if judgement.explanations and isinstance(failure.outcome, Ran):
-        expected, outputs = failure.stage.expected, failure.outcome.outputs
+        expected, outputs = failure.step.expected, failure.outcome.outputs
         diagnosis = diagnose_call(entry.features, call, None, expected, outputs)
     versions = identity.versions | {"Python": platform.python_version()}
     ranges = [listing.failure.releases for listing in known if listing.failure.releases]

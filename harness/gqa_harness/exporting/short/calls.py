@@ -7,10 +7,10 @@ import numpy as np
 from ...judge.outcome import Ran, Stopped
 from ...judge.verdict import Demand, Judge
 from ...providers.kernels.provider import KernelProvider
-from ...running.stage import Stage
+from ...trials.prepared_step import PreparedStep
 from ...worker.protocol import Request
 from ..kernel_calls import calls_of
-from . import adapters, spelling
+from . import adapters, python_source
 from .claims import Claim, NotShort, claim_of
 
 # A tensor of each kind with the same numbers and other strides
@@ -20,9 +20,11 @@ RESTRIDED = {
 }
 
 
-def failing_call(provider: KernelProvider, stage: Stage, features: frozenset[str]) -> tuple[Request, Claim]:
+def failing_call(
+    provider: KernelProvider, step: PreparedStep, features: frozenset[str]
+) -> tuple[Request, Claim]:
     """A step is several calls if the kernel takes no batch."""
-    for request, expected in calls_of(provider, stage, features):
+    for request, expected in calls_of(provider, step, features):
         outcome: Ran | Stopped
         try:
             outcome = provider.client.run(request, provider.gap_patterns(features))
@@ -41,24 +43,27 @@ def source(provider: KernelProvider, request: Request, width: int) -> list[str]:
     module, function = provider.config["module"], provider.config["function"]
     if module.startswith("."):
         definition = adapters.source_of(module.rpartition(".")[2], function)
-        definition = adapters.folded(definition) if width > spelling.WIDTH else definition
+        definition = adapters.folded(definition) if width > python_source.WIDTH else definition
     else:
         definition, function = (
-            [spelling.CURRENT_FOLDER, f"kernel = getattr(importlib.import_module({module!r}), {function!r})"],
+            [
+                python_source.CURRENT_FOLDER,
+                f"kernel = getattr(importlib.import_module({module!r}), {function!r})",
+            ],
             "kernel",
         )
     feeds = {name: tensor.array() for name, tensor in request.feeds.items()}
     keywords = provider.description["details"] | request.attributes["keywords"]
     arguments = [f"{name}=" * (name not in ("q", "k", "v")) + f"feeds[{name!r}]" for name in feeds]
     arguments += [f"**{keywords!r}"]
-    spelled = [f"{name!r}: {spelling.spell(feed)}" for name, feed in feeds.items()]
+    spelled = [f"{name!r}: {python_source.spell(feed)}" for name, feed in feeds.items()]
     results = "dict(zip(['output', 'lse'], result))" if "lse" in request.outputs else "{'output': result}"
     on_gpu = provider.description["arrays"] == "cuda"
     return [
         *(["import ml_dtypes"] if any(feed.dtype.kind == "V" for feed in feeds.values()) else []),
         *definition,
         "",
-        *spelling.listed("feeds = {", spelled, "}", width),
+        *python_source.listed("feeds = {", spelled, "}", width),
         *_as_given(request, provider.description["arrays"]),
         "def run():",
         f"    result = {function}({', '.join(arguments)})",

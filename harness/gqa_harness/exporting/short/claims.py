@@ -13,7 +13,7 @@ from ...judge.noise import bias_weights
 from ...judge.numbers import Array
 from ...judge.outcome import Ran, Stopped
 from ...judge.verdict import Demand, Judgement
-from .spelling import number, spell
+from .python_source import number, spell
 
 
 class NotShort(Exception):

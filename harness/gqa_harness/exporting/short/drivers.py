@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...jobs.job import Job
 from ...providers.hosted import Hosted
-from .spelling import CURRENT_FOLDER
+from .python_source import CURRENT_FOLDER
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,13 @@ from ...judge.outcome import Ran, Stopped
 from ...judge.verdict import Judge, Unjudgeable
 from ...providers.hosted import Hosted
 from ...providers.kernels.provider import KernelProvider
-from ...running.stage import Stage
-from ...running.symptoms import Failure
+from ...trials.prepared_step import PreparedStep
+from ...trials.symptoms import Failure
 from ...writing import SEAL, sealed
-from . import calls, spelling
+from . import calls, python_source
 from .claims import Claim, NotShort, claim_of
 from .drivers import DRIVERS, Driver
-from .spelling import Drawn
+from .python_source import Drawn
 
 MAX_LINES = 60
 MAX_CHARACTERS = 60_000  # a GitHub issue holds 65,536
@@ -55,21 +55,21 @@ class Script:
 
 def short_script(provider: Hosted, attempt: Attempt) -> Script:
     """Raises NotShort."""
-    assert attempt.stage
-    failure = _alone(provider, attempt.entry.features, attempt.stage)
+    assert attempt.step
+    failure = _alone(provider, attempt.entry.features, attempt.step)
     if not failure or failure.judgement.verdict != attempt.result.verdict:
         raise NotShort("its failing step does not fail alone, in a new session")
     sources: list[Callable[[int], list[str]]]  # each defines `run()`, in lines of some width
     if isinstance(provider, KernelProvider):
-        request, claim = calls.failing_call(provider, failure.stage, attempt.entry.features)
+        request, claim = calls.failing_call(provider, failure.step, attempt.entry.features)
         sources = [partial(calls.source, provider, request)]
     else:
         failure, drawn = _with_drawn_inputs(provider, attempt.entry.features, failure)
-        claim, job = claim_of(failure.stage.demand(), failure.outcome, failure.judgement), failure.stage.job
+        claim, job = claim_of(failure.step.demand(), failure.outcome, failure.judgement), failure.step.job
         sources = [partial(_of_model, job, drawn, each) for each in DRIVERS[provider.runtime](provider, job)]
     troubles = []
     for source in sources:
-        text = _assemble(source(spelling.WIDTH), claim)
+        text = _assemble(source(python_source.WIDTH), claim)
         if text.count("\n") > MAX_LINES:
             text = _assemble(source(MAX_CHARACTERS), claim)
         if len(text) > MAX_CHARACTERS:
@@ -83,23 +83,23 @@ def short_script(provider: Hosted, attempt: Attempt) -> Script:
     raise NotShort(f"the script was run, and does not show the fault ({troubles[0]})")
 
 
-def _alone(provider: Hosted, features: frozenset[str], stage: Stage) -> Failure | None:
+def _alone(provider: Hosted, features: frozenset[str], step: PreparedStep) -> Failure | None:
     """How a step fails with no step before it, if it does."""
     outcome: Ran | Stopped
     try:
-        outcome = provider.run(stage.job, features, first=True)
+        outcome = provider.run(step.job, features, first=True)
     except Stopped as stopped:
         outcome = stopped
     judge = Judge("own_wording" in provider.traits, provider.pinned_backend)
     with np.errstate(invalid="ignore"):
-        return None if judge.add(stage.demand(), outcome) else Failure(judge.conclude(), stage, None, outcome)
+        return None if judge.add(step.demand(), outcome) else Failure(judge.conclude(), step, None, outcome)
 
 
 def _kind(failure: Failure) -> tuple[object, ...]:
     judgement = failure.judgement
     said = re.sub(r"[\d,]+", "#", judgement.message.partition("\n")[0])
     finite = all(np.isfinite(each.rows.actual).all() for each in judgement.explanations)
-    return judgement.verdict, judgement.backends, failure.stage.invalid, said, finite
+    return judgement.verdict, judgement.backends, failure.step.invalid, said, finite
 
 
 def _with_drawn_inputs(
@@ -107,12 +107,12 @@ def _with_drawn_inputs(
 ) -> tuple[Failure, list[Drawn]]:
     """Puts random numbers in place of each large input, if the step then fails in the same way."""
     drawn = []
-    for seed, (name, tensor) in enumerate(failure.stage.call.inputs.items()):
-        for stand_in in spelling.stand_ins(tensor, seed):
-            old = failure.stage
+    for seed, (name, tensor) in enumerate(failure.step.call.inputs.items()):
+        for stand_in in python_source.stand_ins(tensor, seed):
+            old = failure.step
             call = replace(old.call, inputs={**old.call.inputs, name: stand_in.tensor})
             try:
-                again = _alone(provider, features, Stage(call, old.inputs, old.index, old.reference))
+                again = _alone(provider, features, PreparedStep(call, old.inputs, old.index, old.reference))
             except (CaseError, Unjudgeable):
                 continue
             if again and _kind(again) == _kind(failure):
@@ -123,7 +123,7 @@ def _with_drawn_inputs(
 
 
 def _of_model(job: Job, drawn: list[Drawn], driver: Driver, width: int) -> list[str]:
-    model = spelling.model_and_feeds(job.model, job.feeds, drawn, width)
+    model = python_source.model_and_feeds(job.model, job.feeds, drawn, width)
     code = "\n".join([*model, driver.body])
     return [
         *(["import onnx"] if "onnx.save" in code else []),

@@ -7,7 +7,7 @@ from pathlib import Path
 from ... import writing
 from ...fuzzing.shrink import Attempt, Bench, shrink
 from ...providers.hosted import Hosted
-from ...running import known
+from ...trials import known
 from . import bug_report, script
 from .claims import NotShort
 

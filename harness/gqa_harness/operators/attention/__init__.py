@@ -17,8 +17,8 @@ from ...models.graph import GraphBuilder
 from ...models.scope import Scope
 from ..base import OWN_SETTINGS, Call, Hints, Operator, Output
 from . import lowering, names, nodes, plan, usage
-from .draft import AttentionDraft
-from .layer import AttentionLayer
+from .node_reader import AttentionNodeReader
+from .random_cases import RandomAttentionCase
 from .tensors import AttentionInputs
 
 
@@ -111,10 +111,10 @@ class Attention(Operator):
         return feature == "window" or "window" not in sizes
 
     def draw(self, rng: random.Random) -> dict[str, Any]:
-        return AttentionDraft(rng).case()
+        return RandomAttentionCase(rng).case()
 
     def case_of(self, node: NodeProto, scope: Scope, hints: Hints) -> dict[str, Any]:
-        return AttentionLayer(self, node, scope, hints).case()
+        return AttentionNodeReader(self, node, scope, hints).case()
 
     def step_of(self, call: Call) -> dict[str, Any]:
         (batch, *_, rows, _), keys = call.inputs["Q"].shape, call.inputs["K"].shape[-2]

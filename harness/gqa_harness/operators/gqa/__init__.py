@@ -21,9 +21,9 @@ from ...models.scope import Scope
 from ..base import Call, Hints, Output
 from ..contrib import ATTRIBUTES, Contrib, idle
 from . import unfused
-from .draft import GqaDraft
-from .layer import GqaLayer
+from .node_reader import GqaNodeReader
 from .plan import MASK_SOURCES, plan
+from .random_cases import RandomGqaCase
 from .tensors import GqaInputs
 
 CACHE_AXES = ("batch", "head", "row", "channel")
@@ -185,10 +185,10 @@ class GroupQueryAttention(Contrib):
         super().add_node(graph, case, call, inputs, outputs)
 
     def draw(self, rng: random.Random) -> dict[str, Any]:
-        return GqaDraft(rng).case()
+        return RandomGqaCase(rng).case()
 
     def case_of(self, node: NodeProto, scope: Scope, hints: Hints) -> dict[str, Any]:
-        return GqaLayer(self, node, scope, hints).case()
+        return GqaNodeReader(self, node, scope, hints).case()
 
     def step_of(self, call: Call) -> dict[str, Any]:
         (batch, rows, _), inputs = call.inputs["query"].shape, call.inputs

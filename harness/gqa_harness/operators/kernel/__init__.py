@@ -12,7 +12,7 @@ from ...cases.schema import Case
 from ...judge.expected import Expectations
 from ..base import Call, Operator, Output
 from . import lowering, planning
-from .draft import KernelDraft
+from .random_cases import RandomKernelCase
 from .tensors import KernelInputs
 
 
@@ -62,7 +62,7 @@ class KernelOperator(Operator):
         return plan.capacity
 
     def draw(self, rng: random.Random) -> dict[str, Any]:
-        return KernelDraft(rng).case()
+        return RandomKernelCase(rng).case()
 
 
 OPERATOR = KernelOperator()

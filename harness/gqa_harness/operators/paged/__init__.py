@@ -19,8 +19,8 @@ from ...models.scope import Scope
 from ..base import Call, Hints, Output
 from ..contrib import ATTRIBUTES, Contrib, idle, window_of
 from . import indices
-from .draft import PagedDraft
-from .layer import PagedLayer
+from .node_reader import PagedNodeReader
+from .random_cases import RandomPagedCase
 from .tensors import PagedInputs, is_latent
 
 POOL_AXES = ("block", "row", "head", "channel")
@@ -133,10 +133,10 @@ class PagedAttention(Contrib):
         return {0: "tokens"} if name in ("query", "key", "value", "slot_mapping") else {}
 
     def draw(self, rng: random.Random) -> dict[str, Any]:
-        return PagedDraft(rng).case()
+        return RandomPagedCase(rng).case()
 
     def case_of(self, node: NodeProto, scope: Scope, hints: Hints) -> dict[str, Any]:
-        return PagedLayer(self, node, scope, hints).case()
+        return PagedNodeReader(self, node, scope, hints).case()
 
     def step_of(self, call: Call) -> dict[str, Any]:
         inputs, table = call.inputs, call.inputs["block_table"]

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from ..errors import UserError
 from ..report.table import plural
-from ..running import known
-from ..running.results import CaseInfo, CaseResult, ProviderInfo
-from ..running.runner import Trial
+from ..trials import known
+from ..trials.results import CaseInfo, CaseResult, ProviderInfo
+from ..trials.runner import Trial
 from .check import ModelCheck
 
 

@@ -10,6 +10,8 @@ from typing import Annotated, Self
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import Field, field_validator, model_validator
 
+from ..case_files.catalogue import matches
+from ..case_files.entry import Entry
 from ..cases import document
 from ..cases.document import Closed, Lined, Mistake, nearest, word
 from ..cases.features import FEATURES
@@ -17,8 +19,6 @@ from ..cases.schema import Listed, one_of
 from ..faults import FAULTS
 from ..faults.fault import Fault
 from ..judge.outcome import FUNCTION_BODY, KERNEL, Failing
-from ..loading.catalogue import matches
-from ..loading.entry import Entry
 from ..providers import NAMES
 from ..worker.messages import BACKENDS
 from .confining import SEEN, WHERE

@@ -1,9 +1,9 @@
 """Random valid cases of PagedAttention."""
 
-from ..contrib.draft import ContribDraft
+from ..contrib.random_cases import RandomContribCase
 
 
-class PagedDraft(ContribDraft):
+class RandomPagedCase(RandomContribCase):
     dtypes = ("float16", "float16", "bfloat16")
 
     def own_settings(self) -> None:

@@ -5,13 +5,13 @@ from typing import Any
 from onnx import NodeProto, helper
 
 from ...models.scope import Known, domain_of
-from ..layer import CHUNK, DECODES, PROMPT, Layer, attributes_of, beginning
+from ..node_reader import CHUNK, DECODES, PROMPT, NodeReader, attributes_of, beginning
 from .names import NODE_INPUTS, OPSETS, PRESENT, SCORES, rows_first
 
 REPEATING = ("Unsqueeze", "Expand", "Reshape")  # how exporters give each query head a KV head of its own
 
 
-class AttentionLayer(Layer):
+class AttentionNodeReader(NodeReader):
     def case(self) -> dict[str, Any]:
         if self.names.keys() & {*self.operator.inputs} - {*NODE_INPUTS} or not self.names.keys() >= {*"QKV"}:
             raise ValueError(f"its inputs must be Q, K, V and at most {', '.join(NODE_INPUTS[3:])}")

@@ -14,7 +14,7 @@ from ..operators.base import Call, shapes_of
 from ..tensors.base import Caches, StepInputs
 
 
-class Stage:
+class PreparedStep:
     def __init__(self, call: Call, inputs: StepInputs, index: int, reference: str) -> None:
         self.call, self.inputs, self.index, self.reference = call, inputs, index, reference
         case, self.is_last = inputs.case, index + 1 == len(inputs.plan.steps)

@@ -13,13 +13,13 @@ import numpy as np
 from gqa_references.arithmetic import KINDS, STRICTER
 
 from .. import oracle
+from ..case_files.entry import MEMORY_LIMIT_GIB, Entry
 from ..cases.traits import TRAITS, WAIVED, in_domain, lacking
 from ..diagnosing.diagnosis import MATCHES, diagnose_call
 from ..errors import CaseError
 from ..jobs.job import Job
 from ..judge.outcome import Ran, Stopped
 from ..judge.verdict import Demand, Judge, Judgement, Unjudgeable
-from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..operators.base import exact_outputs
 from ..operators.declared import EVERYWHERE
 from ..providers.base import Provider
@@ -27,8 +27,8 @@ from ..tensors.base import Caches, StepInputs
 from ..worker.memory import OutOfMemory
 from .excusing import Excuses
 from .known import Listing
+from .prepared_step import PreparedStep
 from .results import FAILING, CaseResult
-from .stage import Stage
 from .symptoms import Failure
 from .weakness import weakness
 
@@ -63,7 +63,7 @@ class Trial:
     shared: bool = False  # keep what the next provider can use
     diagnose: bool = True
     spare_core: bool = True  # for the reference, while the provider runs
-    _stages: dict[tuple[Any, ...], Stage] = field(default_factory=dict)
+    _steps: dict[tuple[Any, ...], PreparedStep] = field(default_factory=dict)
 
     @functools.cached_property
     def inputs(self) -> StepInputs:
@@ -74,27 +74,27 @@ class Trial:
     def engine(self) -> str:
         return oracle.choose(self.reference, self.entry.work, len(self.entry.plan.steps))
 
-    def stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
+    def step(self, index: int, caches: Caches | None, traits: frozenset[str]) -> PreparedStep:
         """One step, from the caches that the provider really has. None stands for the case's first ones."""
         if not self.shared or index >= max(SHARED_STEPS, SHARED_BYTES // (self.entry.footprint + 1)):
-            return self._new_stage(index, caches, traits)
+            return self._new_step(index, caches, traits)
         digests = (hashlib.sha1(cache.tobytes()).digest() for cache in (caches or {}).values())
         matter = EVERYWHERE | self.entry.operator.traits_that_matter(self.entry.features)
         key = (index, *digests, traits & matter)
-        if key not in self._stages:
-            self._stages[key] = self._new_stage(index, caches, traits)
-        return self._stages[key]
+        if key not in self._steps:
+            self._steps[key] = self._new_step(index, caches, traits)
+        return self._steps[key]
 
-    def _new_stage(self, index: int, caches: Caches | None, traits: frozenset[str]) -> Stage:
+    def _new_step(self, index: int, caches: Caches | None, traits: frozenset[str]) -> PreparedStep:
         operator, case = self.entry.operator, self.entry.case
         with self._blaming_the_case():
             call = operator.call(case, self.inputs.step(index, caches), traits)
-            return Stage(call, self.inputs, index, self.engine)
+            return PreparedStep(call, self.inputs, index, self.engine)
 
-    def demand(self, stage: Stage, traits: frozenset[str]) -> Demand:
+    def demand(self, step: PreparedStep, traits: frozenset[str]) -> Demand:
         lacked = _lacked(self.entry, traits)
         waived = {verdict: why for trait, why in lacked.items() for verdict in WAIVED.get(trait, ())}
-        return replace(stage.demand(), waived=waived)
+        return replace(step.demand(), waived=waived)
 
     @contextmanager
     def _blaming_the_case(self) -> Iterator[None]:
@@ -105,20 +105,20 @@ class Trial:
         except MemoryError:
             raise self.entry.mistake("this machine has too little memory for the case") from None
 
-    def true_stages(self, traits: frozenset[str] = frozenset()) -> Iterator[Stage]:
+    def true_steps(self, traits: frozenset[str] = frozenset()) -> Iterator[PreparedStep]:
         """The valid steps, each from the caches that the reference leaves."""
         caches = None
         for index in range(len(self.entry.plan.steps)):
-            stage = self.stage(index, caches, traits)
-            if stage.invalid:
+            step = self.step(index, caches, traits)
+            if step.invalid:
                 return
-            yield stage
-            caches = None if stage.is_last else stage.carry(exact_outputs(stage.expected))
+            yield step
+            caches = None if step.is_last else step.carry(exact_outputs(step.expected))
 
     def weakness(self, traits: frozenset[str] = frozenset()) -> str:
         """The dull output that would pass the case, if there is one."""
         with self._blaming_the_case():
-            return "" if self.entry.case.expect else weakness(self.true_stages(traits))
+            return "" if self.entry.case.expect else weakness(self.true_steps(traits))
 
     def run(self, provider: Provider, listings: Sequence[Listing] = ()) -> CaseResult:
         """`listings` are the provider's known failures. Raises UserError if the case itself is at fault."""
@@ -143,7 +143,7 @@ class Trial:
                     why = f"under the declared arithmetic, {dull} would pass too"
                     result = self._result(provider, Judgement("unsupported", why, backends=ending.backends))
                 if result.verdict == "pass":
-                    excuses.mark_stale(result, lambda: self.true_stages(provider.traits))
+                    excuses.mark_stale(result, lambda: self.true_steps(provider.traits))
                 return first_known or result
             result = self._result(provider, replace(ending.judgement, message=ending.message))
             excuse = excuses.of(ending)
@@ -178,33 +178,33 @@ class Trial:
         own_wording, backends = "own_wording" in provider.traits, list[str | None]()
         judge, caches, before, to_repeat = Judge(own_wording, provider.pinned_backend), None, None, []
 
-        def ending(stage: Stage, outcome: Ran | Stopped) -> Failure | Judgement:
+        def ending(step: PreparedStep, outcome: Ran | Stopped) -> Failure | Judgement:
             judgement = judge.conclude()
             judgement.backends[:0] = backends
-            return Failure(judgement, stage, before, outcome) if judgement.verdict in FAILING else judgement
+            return Failure(judgement, step, before, outcome) if judgement.verdict in FAILING else judgement
 
         for index in range(len(self.entry.plan.steps)):
-            stage = self.stage(index, caches, provider.traits)
-            outcome = self._attempt(provider, self._with_early_reference(stage), index)
-            right = judge.add(self.demand(stage, provider.traits), outcome)
+            step = self.step(index, caches, provider.traits)
+            outcome = self._attempt(provider, self._with_early_reference(step), index)
+            right = judge.add(self.demand(step, provider.traits), outcome)
             if not right:
-                yield (failure := ending(stage, outcome))
-                if not isinstance(failure, Failure) or isinstance(outcome, Stopped) or stage.invalid:
+                yield (failure := ending(step, outcome))
+                if not isinstance(failure, Failure) or isinstance(outcome, Stopped) or step.invalid:
                     return
                 # A later step may hold another fault. It starts from the caches that were due.
                 judge, backends = Judge(own_wording, provider.pinned_backend), failure.judgement.backends
             assert isinstance(outcome, Ran)
-            if not stage.is_last:
-                caches = stage.carry(outcome.outputs if right else exact_outputs(stage.expected))
-            before = stage.call
-            to_repeat += [stage] if self.entry.case.graph.same_as_plain else []
+            if not step.is_last:
+                caches = step.carry(outcome.outputs if right else exact_outputs(step.expected))
+            before = step.call
+            to_repeat += [step] if self.entry.case.graph.same_as_plain else []
         if backends:  # a step has failed
             return
         # The plain model comes last, since a run between two replays would end the capture.
-        for stage in to_repeat:
-            job, demand = stage.plain_repeat()
-            if not judge.add(demand, outcome := self._attempt(provider, job, stage.index)):
-                yield ending(stage, outcome)
+        for step in to_repeat:
+            job, demand = step.plain_repeat()
+            if not judge.add(demand, outcome := self._attempt(provider, job, step.index)):
+                yield ending(step, outcome)
                 return
         yield judge.conclude()
 
@@ -234,15 +234,15 @@ class Trial:
         except Stopped as stopped:
             return stopped
 
-    def _with_early_reference(self, stage: Stage) -> Job:
+    def _with_early_reference(self, step: PreparedStep) -> Job:
         """A small case's reference is worked out while the provider runs."""
         small = self.engine == "numpy" and self.entry.work <= oracle.SMALL
-        if stage.invalid or not (small and self.spare_core):
-            return stage.job
-        return replace(stage.job, meanwhile=lambda: stage.expected)
+        if step.invalid or not (small and self.spare_core):
+            return step.job
+        return replace(step.job, meanwhile=lambda: step.expected)
 
     def _diagnosis(self, failure: Failure) -> str:
         if not (failure.judgement.explanations and isinstance(failure.outcome, Ran)):
             return ""
-        stage, outputs = failure.stage, failure.outcome.outputs
-        return diagnose_call(self.entry.features, stage.call, failure.before, stage.expected, outputs)
+        step, outputs = failure.step, failure.outcome.outputs
+        return diagnose_call(self.entry.features, step.call, failure.before, step.expected, outputs)

@@ -18,7 +18,7 @@ PROMPT, CHUNK, DECODES = 37, 5, 3
 LONGEST_WINDOW = 8192  # that the steps go past
 
 
-class Layer:
+class NodeReader:
     """Its methods raise ValueError with what the model leaves open or gets wrong."""
 
     def __init__(self, operator: Operator, node: NodeProto, scope: Scope, hints: Hints) -> None:

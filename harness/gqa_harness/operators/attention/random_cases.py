@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..draft import Draft
+from ..random_cases import RandomCase
 
 
-class AttentionDraft(Draft):
+class RandomAttentionCase(RandomCase):
     def case(self) -> dict[str, Any]:
         dtype = self.pick(
             "float16", "float16", "float16", "float32", "float32", "float32", "bfloat16", "float64"

@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
-from ..draft import Draft
+from ..random_cases import RandomCase
 
 
-class ContribDraft(Draft, ABC):
+class RandomContribCase(RandomCase, ABC):
     dtypes: ClassVar[tuple[str, ...]]  # to draw from
 
     def case(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ..errors import UserError
 from ..models import scope, skeleton
 from ..operators import OPERATORS, node_types
 from ..operators.base import Operator
-from ..operators.layer import attributes_of
+from ..operators.node_reader import attributes_of
 
 LARGEST_MESSAGE = 2**31 - 2**24  # protobuf's limit, less some room for the graph
 

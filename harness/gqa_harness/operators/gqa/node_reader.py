@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from ..contrib.layer import ContribLayer
-from ..layer import CHUNK, DECODES, PROMPT, beginning
+from ..contrib.node_reader import ContribNodeReader
+from ..node_reader import CHUNK, DECODES, PROMPT, beginning
 
 
-class GqaLayer(ContribLayer):
+class GqaNodeReader(ContribNodeReader):
     past = "past_key"
-    implied = (*ContribLayer.implied, "seqlens_k", "total_sequence_length")
+    implied = (*ContribNodeReader.implied, "seqlens_k", "total_sequence_length")
 
     def lengths(self, cache: dict[str, Any]) -> dict[str, Any]:
         """Sets the cache's mode, and gives a prompt, a chunk and some decodes, as far as the shapes allow."""

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import UserError
-from ..operators.layer import PROMPT
+from ..operators.node_reader import PROMPT
 from .feeding import TOKENS, Feeds, made_up_tokens, vocabulary
 from .model import TappedModel
 

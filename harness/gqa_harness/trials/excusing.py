@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..case_files.catalogue import is_bundled
+from ..case_files.entry import Entry
 from ..faults.together import together
 from ..judge.compare import Rows, compare
 from ..judge.explain import Explanation
-from ..loading.catalogue import is_bundled
-from ..loading.entry import Entry
 from ..operators.base import exact_outputs
 from .known import Listing
+from .prepared_step import PreparedStep
 from .results import CaseResult
-from .stage import Stage
 from .symptoms import Failure, Symptom, beside, on_host
 
 CLEARLY = 3  # times the bound, which no rounding of the provider's brings back within it
@@ -74,7 +74,7 @@ class Excuses:
                 f"cases: {listing.failure.reason}"
             )
 
-    def mark_stale(self, result: CaseResult, stages: Callable[[], Iterator[Stage]]) -> None:
+    def mark_stale(self, result: CaseResult, steps: Callable[[], Iterator[PreparedStep]]) -> None:
         """Flag a pass where a known failure had to show. Only the user's own entries then fail the run."""
         for shipped in (False, True):
             due = [
@@ -86,7 +86,7 @@ class Excuses:
             ]
             if due and all(each.failure.seeded for each in due):
                 # A case that may be refused also passes without any values.
-                due = [] if result.error_ratio is None else _showing(due, stages())
+                due = [] if result.error_ratio is None else _showing(due, steps())
             for listing in sorted(due, key=lambda each: bool(each.failure.seeded))[:1]:
                 result.stale_known, result.mended_known = not shipped, shipped
                 result.known_reason, result.known_link = listing.failure.reason, listing.failure.link
@@ -96,15 +96,15 @@ class Excuses:
                 return
 
 
-def _showing(listings: list[Listing], stages: Iterator[Stage]) -> list[Listing]:
+def _showing(listings: list[Listing], steps: Iterator[PreparedStep]) -> list[Listing]:
     """One whose seeded fault would clearly fail the case. A window that hides no key may be ignored."""
     before = None
-    for stage in stages:
+    for step in steps:
         for listing in listings:
-            faulty = listing.failure.seeded and listing.failure.seeded.attempt(stage.call, before)
-            if faulty and compare(stage.expected, exact_outputs(faulty)).ratio > CLEARLY:
+            faulty = listing.failure.seeded and listing.failure.seeded.attempt(step.call, before)
+            if faulty and compare(step.expected, exact_outputs(faulty)).ratio > CLEARLY:
                 return [listing]
-        before = stage.call
+        before = step.call
     return []
 
 

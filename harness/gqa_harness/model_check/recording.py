@@ -8,9 +8,9 @@ from onnx import helper
 
 from gqa_references.problem import Array
 
+from ..case_files.entry import Entry
 from ..cases.schema import Case
 from ..errors import CaseError
-from ..loading.entry import Entry
 from ..models.graph import positional
 from ..models.scope import Known, Scope
 from ..operators.base import Call, Hints

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ..draft import Draft
+from ..random_cases import RandomCase
 from .problem import LAYOUTS
 
 
-class KernelDraft(Draft):
+class RandomKernelCase(RandomCase):
     def case(self) -> dict[str, Any]:
         self._cache()
         self._softmax()

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from onnx import TensorProto
 
-from ..layer import Layer
+from ..node_reader import NodeReader
 
 CACHE_DTYPES: dict[int, str] = {
     TensorProto.INT8: "int8",
@@ -14,7 +14,7 @@ CACHE_DTYPES: dict[int, str] = {
 }
 
 
-class ContribLayer(Layer, ABC):
+class ContribNodeReader(NodeReader, ABC):
     past: ClassVar[str]  # the input that holds the cached keys
     implied: ClassVar[tuple[str, ...]] = (
         "cos_cache",

@@ -7,10 +7,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..case_files.entry import Entry
 from ..judge.outcome import FUNCTION_BODY, KERNEL, Executed, Ran, Stopped
-from ..loading.entry import Entry
 from ..operators.base import Call
-from ..operators.layer import attributes_of
+from ..operators.node_reader import attributes_of
 from ..providers.hosted import Hosted
 from ..worker import messages
 from . import recording

@@ -16,7 +16,7 @@ from ..judge.verdict import Judgement
 from ..operators.base import Call, exact_outputs
 from ..worker.runtimes.buffers import FILL, UNWRITTEN
 from .confining import Scene
-from .stage import Stage
+from .prepared_step import PreparedStep
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Symptom:
 @dataclass
 class Failure:
     judgement: Judgement
-    stage: Stage
+    step: PreparedStep
     before: Call | None  # the step before
     outcome: Ran | Stopped
 
@@ -51,18 +51,18 @@ class Failure:
             return found
         outputs, explanations = self.outcome.outputs, list(self.judgement.explanations)
         if not explanations:  # the judge stops at a malformed output, and the others may be wrong too
-            for name, expected in self.stage.expected.items():
+            for name, expected in self.step.expected.items():
                 comparison = compare({name: expected}, outputs)
                 found += [Symptom(comparison.malformed)] if comparison.malformed else []
                 explanations += map(Explanation, comparison.wrong)
         found += map(Symptom.of, explanations)
-        filled = (each.rows for each in explanations if each.rows.name not in self.stage.job.shared)
+        filled = (each.rows for each in explanations if each.rows.name not in self.step.job.shared)
         unwritten = dict.fromkeys(rows.name for rows in filled if _holds_fill(rows, outputs[rows.name]))
         return found + [Symptom(f"the provider left cells of {name} unwritten", True) for name in unwritten]
 
     @functools.cached_property
     def scene(self) -> Scene:
-        return Scene(self.stage.call)
+        return Scene(self.step.call)
 
     @property
     def message(self) -> str:
@@ -72,14 +72,14 @@ class Failure:
 
     def against(self, fault: Fault) -> dict[str, list[Rows]]:
         """For each wrong output, what is still wrong with it if the reference has this fault."""
-        faulty = fault.attempt(self.stage.call, self.before)
+        faulty = fault.attempt(self.step.call, self.before)
         if faulty is None or isinstance(self.outcome, Stopped):
             return {}
         still = {}
         for name in {symptom.rows.name for symptom in self.symptoms if symptom.rows}:
             comparison = compare({name: faulty[name]}, self.outcome.outputs)
             # A fault that leaves more cells unspecified than the truth does would match too easily.
-            if faulty[name].row_count >= self.stage.expected[name].row_count and not comparison.malformed:
+            if faulty[name].row_count >= self.step.expected[name].row_count and not comparison.malformed:
                 still[name] = [rest for rows in comparison.wrong if (rest := _beside_nan(rows))]
         return still
 
@@ -96,7 +96,7 @@ class Failure:
             explanations=explanations,
             ratio=ratio if math.isfinite(ratio) else None,
         )
-        outputs = exact_outputs(self.stage.expected) if explanations else {}
+        outputs = exact_outputs(self.step.expected) if explanations else {}
         for rows in (explanation.rows for explanation in explanations):
             outputs[rows.name] = np.array(self.outcome.outputs[rows.name])
             if rows.tensor.role != "cache":

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from ..contrib.draft import ContribDraft
+from ..contrib.random_cases import RandomContribCase
 
 
-class GqaDraft(ContribDraft):
+class RandomGqaCase(RandomContribCase):
     dtypes = ("float16", "float16", "bfloat16", "float32", "float32")
 
     def own_settings(self) -> None:

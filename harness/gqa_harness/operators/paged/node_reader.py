@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from ..contrib.layer import ContribLayer
-from ..layer import CHUNK, DECODES, beginning
+from ..contrib.node_reader import ContribNodeReader
+from ..node_reader import CHUNK, DECODES, beginning
 
 
-class PagedLayer(ContribLayer):
+class PagedNodeReader(ContribNodeReader):
     past = "key_cache"
-    implied = (*ContribLayer.implied, "cumulative_sequence_length", "past_seqlens", "block_table")
+    implied = (*ContribNodeReader.implied, "cumulative_sequence_length", "past_seqlens", "block_table")
 
     def lengths(self, cache: dict[str, Any]) -> dict[str, Any]:
         """A prompt beside a sequence that crosses into its next block, then a mixed step and decodes."""

@@ -16,8 +16,8 @@ from ..judge.expected import Expectations
 from ..judge.outcome import Ran
 from ..judge.verdict import Demand, Judge, Judgement, Unjudgeable
 from ..operators.base import Call
-from ..running.results import CaseResult
-from ..running.weakness import add_step
+from ..trials.results import CaseResult
+from ..trials.weakness import add_step
 from .model import Tap
 from .recording import features_of
 

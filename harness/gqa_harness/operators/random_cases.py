@@ -10,7 +10,7 @@ GROUPS = (1, 1, 2, 2, 3, 4, 4, 5, 6, 7, 8, 12, 16, 32)
 T = TypeVar("T")
 
 
-class Draft:
+class RandomCase:
     def __init__(self, rng: random.Random) -> None:
         self.rng = rng
         # Fast paths take only plain cases, and other paths need crowded ones.

@@ -8,13 +8,13 @@ import numpy as np
 
 from gqa_references.arithmetic import STRICTER
 
+from ..case_files.coverage import PHASES
+from ..case_files.entry import MEMORY_LIMIT_GIB, Entry
 from ..faults import FAULTS
 from ..faults.corners import CORNERS, Corner
 from ..faults.fault import Fault
 from ..jobs.job import Job
 from ..judge.outcome import Ran, Stopped
-from ..loading.coverage import PHASES
-from ..loading.entry import MEMORY_LIMIT_GIB, Entry
 from ..operators.base import Call, exact_outputs
 from ..providers.base import Identity
 from .runner import Trial

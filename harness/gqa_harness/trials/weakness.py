@@ -5,17 +5,17 @@ from collections.abc import Iterable
 from ..diagnosing.dullness import Dullness, EvenWeights
 from ..judge.expected import Expectations
 from ..operators.base import Call
-from .stage import Stage
+from .prepared_step import PreparedStep
 
 
-def weakness(stages: Iterable[Stage]) -> str:
+def weakness(steps: Iterable[PreparedStep]) -> str:
     """The dull output that is not the true one and yet passes every step, or nothing.
 
     A sound case shows it in its first step, and the later ones are then never made.
     """
     dullness = Dullness()
-    for stage in stages:
-        add_step(dullness, stage.call, stage.expected, stage.reference)
+    for step in steps:
+        add_step(dullness, step.call, step.expected, step.reference)
         if not dullness.ratios:
             break
     return dullness.found()
