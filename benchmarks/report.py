@@ -14,7 +14,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
 
-from gqa_harness.cases.features import FEATURES
+from gqa_harness.features import FEATURES
 from gqa_harness.report import files
 from gqa_harness.trials.results import CaseInfo, CaseResult, Element, HeatMap, ProviderInfo, Run
 

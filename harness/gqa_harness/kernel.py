@@ -3,64 +3,14 @@
 docs/kernels.md has an example, and the meaning of each declaration.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from .features import DECLARATIONS, DTYPES, FEATURES
 
 __all__ = ["Kernel", "kernel"]
 
-DTYPES = ("float32", "float16", "bfloat16")
-# What a function can declare, and the keyword arguments that it then gets in every call.
-ARGUMENTS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(DTYPES, ()),
-    # Sequences and memory
-    "batch": ("query_lengths", "key_lengths"),
-    "varlen": ("query_starts", "key_lengths"),
-    "paged": ("block_table", "key_lengths"),
-    "unmapped_blocks": (),
-    "any_block_size": (),
-    "finite_padding": (),
-    "strided": (),
-    "latent": (),
-    "value_size": (),
-    # The cache
-    "append": ("new_k", "new_v", "slots"),
-    "rotary": ("cos", "sin", "positions", "interleaved"),
-    "rotary_offset": ("rotary_offset",),
-    "int8_cache": ("k_scale", "v_scale"),
-    "float8_cache": ("k_scale", "v_scale"),
-    "float8_query": ("q_scale", "dtype"),
-    # Which keys a query sees
-    "bidirectional": ("causal",),
-    "window": ("window",),
-    "window_right": ("window_right",),
-    "query_offsets": ("query_offsets",),
-    "top_left": (),
-    "mask": ("mask",),
-    "tree_mask": ("tree_mask",),
-    "empty_rows": (),
-    # From products to weights
-    "softcap": ("softcap",),
-    "bias": ("bias",),
-    "alibi": ("alibi",),
-    "sink": ("sink",),
-    # Results
-    "lse": (),
-    "out": ("out",),
-    "deterministic": (),
-    "batch_invariant": (),
-}
-# A declaration that means nothing without one of some others
-NEEDS = {
-    "any_block_size": ("paged",),
-    "finite_padding": ("paged",),
-    "append": ("paged",),
-    "rotary": ("append",),
-    "rotary_offset": ("rotary",),
-    "float8_query": ("float8_cache",),
-    "window_right": ("bidirectional",),
-    "batch_invariant": ("batch", "varlen"),
-}
 # Those of gqa_references.arithmetic, which a worker may not be able to import
 ARITHMETIC = (
     "float32_logits",
@@ -71,6 +21,11 @@ ARITHMETIC = (
     "float8_weights",
 )
 DEVICES = ("any", "cuda", "cpu", "numpy")
+WIDEST_HEAD = 4096
+# A limit that means nothing without one of some declarations
+NEEDS = {"block_sizes": ("paged",), "batch_sizes": ("batch", "varlen")}
+
+Sizes = Iterable[int] | None
 
 
 @dataclass(frozen=True)
@@ -82,6 +37,8 @@ class Kernel:
     device: str
     block_size: int | None = None
     arithmetic: frozenset[str] = frozenset()
+    limits: Mapping[str, Sequence[Any]] = field(default_factory=dict, hash=False)
+    without: tuple[tuple[str, ...], ...] = ()
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
@@ -92,6 +49,14 @@ def kernel(
     device: Literal["any", "cuda", "cpu", "numpy"] = "any",
     block_size: int | None = None,
     arithmetic: str | Iterable[str] = (),
+    head_sizes: Iterable[int | tuple[int, int]] | None = None,
+    groups: Sizes = None,
+    kv_heads: Sizes = None,
+    block_sizes: Sizes = None,
+    batch_sizes: Sizes = None,
+    query_lengths: Sizes = None,
+    key_lengths: Sizes = None,
+    without: Iterable[str | Iterable[str]] = (),
 ) -> Callable[[Callable[..., Any]], Kernel]:
     """Declare the types and features that `function(q, k, v, *, scale, ...)` takes.
 
@@ -102,24 +67,70 @@ def kernel(
     They are torch tensors on `device`, where "any" prefers a GPU, or NumPy arrays for "numpy".
     With `paged`, a dense cache is one block for each sequence, or is cut into blocks of `block_size` rows.
     `arithmetic` names the ways in which it is more or less exact than the default; see docs/numerics.md.
+
+    The limits, from `head_sizes` to `key_lengths`, are each a list or a range of the only sizes that it
+    takes. `without` names features that it does not take, such as "decode", or tuples of features that it
+    does not take together. The catalogue is fitted to all of this.
     """
-    if unknown := [feature for feature in features if feature not in ARGUMENTS]:
-        raise ValueError(f"a kernel cannot declare {unknown[0]!r}; choose from {', '.join(ARGUMENTS)}")
+    given = {
+        "head_sizes": head_sizes, "groups": groups, "kv_heads": kv_heads, "block_sizes": block_sizes,
+        "batch_sizes": batch_sizes, "query_lengths": query_lengths, "key_lengths": key_lengths,
+    }  # fmt: skip
+    limits = {name: _limit(name, sizes) for name, sizes in given.items() if sizes is not None}
+    _check_words("a kernel cannot declare", features, DECLARATIONS)
     if not set(features) & set(DTYPES):
         raise ValueError(f"a kernel must declare at least one of {', '.join(DTYPES)}")
-    for feature in features:
-        if feature in NEEDS and set(features).isdisjoint(NEEDS[feature]):
-            needed = " or ".join(map(repr, NEEDS[feature]))
-            raise ValueError(f"a kernel that declares {feature!r} must declare {needed} too")
+    needs = {name: DECLARATIONS[name].needs for name in features} | {
+        name: NEEDS.get(name, ()) for name in limits
+    }
+    for name, needed in needs.items():
+        if needed and set(features).isdisjoint(needed):
+            raise ValueError(
+                f"a kernel that declares {name!r} must declare {' or '.join(map(repr, needed))} too"
+            )
     if {"top_left", "query_offsets"} <= set(features):
         raise ValueError("'query_offsets' covers 'top_left', where every offset is 0; declare only one")
     if device not in DEVICES:
         raise ValueError(f"a kernel's device must be one of {', '.join(DEVICES)}")
-    if block_size is not None and not (
-        "paged" in features and isinstance(block_size, int) and block_size > 0
-    ):
+    if "block_sizes" in limits and block_size is None:
+        block_size = limits["block_sizes"][0]
+    if block_size is not None and not ("paged" in features and _is_size(block_size)):
         raise ValueError("a kernel's block_size must be a positive whole number, and needs 'paged'")
-    kinds = frozenset([arithmetic] if isinstance(arithmetic, str) else arithmetic)
-    if unknown := sorted(kinds.difference(ARITHMETIC)):
-        raise ValueError(f"no arithmetic is called {unknown[0]!r}; choose from {', '.join(ARITHMETIC)}")
-    return lambda function: Kernel(function, frozenset(features), device, block_size, kinds)
+    if block_size not in limits.get("block_sizes", [block_size]):
+        raise ValueError("a kernel's block_size must be one of its block_sizes")
+    kinds, lacked = frozenset(_words(arithmetic)), tuple(map(_words, _words(without)))
+    _check_words("no arithmetic is called", kinds, ARITHMETIC)
+    _check_words(
+        "without: no feature is called", [name for each in lacked for name in each or [""]], FEATURES
+    )
+    return lambda function: Kernel(function, frozenset(features), device, block_size, kinds, limits, lacked)
+
+
+def _words(words: Any) -> tuple[Any, ...]:
+    return (words,) if isinstance(words, str) else tuple(words)
+
+
+def _check_words(cause: str, words: Iterable[str], valid: Iterable[str]) -> None:
+    for word in words:
+        if word not in valid:
+            raise ValueError(f"{cause} {word!r}; choose from {', '.join(valid)}")
+
+
+def _is_size(size: object) -> bool:
+    return isinstance(size, int) and not isinstance(size, bool) and size > 0
+
+
+def _limit(name: str, sizes: Any) -> Sequence[Any]:
+    if isinstance(sizes, range) and sizes.step > 0 and (sizes := sizes[sizes.start == 0 :]) and sizes[0] > 0:
+        return tuple(n for n in sizes[:WIDEST_HEAD] if n <= WIDEST_HEAD) if name == "head_sizes" else sizes
+    listed = [
+        tuple(n) if isinstance(n, list) else n for n in (sizes if isinstance(sizes, Iterable) else [sizes])
+    ]
+    pairs = [n for n in listed if name == "head_sizes" and isinstance(n, tuple) and len(n) == 2]
+    plain = [n for n in listed if n not in pairs]
+    if not listed or not all(map(_is_size, [*plain, *(n for pair in pairs for n in pair)])):
+        raise ValueError(f"{name} must be a list or a range of whole numbers from 1, not {sizes!r}")
+    return (
+        *sorted({*plain, *(k for k, v in pairs if k == v)}),
+        *sorted({(k, v) for k, v in pairs if k != v}),
+    )

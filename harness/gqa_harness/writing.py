@@ -82,3 +82,9 @@ def replace(path: Path, content: str | bytes) -> None:
 def _encoded(text: str) -> bytes:
     # A provider's message can hold lone surrogates, which UTF-8 lacks. Their escapes are valid JSON.
     return text.encode("utf-8", "backslashreplace")
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("GQA_HARNESS_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gqa-harness"

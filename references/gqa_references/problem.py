@@ -125,6 +125,11 @@ class Problem:
         after = 0 if self.causal else UNLIMITED if self.window_right is None else self.window_right
         return min(before, UNLIMITED), min(after, UNLIMITED)
 
+    def starts_elsewhere(self, positions: Array | int) -> bool:
+        """Whether it matters where the queries are, and the first one of a sequence is not at `positions`."""
+        matters = self.reach != (UNLIMITED, UNLIMITED) or self.alibi is not None
+        return matters and bool(((self.first_positions != positions) & (self.query_lengths > 0)).any())
+
     def key_span(self, sequence: int) -> range:
         """The keys within reach of any query of a sequence. What the others hold does not matter."""
         before, after = self.reach

@@ -6,8 +6,8 @@ import re
 import pytest
 from onnxruntime.capi import _pybind_state as native
 
-from gqa_harness.cases.features import FEATURES
 from gqa_harness.faults import FAULTS
+from gqa_harness.features import FEATURES
 from gqa_harness.operators import OPERATORS
 from gqa_harness.trials import known
 from gqa_harness.trials.audit import Audit

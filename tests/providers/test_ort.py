@@ -7,8 +7,8 @@ import pytest
 from handmade import decode, output_of, stop_of
 
 from gqa_harness import providers
-from gqa_harness.cases.features import FEATURES
 from gqa_harness.errors import UserError
+from gqa_harness.features import FEATURES
 from gqa_harness.providers import ort_cpu, ort_cuda
 from gqa_harness.providers.gaps import Gap
 from gqa_harness.worker import messages

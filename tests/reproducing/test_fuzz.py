@@ -5,7 +5,7 @@ import pytest
 
 from gqa_harness import providers
 from gqa_harness.case_files import catalogue
-from gqa_harness.cases.features import FEATURES
+from gqa_harness.features import FEATURES
 from gqa_harness.fuzzing import generate
 from gqa_harness.fuzzing.findings import Finding
 from gqa_harness.fuzzing.generate import draw

@@ -5,6 +5,7 @@ import functools
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -13,7 +14,11 @@ from ..cases import document, expansion
 from ..cases.document import At, Lined, Mistake
 from ..cases.schema import Case
 from ..errors import UserError
+from . import index
+from .abilities import EVERYTHING, Abilities
 from .entry import Entry
+from .fitting import fitted
+from .template import Template
 from .warnings import Written, warnings_of
 
 SUFFIXES = (".yaml", ".yml")
@@ -28,8 +33,14 @@ def is_bundled(path: Path) -> bool:
     return path.resolve().is_relative_to(BUNDLED.resolve())
 
 
+def is_retired(path: Path) -> bool:
+    return is_bundled(path) and path.parent.name == "retired"
+
+
 def load(path: Path, patterns: Sequence[str] = (), warn: Callable[[str], None] | None = None) -> list[Entry]:
     """The cases of a file. With patterns, only those that one names, which saves expanding the rest."""
+    if is_bundled(path):
+        return from_catalogue(path, patterns)
     cases = _load(path, patterns)
     warnings = warnings_of(cases) if warn else []
     if warnings and patterns:  # a case that was not expanded may use the setting
@@ -42,20 +53,48 @@ def load(path: Path, patterns: Sequence[str] = (), warn: Callable[[str], None] |
     return [entry for entry, _ in cases]
 
 
-def load_tagged(path: Path, tags: Sequence[str]) -> list[Entry]:
-    """The cases of a file that may have all of these tags, which saves expanding most of the others."""
-    return [entry for entry, _ in _load(path, (), tags)]
+def from_catalogue(
+    path: Path,
+    patterns: Sequence[str] = (),
+    abilities: Abilities = EVERYTHING,
+    wanted: Callable[[Sequence[str]], bool] = bool,
+) -> list[Entry]:
+    """Those of one of its files whose markers are `wanted`, with the covering arrays that fit a provider."""
+    starts, text = {re.split(r"[*[]", pattern)[0] for pattern in patterns}, path.read_text("utf-8")
+    if patterns and not any(f"id: {start}" in text for start in starts):
+        return []
+    written, fits = _expanded(path)
+    entries = [entry for entry in written if wanted(entry.markers)]
+    for fit in (fit for fit in fits if wanted(fit.markers)):
+        own = [pattern for pattern in patterns if fit.written["id"].startswith(re.split(r"[*[]", pattern)[0])]
+        try:
+            entries += filter(None, (fit.named(pattern) for pattern in own if "*" not in pattern))
+        except (Mistake, At) as error:
+            raise UserError(f"no case can have this id of {fit.written['id']}: {error}") from None
+        if not patterns or any("*" in pattern or pattern == fit.written["id"] for pattern in own):
+            entries += index.cached(
+                path, f"{fit.written['id']} {abilities.key}", partial(fitted, fit, abilities)
+            )
+    is_named = naming(patterns or ["*"])
+    return list({entry.case.id: entry for entry in entries if is_named(entry.case.id)}.values())
 
 
-def _load(path: Path, patterns: Sequence[str], tags: Sequence[str] = ()) -> list[Written]:
+@functools.cache
+def _expanded(path: Path) -> tuple[list[Entry], list[Template]]:
+    def expand() -> tuple[list[Entry], list[Template]]:
+        fits: list[Template] = []
+        return [
+            entry for entry, _ in _load(path, (), lambda written: fits.append(Template(written, path)))
+        ], fits
+
+    return index.cached(path, "", expand)
+
+
+def _load(path: Path, patterns: Sequence[str], fit: Callable[[Lined], None] | None = None) -> list[Written]:
     try:
         # The limits of the whole file are checked before any case is planned.
-        cases = list(_cases(document.read(path), patterns or ["*"], tags))
-        return [
-            (_entry(case, data, path), data)
-            for case, data in cases
-            if not patterns or any(matches(pattern, case.id) for pattern in patterns)
-        ]
+        cases, is_named = list(_cases(document.read(path), patterns or ["*"], fit)), naming(patterns or ["*"])
+        return [(_entry(case, data, path), data) for case, data in cases if is_named(case.id)]
     except Mistake as mistake:
         raise mistake.in_file(path) from None
 
@@ -68,12 +107,15 @@ def _entry(case: Case, data: Lined, path: Path) -> Entry:
         raise Mistake(line, f"{case.id}: {where}: {error}") from None
 
 
-def _cases(top: object, patterns: Sequence[str], tags: Sequence[str]) -> Iterator[tuple[Case, Lined]]:
+def _cases(
+    top: object, patterns: Sequence[str], fit: Callable[[Lined], None] | None
+) -> Iterator[tuple[Case, Lined]]:
+    """`fit` takes the written cases that have that key, which is the catalogue's own."""
     if top is None:
         raise Mistake(1, "the file is empty; it needs a list under `cases`")
     if not isinstance(top, Lined):
         raise Mistake(1, "a case file is a mapping, with a list under `cases`")
-    keys = [*Case.model_fields, *expansion.KEYS]
+    keys = [*Case.model_fields, *expansion.KEYS, *["fit"] * bool(fit)]
     _check_keys(top, ["cases", *keys])
     if not isinstance(top.get("cases"), list) or not top["cases"]:
         raise Mistake(top.lines.get("cases", 1), "`cases` must be a list of one case or more")
@@ -95,7 +137,8 @@ def _cases(top: object, patterns: Sequence[str], tags: Sequence[str]) -> Iterato
             continue
         merged = expansion.merge(top.without("cases"), own)
         merged.line, merged.numbers = own.line, own.numbers
-        if not all(tag in repr(merged) for tag in tags):  # any variant could bring it
+        if fit and "fit" in merged:
+            fit(merged)
             continue
         for data in expansion.expand(merged):
             case = document.validate(Case, data)
@@ -116,20 +159,23 @@ def _check_keys(mapping: Lined, valid: list[str]) -> None:
             raise Mistake(mapping.lines[key], f"unknown key {key!r}; {document.nearest(key, valid)}")
 
 
-def load_all(paths: Sequence[Path] = ()) -> list[Entry]:
+def files_in(path: Path) -> list[Path]:
+    return (
+        sorted(file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES)
+        if path.is_dir()
+        else [path]
+    )
+
+
+def load_all(paths: Sequence[Path] = (), patterns: Sequence[str] = ()) -> list[Entry]:
     """The cases in some files and folders; by default, the bundled catalogue."""
     entries = []
     for path in paths or [BUNDLED]:
-        files = (
-            sorted(file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES)
-            if path.is_dir()
-            else [path]
-        )
-        if not files:
+        if not (files := files_in(path)):
             raise UserError(f"{path} holds no case file")
-        entries += [
-            entry for file in files for entry in load(file, warn=None if is_bundled(file) else _to_stderr)
-        ]
+        for file in files:
+            if file == path or not is_retired(file) or any("[" in pattern for pattern in patterns):
+                entries += load(file, patterns, _to_stderr)
     return entries
 
 
@@ -144,7 +190,8 @@ def select(what: str) -> list[Entry]:
         file, pattern = (
             (what, "*") if what.lower().endswith(SUFFIXES) or Path(what[:255]).is_dir() else ("", what)
         )
-    return named(pattern, load_all([Path(file)] if file else []))
+    paths = [Path(file)] if file else []
+    return load_all(paths, [pattern] * (pattern != "*")) or named(pattern, load_all(paths))
 
 
 def named(pattern: str, entries: list[Entry]) -> list[Entry]:
@@ -159,6 +206,15 @@ def named(pattern: str, entries: list[Entry]) -> list[Entry]:
 def matches(pattern: str, case_id: str) -> bool:
     """`*` is the only wildcard, since ids hold brackets. An id as written covers all of its expansions."""
     return _compiled(pattern).fullmatch(case_id) is not None
+
+
+def naming(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Whether one of the patterns matches an id. There may be thousands without a wildcard."""
+    plain, wild = set(patterns), [pattern for pattern in patterns if "*" in pattern]
+    return lambda case_id: (
+        not plain.isdisjoint((case_id, case_id.partition("[")[0], case_id.rpartition("[")[0]))
+        or any(matches(pattern, case_id) for pattern in wild)
+    )
 
 
 @functools.cache

@@ -1,124 +1,107 @@
-"""Which features meet which sizes in a set of cases. It is read from their steps, not from their labels."""
+"""Which features meet which sizes in a set of cases. It is read from their steps, not from their ids."""
 
+import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..cases.plan import PlannedStep
-from ..operators.base import Operator
 from .entry import Entry
 
-# What kernels dispatch on, with the least value of each class. A class ends where the next one begins.
-CLASSES = {
-    "rows": (2, 8, 17, 65, 129, 257),  # new tokens: drafts of a speculative step, then tiles of 64 and 128
-    "past": (1, 129, 1025, 8193),
-    "batch": (1, 2, 9, 33),
-    "size": (64, 80, 96, 128, 160, 192, 256, 512),
-    "group": (1, 5, 6, 8, 12, 16, 32),
-    "window": (1, 129, 1025),
-}
-# In a prompt the rows are the keys, and a decode has one row.
-PHASES = {
-    "prompt": ("rows", "batch", "size", "group", "window"),
-    "chunk": ("rows", "past", "batch", "size", "group", "window"),
-    "decode": ("past", "batch", "size", "group", "window"),
-}
+# The lengths that kernels dispatch on: the least of each class, and the values that stand for that class.
+# A class ends where the next one begins. Each head size, and each group from 5 on, is a class by itself.
+CLASSES: dict[str, dict[int, tuple[int, ...]]] = {
+    "rows": {  # new tokens: the drafts of a speculative step, then tiles of 64 and 128
+        2: (2, 3, 4, 5, 7), 8: (8, 9, 12, 16), 17: (17, 20, 33, 47), 65: (65, 70, 97), 129: (129, 140),
+        257: (257, 270),
+    },
+    "past": {1: (15, 31, 64, 100), 129: (200, 255, 300, 511), 1025: (1150, 1300), 8193: (8200, 8255, 8300)},
+    "batch": {1: (1,), 2: (2, 3, 5), 9: (9, 10, 17), 33: (33, 34)},
+    "window": {1: (11,), 129: (137,), 1025: (1100,)},
+}  # fmt: skip
+LONGEST_PAST = max(CLASSES["past"])
+PHASES = ("prompt", "chunk", "decode")
 WINDOWS = ("window", "windowed_cache")
+PLAIN = "plain"  # stands for attention itself, which every case has
 
 SizeClass = tuple[str, int]  # an axis, and the least value of the class
 
 
 class Combination(NamedTuple):
+    op: str
     feature: str
+    dtype: str
     phase: str
     sizes: tuple[SizeClass, SizeClass]
 
     def __str__(self) -> str:
-        return f"{self.feature} in a {self.phase} with {' and '.join(map(_spelled, self.sizes))}"
+        sizes = " and ".join(map(_spelled, self.sizes))
+        return f"{self.feature} in a {self.dtype} {self.phase} of {self.op} with {sizes}"
 
 
-def required(operator: Operator) -> set[Combination]:
-    """Each feature, in each phase, with any two classes that can meet it there."""
+def sizes_of(entry: Entry) -> dict[str, Any]:
+    """All that coverage depends on, as plain data. A step is taken by its longest sequence."""
+    heads, steps = entry.case.heads, {}
+    for at in entry.plan.steps:
+        keys, past, rows = max(zip(at.after, at.before, at.step.new, strict=True))
+        sizes = {"rows": rows, "past": max(past, 0), "batch": entry.case.batch, "size": heads.size}
+        sizes |= {"group": heads.query // heads.kv, "window": entry.plan.window * (entry.plan.window < keys)}
+        sizes |= {"kv": heads.kv, "block": entry.case.cache.block_size * bool(entry.plan.columns)}
+        steps[_classes(sizes)] = sizes
     return {
-        Combination(feature, phase, sizes)
-        for phase, axes in PHASES.items()
-        for first, second in itertools.combinations(axes, 2)
-        for sizes in itertools.product(_classes(first), _classes(second))
-        for feature in operator.sized_features
-        if _window_hides_keys(feature, phase, dict(sizes)) and operator.can_meet(feature, phase, dict(sizes))
+        "op": entry.case.op,
+        "dtype": entry.case.dtype,
+        "features": sorted(entry.features),
+        "fitted": list(entry.fitted),
+        "steps": [] if "rejection" in entry.features else list(steps.values()),
     }
 
 
-def covered(entries: Iterable[Entry]) -> set[Combination]:
-    found = set()
-    for entry in (entry for entry in entries if "rejection" not in entry.features):
-        features = entry.features.intersection(entry.operator.sized_features)
-        for phase, classes in {_classify(entry, step) for step in entry.plan.steps}:
-            found |= set(_combinations(features, phase, classes))
-    return found
+def phase_of(sizes: dict[str, int]) -> str:
+    return "prompt" if sizes["past"] == 0 else "decode" if sizes["rows"] == 1 else "chunk"
 
 
-def feature_pairs(entries: Iterable[Entry]) -> set[tuple[str, ...]]:
-    """The two features that meet in some case, of those that the operator crosses with sizes."""
-    kinds = {
-        entry.features.intersection(entry.operator.sized_features)
-        for entry in entries
-        if "rejection" not in entry.features
-    }
-    return {pair for features in kinds for pair in itertools.combinations(sorted(features), 2)}
+class Coverage:
+    """A set of combinations. There are many, so the pairs of classes are kept together."""
+
+    def __init__(self, cases: Iterable[dict[str, Any]], intended: bool = False) -> None:
+        """Those of some `sizes_of`. If `intended`, only those for which the cases were fitted."""
+        self.pairs = defaultdict[tuple[str, str, str, str], set[tuple[SizeClass, SizeClass]]](set)
+        for case in cases:
+            for sizes in case["steps"]:
+                phase, classes = _classes(sizes)
+                for feature in case["fitted"] if intended else (PLAIN, *case["features"]):
+                    self.pairs[case["op"], feature, case["dtype"], phase] |= _pairs(
+                        classes, feature in WINDOWS
+                    )
+
+    def __len__(self) -> int:
+        return sum(map(len, self.pairs.values()))
+
+    def missing_in(self, other: "Coverage") -> Iterator[Combination]:
+        for key, pairs in self.pairs.items():
+            yield from (Combination(*key, pair) for pair in pairs - other.pairs.get(key, set()))
 
 
-def _classes(axis: str) -> list[SizeClass]:
-    return [(axis, least) for least in CLASSES[axis]]
+def _classes(sizes: dict[str, int]) -> tuple[str, tuple[SizeClass, ...]]:
+    least = {axis: max((n for n in CLASSES[axis] if n <= sizes[axis]), default=0) for axis in CLASSES}
+    least |= {"size": sizes["size"], "group": sizes["group"] if sizes["group"] >= 5 else 1}
+    return phase_of(sizes), tuple((axis, n) for axis, n in least.items() if n)
 
 
-def _window_hides_keys(feature: str, phase: str, sizes: dict[str, int]) -> bool:
-    """A window is required only where the other size leaves room for keys beyond it."""
-    if feature not in WINDOWS and "window" not in sizes:
-        return True
-    window = sizes.get("window", 1)
-    if phase == "prompt":
-        return max(window, 8) < sizes.get("rows", CLASSES["rows"][-1])
-    return window <= sizes.get("past", window)
-
-
-def _classify(entry: Entry, step: PlannedStep) -> tuple[str, tuple[SizeClass, ...]]:
-    """The phase and the classes of a step, by its longest sequence."""
-    heads, window = entry.case.heads, entry.plan.window
-    keys, past, rows = max(zip(step.after, step.before, step.step.new, strict=True))
-    phase = "prompt" if past == 0 else "decode" if rows == 1 else "chunk"
-    group = heads.query // heads.kv
-    sizes = {
-        "rows": rows,
-        "past": past,
-        "batch": entry.case.batch,
-        "size": heads.size if heads.size in CLASSES["size"] else 0,
-        # With one KV head, any mapping of the query heads is right.
-        "group": group if group < 5 or (group in CLASSES["group"] and heads.kv > 1) else 0,
-        "window": window if window < keys else 0,
-    }
-    return phase, tuple(
-        (axis, max(least for least in CLASSES[axis] if least <= sizes[axis]))
-        for axis in PHASES[phase]
-        if sizes[axis] >= CLASSES[axis][0]
-    )
-
-
-def _combinations(
-    features: frozenset[str], phase: str, classes: tuple[SizeClass, ...]
-) -> Iterator[Combination]:
-    windowed = "window" in dict(classes)
-    for first, second in itertools.combinations(classes, 2):
-        # A window hides most of the longest past, so the two count together only as a test of the window.
-        hidden = windowed and ("past", CLASSES["past"][-1]) in (first, second) and second[0] != "window"
-        for feature in features:
-            if windowed if feature in WINDOWS else not hidden:
-                yield Combination(feature, phase, (first, second))
+@functools.cache
+def _pairs(classes: tuple[SizeClass, ...], of_a_window: bool) -> frozenset[tuple[SizeClass, SizeClass]]:
+    pairs = frozenset(itertools.combinations(classes, 2))
+    if "window" not in dict(classes):
+        return frozenset() if of_a_window else pairs
+    # A window hides most of the longest past, so the two count together only as a test of the window.
+    hidden = (pair for pair in pairs if ("past", LONGEST_PAST) in pair and "window" not in dict(pair))
+    return pairs if of_a_window else pairs.difference(hidden)
 
 
 def _spelled(size_class: SizeClass) -> str:
     axis, least = size_class
-    following = [each for each in CLASSES[axis] if each > least]
-    if axis == "size" or (axis == "group" and least > 1) or following[:1] == [least + 1]:
-        return f"{axis} {least}"
-    return f"{axis} {least}-{following[0] - 1}" if following else f"{axis} {least}+"
+    if axis not in CLASSES:
+        return "group 1-4" if size_class == ("group", 1) else f"{axis} {least}"
+    most = min((each - 1 for each in CLASSES[axis] if each > least), default=None)
+    return f"{axis} {least}" + ("+" if most is None else f"-{most}" * (most > least))

@@ -4,6 +4,7 @@ import functools
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..cases.document import At, Mistake, nearest
 from ..cases.plan import Plan
@@ -21,10 +22,9 @@ MEMORY_LIMIT_GIB = 12.0
 @dataclass(frozen=True)
 class Entry:
     case: Case
-    operator: Operator
-    plan: Plan
     path: Path
     line: int
+    fitted: tuple[str, ...] = ()  # in a covering array: the features that it is there for
 
     @classmethod
     def of(cls, case: Case, path: Path = Path("case.yaml"), line: int = 1) -> "Entry":
@@ -37,7 +37,37 @@ class Entry:
         _check_settings(case, operator)
         _check_attributes(case, operator)
         _check_tensors(case, operator)
-        return cls(case, operator, operator.plan(case), path, line)
+        entry = cls(case, path, line)
+        entry.plan  # noqa: B018 (planning finds contradictions)
+        return entry
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For the index: all that choosing cases takes. Only a case that is run needs its plan again."""
+        known = {name: getattr(self, name) for name in ("features", "needs", "work", "footprint")}
+        return {name: value for name, value in (vars(self) | known).items() if name != "plan"}
+
+    @property
+    def operator(self) -> Operator:
+        return OPERATORS[self.case.op]
+
+    @property
+    def markers(self) -> tuple[str, ...]:
+        return self.operator.marker, *self.case.tags
+
+    @functools.cached_property
+    def plan(self) -> Plan:
+        return self.operator.plan(self.case)
+
+    @functools.cached_property
+    def needs(self) -> tuple[str, ...]:
+        """The traits without which the case says nothing about a provider."""
+        return *self.case.needs, *self.operator.needs(self.case, self.plan)
+
+    @property
+    def head_size(self) -> int | tuple[int, int]:
+        """With the width of V, if that is another."""
+        size, value = self.case.heads.size, self.case.attributes.get("v_head_size") or self.case.heads.value
+        return (size, int(value)) if value and value != size else size
 
     @functools.cached_property
     def features(self) -> frozenset[str]:
@@ -59,6 +89,11 @@ class Entry:
     def footprint(self) -> int:
         """Bytes of the largest step's inputs and float64 results, worked out before anything is allocated."""
         return self._footprint(self.features)
+
+    @property
+    def cost(self) -> float:
+        """About the microseconds that the case takes on one core."""
+        return 6000 * self.case.step_count + self.work / 1500 + self.footprint / 400
 
     @property
     def need(self) -> int:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ def merge(base: Lined, patch: Lined) -> Lined:
 
 def expand(entry: Lined) -> Iterator[Lined]:
     matrix, pairs, cover, deal = (_axes(entry, key) for key in ("matrix", "pairs", "cover", "deal"))
-    rules = _rules(entry, {label for axis in matrix + pairs + cover + deal for label, _ in axis})
+    rules = rules_of(entry, {label for axis in matrix + pairs + cover + deal for label, _ in axis})
     for key, axes in (("pairs", pairs), ("cover", cover)):
         if len(axes) == 1:
             raise Mistake(entry.lines[key], f"{key} needs two axes or more")
@@ -57,7 +57,7 @@ def expand(entry: Lined) -> Iterator[Lined]:
     base, empty = entry.without("matrix", "pairs", "cover", "deal", "exclude"), True
     for couple, combination in itertools.product(couples or [()], itertools.product(*matrix)):
         crossed = [*couple, *combination]
-        if not _allowed(crossed, rules):
+        if not allowed(dict(crossed), rules):
             continue
         for covered in _covering(entry, cover, crossed, rules) if cover else [[]]:
             chosen = crossed + covered
@@ -73,13 +73,12 @@ def expand(entry: Lined) -> Iterator[Lined]:
         raise Mistake(entry.lines["exclude"], "every combination is excluded")
 
 
-def _allowed(variants: list[Variant], rules: list[Rule]) -> bool:
-    labels = {label for label, _ in variants}
-    return all(any(map(labels.isdisjoint, rule)) for rule in rules)
+def allowed(labels: Collection[str], rules: list[Rule]) -> bool:
+    return all(any(part.isdisjoint(labels) for part in rule) for rule in rules)
 
 
-def _name(entry: Lined, variants: list[Variant]) -> str:
-    return "-".join([str(entry["id"]), *(label for label, _ in variants)])
+def _name(entry: Lined, chosen: list[Variant]) -> str:
+    return "-".join([str(entry["id"]), *(label for label, _ in chosen)])
 
 
 def _dealt(
@@ -89,7 +88,7 @@ def _dealt(
     for axis in axes:
         # The lowest hash wins, so a new variant changes only the cases that it takes.
         ranked = sorted(axis, key=lambda variant: hashed(f"{name} {variant[0]}"))
-        hand = next((variant for variant in ranked if _allowed([*chosen, *dealt, variant], rules)), None)
+        hand = next((each for each in ranked if allowed(dict([*chosen, *dealt, each]), rules)), None)
         if hand is None:
             raise Mistake(entry.lines["deal"], f"every variant of an axis is excluded for {name}")
         dealt.append(hand)
@@ -141,33 +140,33 @@ def _axes(entry: Lined, key: str) -> list[list[Variant]]:
         return []
     if not isinstance(axes, Lined) or not axes:
         raise Mistake(entry.lines[key], f"{key} names nothing; write it like {{dtype: [float16, bfloat16]}}")
-    return [_variants(name, values, axes.lines[name]) for name, values in axes.items()]
+    return [variants(name, values, axes.lines[name]) for name, values in axes.items()]
 
 
-def _variants(name: str, values: Any, line: int) -> list[Variant]:
+def variants(name: str, values: Any, line: int) -> list[Variant]:
     if isinstance(values, list) and values:
-        return [(_label(name, value), _nested(name, value, line)) for value in values]
+        return [(_label(name, value), nested(name, value, line)) for value in values]
     if not isinstance(values, Lined) or not values:
         raise Mistake(line, f"the axis {name!r} names nothing; give a list of values, or labelled variants")
-    variants = []
+    found = []
     for label, changes in values.items():
         if not isinstance(changes, Lined):
             raise Mistake(values.lines[label], f"the variant {label!r} must be a mapping of what it changes")
         patch = Lined(changes.line)
         for key, value in changes.items():
-            patch = merge(patch, _nested(key, value, changes.lines[key]))
-        variants.append((label, patch))
-    return variants
+            patch = merge(patch, nested(key, value, changes.lines[key]))
+        found.append((label, patch))
+    return found
 
 
-def _nested(dotted: str, value: Any, line: int) -> Lined:
+def nested(dotted: str, value: Any, line: int) -> Lined:
     key, _, rest = dotted.partition(".")
     if key == "id":
         raise Mistake(line, "a variant cannot change the id")
     if rest.count(".") >= MAX_DEPTH:
         raise Mistake(line, f"the nesting passes the limit of {MAX_DEPTH} levels")
     patch = Lined(line)
-    patch.put(key, _nested(rest, value, line) if rest else value, line)
+    patch.put(key, nested(rest, value, line) if rest else value, line)
     return patch
 
 
@@ -187,7 +186,7 @@ def _spelled(value: Any) -> str:
     return "x".join(map(_spelled, value)) if isinstance(value, list) else str(value)
 
 
-def _rules(entry: Lined, labels: set[str]) -> list[Rule]:
+def rules_of(entry: Lined, labels: set[str]) -> list[Rule]:
     reasons = entry.get("exclude") or Lined(entry.line)
     if not isinstance(reasons, Lined) or not all(
         isinstance(rule, list) and rule for rule in reasons.values()

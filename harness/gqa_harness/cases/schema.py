@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from ..features import FEATURES
 from .document import At, Closed, word
-from .features import FEATURES
 from .traits import TRAITS
 
 MAX_STEPS = 10_000

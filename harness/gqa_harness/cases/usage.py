@@ -4,6 +4,11 @@ from .plan import Plan
 from .schema import Case
 
 
+def holds(case: Case, unused: str) -> bool:
+    """Whether the cache can hold `nan` or `infinity`."""
+    return not case.cache.dtype or (case.cache.dtype, unused) == ("float8", "nan")
+
+
 def common_features(case: Case, plan: Plan) -> dict[str, object]:
     """A feature is in use if its value is true."""
     graph, cache = case.graph, case.cache
@@ -23,6 +28,7 @@ def common_features(case: Case, plan: Plan) -> dict[str, object]:
         f"{cache.dtype}_cache": cache.dtype,
         "per_channel_scales": cache.dtype and "per_channel" in cache.scales,
         "mixed_scales": cache.dtype and len(set(cache.scales)) > 1,
+        "nan_padding": case.data.unused != "poison" and holds(case, case.data.unused),
         "packed_qkv": graph.packed_qkv,
         "window": plan.window,
         "empty_kv": not all(step.append for step in case.steps),

@@ -1,22 +1,25 @@
 """Show what cases cover, and which of them catch which seeded faults."""
 
 import argparse
+import functools
+import itertools
 import sys
 from collections import Counter
 from pathlib import Path
 
 from gqa_references.arithmetic import KINDS
 
-from ..case_files import catalogue, coverage
+from ..case_files import catalogue
+from ..case_files.coverage import Coverage, sizes_of
 from ..case_files.entry import Entry
 from ..faults import FAULTS
 from ..faults.corners import CORNERS
+from ..features import DTYPES
 from ..operators import OPERATORS
+from ..plugin.covered import JUDGED
 from ..plugin.options import add_memory_limit, seed
 from ..report import files
 from ..trials.audit import Audit
-
-JUDGED = ("pass", "wrong")  # the verdicts for which values were compared
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +51,7 @@ def main(args: argparse.Namespace) -> int:
         entry.check_size(args.memory_limit)
     entries = entries or [entry for entry in catalogue.load_all() if "long" not in entry.case.tags]
     if args.judged:
-        _print_judged(entries, args.judged)
+        _print_judged(entries, args.judged, bool(args.cases))
         return 0
     if args.arithmetic:
         _print_let_through(entries, args)
@@ -58,7 +61,8 @@ def main(args: argparse.Namespace) -> int:
     if not args.coverage:
         audit = Audit(enough=None if args.all else 1 if args.quick else 3, memory_limit=args.memory_limit)
         audit.add_all(entries, args.seed, not args.quick, _progress)
-        audit.add_corners(entries, args.seed, _progress)
+        arrays = [each for op in {entry.case.op for entry in entries} for each in _arrays(op)]
+        audit.add_corners(entries, arrays, args.seed, _progress)
         gaps += _print_corners(audit) + _print_faults(audit)
     return int(bool(gaps) and not args.cases)
 
@@ -68,47 +72,68 @@ def _progress(text: str) -> None:
 
 
 def _print_coverage(entries: list[Entry], with_gaps: bool = True) -> int:
-    """Only for the features that the cases use. Returns how many combinations are missing."""
+    """Only for the features and types that the cases use. Returns how many combinations are missing."""
     gaps = 0
-    for operator in (operator for operator in OPERATORS.values() if operator.sized_features):
-        own = [entry for entry in entries if entry.operator is operator and "rejection" not in entry.features]
-        if not own:
+    for op in OPERATORS:
+        own = [entry for entry in entries if entry.case.op == op and "rejection" not in entry.features]
+        covered, required = (
+            Coverage(map(sizes_of, own)),
+            Coverage(map(sizes_of, _arrays(op) if own else ()), intended=True),
+        )
+        used = {(feature, dtype) for _, feature, dtype, _ in covered.pairs}
+        unused = sorted({key[1] for key in required.pairs} - {feature for feature, _ in used})
+        for key in [key for key in required.pairs if key[1:3] not in used]:
+            del required.pairs[key]
+        if not required:
             continue
-        used = set[str]().union(*(entry.features for entry in own))
-        required = {each for each in coverage.required(operator) if each.feature in used}
-        missing = required - coverage.covered(own)
+        missing = list(required.missing_in(covered))
         gaps += len(missing)
         print(
-            f"{operator.name}: {len(own):,} cases cover {len(required) - len(missing):,} of "
-            f"{len(required):,} combinations of a feature, a phase and two classes of sizes"
+            f"{op}: {len(own):,} cases cover {len(required) - len(missing):,} of {len(required):,} "
+            "combinations of a feature, a type, a phase and two classes of sizes"
         )
-        if not with_gaps:
-            continue
-        for feature, count in sorted(Counter(each.feature for each in missing).items()):
+        for feature, count in sorted(Counter(each.feature for each in missing).items()) * with_gaps:
             print(
                 f"  {count:>5,} missing, such as {min(each for each in missing if each.feature == feature)}"
             )
-        if unused := [feature for feature in operator.sized_features if feature not in used]:
+        if unused and with_gaps:
             print(f"  not counted, as no case has them: {', '.join(unused)}")
     return gaps
 
 
-def _print_judged(entries: list[Entry], results: Path) -> None:
+@functools.cache
+def _arrays(op: str) -> list[Entry]:
+    """The operator's covering arrays, for a provider that takes everything."""
+    files, marker = catalogue.files_in(catalogue.BUNDLED / "sizes"), OPERATORS[op].marker
+    return [
+        entry for file in files for entry in catalogue.from_catalogue(file, wanted=lambda own: marker in own)
+    ]
+
+
+def _print_judged(entries: list[Entry], results: Path, named: bool) -> None:
+    """Unless the user has `named` the cases, those of the run are looked up by their ids."""
     run = files.read(results)
-    entries = [entry for entry in entries if "rejection" not in entry.features]
+    ran = entries if named else catalogue.load_all(patterns=list(run.cases))
+    valid = [entry for entry in ran if "rejection" not in entry.features]
     for provider in run.providers:
         ids = {each.case for each in run.results if each.provider == provider.name and each.verdict in JUDGED}
-        judged = [entry for entry in entries if entry.case.id in ids]
-        print(f"{provider.name} has judged {len(judged):,} of {len(entries):,} valid cases")
+        judged = [entry for entry in valid if entry.case.id in ids]
+        print(f"{provider.name} has judged {len(judged):,} of {len(valid):,} valid cases")
         _print_coverage(judged)
-        for operator in OPERATORS.values():
-            own = [entry for entry in judged if entry.operator is operator]
-            used = set[str]().union(*(entry.features for entry in own))
-            offered = coverage.feature_pairs(entry for entry in entries if entry.operator is operator)
-            missing = {pair for pair in offered if used.issuperset(pair)} - coverage.feature_pairs(own)
-            if missing:
+        for op in dict.fromkeys(entry.case.op for entry in judged):
+            sized = {name for entry in _arrays(op) for name in entry.fitted}
+            met, offered = (
+                _feature_pairs([e for e in some if e.case.op == op], sized) for some in (judged, entries)
+            )
+            used = {name for entry in judged if entry.case.op == op for name in entry.features}
+            if missing := {pair for pair in offered - met if used.issuperset(pair)}:
                 pairs = ", ".join(" with ".join(pair) for pair in sorted(missing))
-                print(f"{operator.name}: judged apart, but never together: {pairs}")
+                print(f"{op}: judged apart, but never together: {pairs}")
+
+
+def _feature_pairs(entries: list[Entry], among: set[str]) -> set[tuple[str, ...]]:
+    kinds = {entry.features & {*among, *DTYPES} for entry in entries if "rejection" not in entry.features}
+    return {pair for features in kinds for pair in itertools.combinations(sorted(features), 2)}
 
 
 def _print_let_through(entries: list[Entry], args: argparse.Namespace) -> None:

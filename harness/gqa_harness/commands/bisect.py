@@ -17,7 +17,6 @@ from ..case_files import catalogue
 from ..errors import UserError
 from ..plugin.options import add_trial_options, settings_of
 from ..providers import releases
-from ..providers.hosted import Hosted
 from ..trials.results import CaseResult
 from ..trials.runner import Trial
 
@@ -40,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def chosen_releases(args: argparse.Namespace) -> list[str]:
     provider = providers.create(args.provider, providers.Settings())
-    if "@" in args.provider or not isinstance(provider, Hosted) or not provider.package:
+    if "@" in args.provider or not provider.package:
         raise UserError("bisect needs a provider that has releases, such as ort-cpu, named without an @")
     if args.releases:
         return [release.strip() for release in args.releases.split(",")]

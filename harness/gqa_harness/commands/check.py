@@ -129,8 +129,11 @@ def _add(run: Run, check: ModelCheck, info: ProviderInfo, args: argparse.Namespa
     results = summary.results_of(check, info, None if hurry else args.memory_limit)
     for result in results:
         result.command = _command(args, info.name)
+        result.next = [
+            ("Write the first wrong call as a case", f"{result.command} --save-case bug.yaml")
+        ] * result.fails_run
     print(*summary.lines_of(check, info, results), sep="\n", flush=True)
-    if doubt := results and requiring.unproven(info.name, results):
+    if doubt := results and requiring.unproven(info, results):
         print(f"  {doubt}")
     run.results += results
     run.notes += [f"{info.name}: {note}" for note in check.notes]

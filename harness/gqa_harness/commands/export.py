@@ -9,7 +9,7 @@ from .. import providers
 from ..case_files import catalogue
 from ..case_files.entry import Entry
 from ..errors import UserError
-from ..exporting.export import Export, folder_name, scriptable
+from ..exporting.export import Export, folder_name
 from ..exporting.folder import SCRIPT, claim
 from ..exporting.short import writing
 from ..exporting.short.claims import NotShort
@@ -42,8 +42,7 @@ def main(args: argparse.Namespace) -> int:
         folders = [(args.output or Path("exported")) / folder_name(entry.case.id) for entry in entries]
     for folder in folders:
         (writing.claim if args.short else claim)(folder)
-    with contextlib.closing(providers.create(args.provider, settings_of(args))) as created:
-        provider = scriptable(created)
+    with contextlib.closing(providers.create(args.provider, settings_of(args))) as provider:
         if not args.no_run:
             try:
                 provider.start()

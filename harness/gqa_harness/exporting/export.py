@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..case_files import saving
+from ..jobs.build import build
 from ..judge.outcome import Stopped
 from ..judge.verdict import Demand
 from ..operators.base import exact_outputs
-from ..providers import Provider
 from ..providers.hosted import Hosted
 from ..providers.kernels.provider import KernelProvider
 from ..tensors.base import Caches
@@ -38,13 +38,6 @@ sys.exit(main(Path(__file__).parent))
 '''
 
 
-def scriptable(provider: Provider) -> Hosted:
-    assert isinstance(provider, Hosted)
-    if provider.is_kernel:
-        provider.start()  # its declaration decides the calls, whether or not they are run
-    return provider
-
-
 def folder_name(case_id: str) -> str:
     """One harmless name on every system, and another for each id even where case is ignored."""
     plain = re.sub(r"[^a-z0-9_]+", "-", case_id.lower())[:80].strip("-")
@@ -60,7 +53,7 @@ class Export(Trial):
     _provider: Hosted = field(init=False)
     _files: StepFiles = field(init=False)
     _last: PreparedStep | None = None
-    _declined: str | None = None  # why a kernel cannot take one of the steps
+    _declined: str = ""  # why the provider cannot take the case, or a kernel one of its steps
     _to_repeat: list[PreparedStep] = field(default_factory=list)
 
     def step(self, index: int, caches: Caches | None, traits: frozenset[str]) -> PreparedStep:
@@ -76,9 +69,8 @@ class Export(Trial):
         return step
 
     def _add_calls(self, provider: KernelProvider, step: PreparedStep, demand: Demand) -> None:
-        self._declined = self._declined or declined(self.entry, provider)
         try:
-            for request, expected in () if self._declined else calls_of(provider, step, self.entry.features):
+            for request, expected in () if self._declined else calls_of(provider, step):
                 self._files.add(request, replace(demand, expected=expected.copy, will_repeat=False))
                 self._files.steps += self._files.steps[-1:] * (provider.repeats - 1)
         except Stopped as stopped:
@@ -87,6 +79,9 @@ class Export(Trial):
     def write(self, provider: Hosted, folder: Path, run: bool) -> CaseResult | None:
         """The result, if the provider is to `run`. Steps that it does not reach get the right caches."""
         self.entry.check_size(self.memory_limit)  # before a folder is made
+        self._declined = declined(
+            self.entry, provider
+        )  # which starts a kernel: its declaration decides the calls
         with replacing(folder) as draft:
             self._provider, self._files = provider, StepFiles(draft)
             _write_script(draft)
@@ -101,8 +96,8 @@ class Export(Trial):
         while not step.invalid and not step.is_last:
             step = self.step(step.index + 1, step.carry(exact_outputs(step.expected)), provider.traits)
         for step in self._to_repeat:
-            job, demand = step.plain_repeat()
-            self._files.add(provider.request(job, first=step.index == 0), demand)
+            task, demand = step.plain_repeat()
+            self._files.add(provider.request(build(task.case, task.call, task.shapes), task.first), demand)
         return result
 
     def _settings(self, provider: Hosted) -> dict[str, object]:
@@ -123,7 +118,7 @@ class Export(Trial):
             "own_wording": "own_wording" in provider.traits,
             "need": self.entry.need,
             "gaps": provider.gap_patterns(self.entry.features),
-            "declined": self._declined or declined(self.entry, provider),
+            "declined": self._declined or None,
             "steps": self._files.steps,
         }
 

@@ -30,7 +30,7 @@ def library() -> list[str]:
     """The files of the package that an export carries."""
     files = (file for part in ("judge", "worker") for file in (PACKAGE / part).rglob("*.*"))
     names = [file.relative_to(PACKAGE).as_posix() for file in files if "__pycache__" not in file.parts]
-    return [*names, "exporting/replay.py", "kernel.py"]
+    return [*names, "exporting/replay.py", "features.py", "kernel.py"]
 
 
 def claim(folder: Path) -> list[Path]:

@@ -14,18 +14,16 @@ from ..trials.prepared_step import PreparedStep
 from ..worker.protocol import Request
 
 
-def calls_of(
-    provider: KernelProvider, step: PreparedStep, features: frozenset[str]
-) -> Iterator[tuple[Request, Expectations]]:
+def calls_of(provider: KernelProvider, step: PreparedStep) -> Iterator[tuple[Request, Expectations]]:
     """Raises Stopped if the kernel cannot take the step."""
     # Each lowering has pools of its own, and both of these write to theirs.
     given, solved = (step.call.lower().problems[0] for _ in range(2))
-    prepared = provider.adapter(features).prepare(given)
+    prepared = provider.adapter(step.task).prepare(given)
     solution = engines.resolve(step.reference).run(replace(solved, lse=True))
     for sequences in prepared.groups():
         invocation = Invocation(prepared, sequences)
         pools = {name: _pool(invocation, name) for name in invocation.pools}
-        yield invocation.request(), _results(invocation, solution, "empty_rows" in features) | pools
+        yield invocation.request(), _results(invocation, solution, "empty_rows" in step.task.features) | pools
 
 
 def _results(invocation: Invocation, solution: Solution, judges_empty_rows: bool) -> Expectations:
@@ -49,7 +47,7 @@ def _results(invocation: Invocation, solution: Solution, judges_empty_rows: bool
 
 def _pool(invocation: Invocation, name: str) -> Expected:
     prepared, stores = invocation.prepared, invocation.slots >= 0
-    stored = prepared.paging.cut(prepared.pools[name].cells)
+    stored = prepared.paging.cut(prepared.pools[name].cells, prepared.padding)
     address = np.divmod(invocation.arguments["slots"][stores], stored.shape[1])
     kept = np.ones(stored.shape[:2], bool)
     kept[address] = False

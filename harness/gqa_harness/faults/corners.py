@@ -35,12 +35,6 @@ class Corner:
         step = self.size in (0, size) and self.group in (0, group) and window >= self.window
         return np.asarray(step & sequences[sequence] & (sequence >= self.sequence) & (row >= self.row))
 
-    @property
-    def sizes(self) -> dict[str, int]:
-        """For `Operator.can_meet`."""
-        least = {"batch": self.sequence + 1, "group": self.group, "window": self.window}
-        return {axis: size for axis, size in least.items() if size > 1}
-
     @functools.cached_property
     def faults(self) -> list[Fault]:
         return [

@@ -31,7 +31,7 @@ class Search:
             yield self.step()
 
     def step(self) -> Finding | None:
-        entry = draw(self.rng, self.bench.provider)
+        entry = draw(self.rng, self.bench.provider.operators)
         if self.rng.random() >= self.steering.chance(entry.features):
             return None
         try:

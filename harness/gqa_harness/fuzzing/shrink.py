@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from ..case_files.entry import MEMORY_LIMIT_GIB, Entry
 from ..cases.schema import Case
 from ..errors import UserError
-from ..providers.base import Provider
+from ..providers.hosted import Hosted
 from ..tensors.base import Caches
 from ..trials import known
 from ..trials.prepared_step import PreparedStep
@@ -74,7 +74,7 @@ class _Watched(Trial):
 class Bench:
     """A started provider, and how cases are judged on it."""
 
-    provider: Provider
+    provider: Hosted
     listings: list[known.Listing] = field(default_factory=list)
     reference: str = "auto"
     memory_limit: float = MEMORY_LIMIT_GIB

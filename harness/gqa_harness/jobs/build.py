@@ -36,22 +36,31 @@ def build(case: Case, call: Call, shapes: dict[str, tuple[int, ...]] | None) -> 
         symbolic = [f"{name}_{axis}" for axis in range(len(output.axes))]
         graph.output(name, dtype, shape if shape and case.graph.dims == "literal" else symbolic)
 
-    fed = {name: output for name, output in outputs.items() if output.continues in graph.feeds}
-    in_place = {name: output.continues for name, output in fed.items() if output.in_place}
-    shared = {name: fed[name].continues for name in declared if name in fed and case.cache.shared}
+    shared = shared_outputs(case, call)
     computed = [name for name in operator.host_inputs if case.source_of(name) == "computed"]
     return Job(
         call=call,
         model=graph.serialise(),
         feeds=graph.feeds,
         outputs=types,
-        shared=shared | in_place,
-        in_place=tuple(in_place.values()),
+        shared=shared,
+        in_place=tuple(feed for name, feed in shared.items() if outputs[name].in_place),
         host=operator.host_inputs.intersection(graph.feeds),
         placed=(ATTENTION_NODE, *graph.tested, *(f"make_{name}" for name in computed)),
         capture=case.graph.capture,
         optimise=case.graph.optimise,
     )
+
+
+def shared_outputs(case: Case, call: Call) -> dict[str, str]:
+    """Those that lie in the buffer of an input, by that input's name."""
+    return {
+        name: output.continues
+        for name, output in call.operator.outputs_of(call).items()
+        if output.continues in call.inputs and case.source_of(output.continues) == "feed"
+        if not case.graph.producers
+        and (output.in_place or (case.cache.shared and name not in case.graph.omit))
+    }
 
 
 def _is_inner(case: Case, output: Output) -> bool:

@@ -1,6 +1,5 @@
-"""What a provider is given for one step of a case."""
+"""One step of a case as an ONNX model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,4 +31,3 @@ class Job:
     placed: tuple[str, ...] = (ATTENTION_NODE,)  # nodes that must run on the provider itself
     capture: bool = False  # capture a CUDA graph at this step, or replay that of the step before
     optimise: bool = True  # False turns the runtime's graph optimisations off
-    meanwhile: Callable[[], object] | None = None  # other work, which a provider may do while it waits

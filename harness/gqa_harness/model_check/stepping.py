@@ -11,7 +11,6 @@ from ..errors import UserError
 from ..jobs.job import Job, OutputType
 from ..judge.outcome import Ran, Stopped
 from ..operators.base import Call
-from ..providers import Provider
 from ..providers.hosted import Hosted
 from .feeding import Feeder, Feeds
 
@@ -19,8 +18,8 @@ from .feeding import Feeder, Feeds
 READ_WEIGHTS = ("ort", "ort_cuda", "ort_plugin", "openvino")
 
 
-def hosting(provider: Provider) -> Hosted:
-    if isinstance(provider, Hosted) and provider.runtime != "kernel":
+def hosting(provider: Hosted) -> Hosted:
+    if provider.takes_models:
         return provider
     raise UserError(f"{provider.name} is one kernel, and cannot run a model")
 

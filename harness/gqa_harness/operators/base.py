@@ -140,15 +140,6 @@ class Operator(ABC):
         """The input that each cache output continues."""
         return {name: output.continues for name, output in self.outputs.items() if output.continues}
 
-    # For the catalogue's coverage
-
-    # The features that it must cross with every two classes of sizes
-    sized_features: ClassVar[tuple[str, ...]] = ()
-
-    def can_meet(self, feature: str, phase: str, sizes: Mapping[str, int]) -> bool:
-        """Whether a valid case can have all of these. `sizes` has two of the axes in loading/coverage.py."""
-        return True
-
     # For `fuzz`, `import` and `check`
 
     # Settings that shrinking can only take away together, as dotted keys

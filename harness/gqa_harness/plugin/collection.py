@@ -1,83 +1,26 @@
-"""Case files as pytest collectors, and each case on each provider as a pytest item."""
+"""Case files as pytest collectors. Of the catalogue, a provider gets items only for what it can take."""
 
+import functools
 import gc
 import re
+from collections import defaultdict
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from ..case_files import catalogue
+from ..case_files.abilities import EVERYTHING, Abilities, reason_in
 from ..case_files.entry import Entry
-from ..errors import DeclarationError, UserError
+from ..errors import UserError
 from ..trials import known
-from ..trials.results import FAILING, CaseInfo, CaseResult
+from ..trials.runner import declined
 from ..worker import messages
 from . import selection
-from .context import Context, runs_cases, usage_errors
-
-
-class CaseItem(pytest.Item):
-    def __init__(self, *, entry: Entry, provider: str, context: Context, **rest: Any) -> None:
-        super().__init__(**rest)
-        self.entry, self.provider, self.context = entry, provider, context
-        self.case_id = entry.case.id
-        self.originalname = entry.case.id.partition("[")[0]
-        self.result: CaseResult | None = None
-        for tag in (entry.operator.marker, *entry.case.tags):
-            self.add_marker(tag)
-
-    def runtest(self) -> None:
-        try:
-            result = self.result = self.context.run(self.entry, self.provider)
-        except UserError as error:
-            if isinstance(error, DeclarationError):
-                self.session.shouldfail = "a kernel does not fit its declaration"
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
-        if result.fails_run:
-            pytest.fail(describe(result), pytrace=False)
-        if result.verdict == "unsupported":
-            raise pytest.skip.Exception(f"unsupported: {result.message}", _use_item_location=True)
-        if result.verdict in FAILING:
-            why = f"known: {result.known_reason}" if result.known else f"advisory: {result.message}"
-            raise pytest.xfail.Exception(f"{result.verdict}, {why}", pytrace=False)
-
-    def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, self.entry.line - 1, self.name
-
-    def record(self) -> dict[str, str]:
-        """The result as plain data, which xdist can carry to the controller."""
-        assert self.result
-        entry, case = self.entry, self.entry.case
-        info = CaseInfo(
-            op=case.op,
-            why=case.why,
-            links=list(case.links),
-            file=self.context.shown(entry.path),
-            line=entry.line,
-            features=sorted(entry.features),
-            yaml=catalogue.dump(case.model_copy(update={"why": "", "links": ()})),
-        )
-        provider = self.context.start(self.provider).info
-        return {
-            "result": self.result.model_dump_json(),
-            "case": info.model_dump_json(),
-            "provider": provider.model_dump_json(),
-        }
-
-
-def describe(result: CaseResult) -> str:
-    step = f" at step {result.step}" if result.step else ""
-    backend = f", backend {result.kernel}" if result.kernel else ""
-    ratio = (
-        f", {result.error_ratio:.3g} times the bound"
-        if result.verdict == "wrong" and result.error_ratio
-        else ""
-    )
-    head = "known failure is gone" if result.stale_known else result.verdict
-    lines = [f"{head}{step} on {result.provider}{backend}{ratio}", result.message, result.diagnosis]
-    return "\n".join(filter(None, [*lines, f"repeat: {result.command}"]))
+from .context import Context, paths_of, runs_cases, usage_errors
+from .items import CaseItem
 
 
 class CaseFile(pytest.File):
@@ -86,53 +29,98 @@ class CaseFile(pytest.File):
         self.collection = collection
 
     def collect(self) -> Iterator[CaseItem]:
-        context = self.collection.context
         try:
-            entries = self.collection.load(self.path)
+            cases = self.collection.cases(self.path)
         except UserError as error:
             raise self.CollectError(str(error)) from None
-        for entry in entries:
+        for entry, provider in cases:
             case_id = entry.case.id
-            for provider in (name for name in context.names if entry.operator in context.operators[name]):
-                name = f"{case_id[:-1]}-{provider}]" if case_id.endswith("]") else f"{case_id}[{provider}]"
-                # Left to itself, pytest 9.2 makes an id that differs from the one that --lf reads back.
-                nodeid = messages.encodable(f"{self.nodeid}::{name}")
-                yield CaseItem.from_parent(
-                    self, name=name, nodeid=nodeid, entry=entry, provider=provider, context=context
-                )
+            name = f"{case_id[:-1]}-{provider}]" if case_id.endswith("]") else f"{case_id}[{provider}]"
+            # Left to itself, pytest 9.2 makes an id that differs from the one that --lf reads back.
+            nodeid = messages.encodable(f"{self.nodeid}::{name}")
+            yield CaseItem.from_parent(
+                self,
+                name=name,
+                nodeid=nodeid,
+                entry=entry,
+                provider=provider,
+                context=self.collection.context,
+            )
 
 
 class Collection:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.entries: dict[str, Entry] = {}
-        self.files: set[Path] = set()
+        self.files: dict[Path, list[tuple[Entry, str]]] = {}
         self.tags: set[str] = set()
         self.collected: list[pytest.Item] | None = None  # before any is deselected
 
-    def load(self, path: Path) -> list[Entry]:
-        options = self.context.options
-        if not catalogue.is_bundled(path):
-            entries = catalogue.load(path, options.case, self.context.notes.append)
-        elif options.case or options.known_failures:  # their notes speak of the cases that -m leaves out
-            entries = catalogue.load(path, options.case)
-        else:
-            entries = catalogue.load_tagged(path, selection.demanded_tags(options.markexpr))
-        self.files.add(path)
-        for entry in entries:
-            first = self.entries.setdefault(entry.case.id, entry)
-            if first.path != path:
-                raise entry.mistake(f"the id is repeated from {first.path}:{first.line}")
-            for tag in {entry.operator.marker, *entry.case.tags} - self.tags:
-                self.tags.add(tag)
-                self.context.config.addinivalue_line("markers", f"{tag}: a tag of gqa-harness cases")
-        return entries
+    @functools.cached_property
+    def abilities(self) -> dict[str, Abilities]:
+        found = dict.fromkeys(self.context.names, EVERYTHING)
+        for name in found:
+            with suppress(UserError):  # a run tells of it, and --collect-only needs no provider
+                found[name] = self.context.start(name).provider.abilities
+        return found
+
+    def cases(self, path: Path) -> list[tuple[Entry, str]]:
+        """Each with the name of a provider that is to run it."""
+        if path not in self.files:
+            chosen = defaultdict[str, list[str]](list)
+            for entry, name in self._of_catalogue(path) if catalogue.is_bundled(path) else self._own(path):
+                self._register(entry)
+                chosen[entry.case.id] += [name] * (entry.operator in self.context.providers[name].operators)
+            self.files[path] = [
+                (self.entries[case], name) for case, names in chosen.items() for name in names
+            ]
+        return self.files[path]
+
+    def _own(self, path: Path) -> Iterator[tuple[Entry, str]]:
+        entries = catalogue.load(path, self.context.options.case, self.context.notes.append)
+        return ((entry, name) for entry in entries for name in self.context.names)
+
+    def _of_catalogue(self, path: Path) -> Iterator[tuple[Entry, str]]:
+        context, options = self.context, self.context.options
+        patterns, named = selection.naming_in(context.config, path, context.names)
+        if catalogue.is_retired(path) and not (named and (not patterns or any("[" in p for p in patterns))):
+            return
+        selects = selection.by_markers(options.markexpr)
+        # Notes on what the user named speak of the cases that -m leaves out.
+        wanted = bool if named or options.known_failures else selects
+        for name, abilities in self.abilities.items():
+            provider = context.providers[name]
+            for entry in catalogue.from_catalogue(path, patterns, abilities, wanted):
+                self._register(entry)
+                why = ""
+                if (
+                    not (named or options.keyword or abilities is EVERYTHING)
+                    and entry.operator in provider.operators
+                ):
+                    valid = "rejection" not in entry.features
+                    why = declined(entry, provider) or reason_in(abilities.refuses, entry.features) * valid
+                if not why:
+                    yield entry, name
+                elif selects(entry.markers):
+                    context.left_out[name][entry.case.id] = why, sorted(entry.features)
+
+    def _register(self, entry: Entry) -> None:
+        first = self.entries.setdefault(entry.case.id, entry)
+        if first.path != entry.path:
+            raise entry.mistake(f"the id is repeated from {first.path}:{first.line}")
+        for tag in set(entry.markers) - self.tags:
+            self.tags.add(tag)
+            self.context.config.addinivalue_line("markers", f"{tag}: a tag of gqa-harness cases")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
         """The cases live to the end, and sweeping them again and again costs seconds."""
         if not (gc.isenabled() and runs_cases(session.config)):
             return (yield)
+        if any(map(catalogue.is_bundled, paths_of(session.config))) and not hasattr(
+            session.config, "workerinput"
+        ):
+            self.context.start_all()
         gc.disable()
         try:
             return (yield)
@@ -154,7 +142,8 @@ class Collection:
             # --lf leaves whole files unread.
             for pattern in config.option.case if self.files and not config.getoption("lf", False) else ():
                 if not any(catalogue.matches(pattern, case_id) for case_id in self.entries):
-                    catalogue.named(pattern, catalogue.load_all(sorted(self.files)))  # names the nearest id
+                    files = [file for file in sorted(self.files) if not catalogue.is_retired(file)]
+                    catalogue.named(pattern, catalogue.load_all(files))  # names the nearest id
         if "long" in re.findall(r"[\w-]+", config.option.markexpr):
             return
         named = {*config.option.case, *(arg.partition("::")[2] for arg in config.args)}
@@ -173,8 +162,10 @@ class Collection:
         context, config = self.context, session.config
         whole = not session.testsfailed and not config.getoption("lf", False)
         if whole and self.collected is not None and (runs_cases(config) or self.files):
-            context.notes += selection.left_out(config, self.collected, session.items)
-            context.notes += selection.for_kernels(context.operators, self.entries.values(), session.items)
+            context.notes += selection.not_run(config, self.collected, session.items, self.context.left_out)
+            context.notes += selection.for_kernels(
+                context.providers.values(), self.entries.values(), session.items
+            )
             if self.files and not context.options.case:
                 with usage_errors():
                     limit, listings = context.options.memory_limit, context.own_known
@@ -182,7 +173,13 @@ class Collection:
                         each for each in self.entries.values() if listings and each.gib(limit) <= limit
                     ]
                     context.notes += known.unmatched(listings, fitting)
-        if hasattr(config, "workeroutput"):  # xdist takes it to the controller
+        items = [item for item in session.items if isinstance(item, CaseItem)]
+        costs = [item.entry.cost if catalogue.is_bundled(item.path) else 1e4 for item in items]
+        total = sum(costs)
+        for item, cost in zip(items, costs, strict=True):
+            item.share = cost / total
+        if hasattr(config, "workeroutput"):  # xdist takes these to the controller
+            config.workeroutput["gqa_harness_left_out"] = context.left_out
             config.workeroutput["gqa_harness_notes"] = list(map(messages.encodable, context.notes))
 
     @pytest.hookimpl(wrapper=True)

@@ -18,7 +18,7 @@ from ..case_files.catalogue import BUNDLED, SUFFIXES, is_bundled
 from ..case_files.entry import MEMORY_LIMIT_GIB, Entry
 from ..errors import UserError
 from ..providers import Provider, Settings, ranges
-from ..providers.hosted import Hosted, operators_for
+from ..providers.hosted import Hosted
 from ..signals import sigterm_interrupts
 from ..trials import known, requiring
 from ..trials.results import CaseResult, ProviderInfo
@@ -46,13 +46,16 @@ def runs_cases(config: pytest.Config) -> bool:
         return False
     if options.report_dir or options.provider or options.case or options.require or options.known_failures:
         return True
-    paths = [Path(arg.partition("::")[0]) for arg in config.args]
-    return any(path.suffix.lower() in SUFFIXES or is_bundled(path.absolute()) for path in paths)
+    return any(path.suffix.lower() in SUFFIXES or is_bundled(path) for path in paths_of(config))
+
+
+def paths_of(config: pytest.Config) -> list[Path]:
+    return [Path(argument.partition("::")[0]).absolute() for argument in config.args]
 
 
 @dataclass(frozen=True)
 class Started:
-    provider: Provider
+    provider: Hosted
     info: ProviderInfo
     known: list[known.Listing]
     repeater: Repeater
@@ -72,12 +75,13 @@ class Context:
             self.settings = settings = settings_of(
                 self.options, gpu=int("".join(filter(str.isdigit, worker)) or 0)
             )
-            self._providers = {name: providers.create(name, settings) for name in self.names}
-        self.operators = {name: operators_for(provider) for name, provider in self._providers.items()}
+            self.providers = {name: providers.create(name, settings) for name in self.names}
         engines.use_gpu(settings.gpu)
         self._started: dict[str, Started] = {}
         self._trial: Trial | None = None
         self.notes: list[str] = []  # from collection
+        # By provider and id: why a case of the catalogue got no item, and its features
+        self.left_out: dict[str, dict[str, tuple[str, list[str]]]] = {name: {} for name in self.names}
 
     @functools.cached_property
     def own_known(self) -> list[known.Listing]:
@@ -85,7 +89,7 @@ class Context:
 
     def start(self, name: str) -> Started:
         if name not in self._started:
-            provider = self._providers[name]
+            provider = self.providers[name]
             identity = provider.start()
             listings = self.own_known + (
                 [] if self.options.no_known_failures else known.shipped(provider.family)
@@ -99,12 +103,11 @@ class Context:
             self._started[name] = Started(provider, info, applying, self._repeater(provider, applying))
         return self._started[name]
 
-    def _repeater(self, provider: Provider, listings: list[known.Listing]) -> Repeater:
+    def _repeater(self, provider: Hosted, listings: list[known.Listing]) -> Repeater:
         def run(entry: Entry, fresh: Provider) -> CaseResult:
             settings = self.options.seed, self.options.reference, self.options.memory_limit
             return Trial(entry, *settings, diagnose=False).run(fresh, listings)
 
-        assert isinstance(provider, Hosted)
         return Repeater(provider, functools.partial(providers.create, provider.name, self.settings), run)
 
     def start_all(self) -> list[Started]:
@@ -130,7 +133,10 @@ class Context:
         result = self._trial.run(started.provider, started.known)
         if own and result.verdict == "pass" and (dull := self._trial.weakness(started.provider.traits)):
             result.warning = f"{dull} would pass too, as the bound is too wide for these inputs"
-        result.command = self._command(started.repeater.cases_for(entry, result), name)
+        entries = started.repeater.cases_for(entry, result)
+        result.command = self._command(entries, name)
+        if result.fails_run and len(entries) == 1:  # the other commands take one case
+            result.next = self._next_steps(entry, result.verdict, started.provider)
         return result
 
     def _command(self, entries: list[Entry], name: str) -> str:
@@ -139,19 +145,41 @@ class Context:
             words += [os.fspath(path) if is_bundled(path) else self.shown(path) for path in paths]
         for case_id in (entry.case.id for entry in entries):
             words += [f"--case={case_id}"] if case_id.startswith("-") else ["--case", case_id]
-        words += ["--provider", name]
-        words += [word for module in self.options.operator for word in ("--operator", module)]
-        words += [word for option in self.options.provider_option for word in ("--provider-option", option)]
+        words += ["--provider", name, *(word for option in self._trial_options() for word in option)]
+        words += [f"--known-failures={file}" for file in self.options.known_failures]
+        words += ["--no-known-failures"] if self.options.no_known_failures else []
+        return messages.encodable(shlex.join([*words, "--report-dir", REPEAT_DIR]))
+
+    def _next_steps(self, entry: Entry, verdict: str, provider: Hosted) -> list[tuple[str, str]]:
+        case = entry.case.id if is_bundled(entry.path) else f"{self.shown(entry.path)}::{entry.case.id}"
+        ending = [*map("=".join, self._trial_options()), *["--"] * case.startswith("-"), case]
+        steps = [
+            ("Shrink it to the features that matter", "fuzz", provider.name * (verdict != "accepted")),
+            (
+                "Find the release that broke it",
+                "bisect",
+                provider.name.partition("@")[0] * bool(provider.package),
+            ),
+            ("Write a reproducer", "export", provider.name),
+        ]
+        return [
+            (purpose, messages.encodable(shlex.join(["gqa-harness", verb, "--provider", name, *ending])))
+            for purpose, verb, name in steps
+            if name
+        ]
+
+    def _trial_options(self) -> Iterator[tuple[str, str]]:
+        """Those that were given, and that every command takes."""
+        yield from (("--operator", module) for module in self.options.operator)
+        yield from (("--provider-option", option) for option in self.options.provider_option)
         for flag, value, default in (
             ("--seed", self.options.seed, 0),
             ("--reference", self.options.reference, "auto"),
             ("--step-timeout", self.options.step_timeout, Settings.timeout),
             ("--memory-limit", self.options.memory_limit, MEMORY_LIMIT_GIB),
         ):
-            words += [flag, str(value)] if value != default else []
-        words += [f"--known-failures={file}" for file in self.options.known_failures]
-        words += ["--no-known-failures"] if self.options.no_known_failures else []
-        return messages.encodable(shlex.join([*words, "--report-dir", REPEAT_DIR]))
+            if value != default:
+                yield flag, str(value)
 
     def catch_sigterm(self) -> None:
         stack = ExitStack()
@@ -166,5 +194,5 @@ class Context:
         return messages.encodable(os.fspath(path.relative_to(here) if path.is_relative_to(here) else path))
 
     def close(self) -> None:
-        for provider in self._providers.values():
+        for provider in self.providers.values():
             provider.close()

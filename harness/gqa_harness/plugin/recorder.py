@@ -1,5 +1,6 @@
 """Gathering results from pytest's reports, wherever they ran, and writing the report."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,8 +19,9 @@ from ..trials import known, requiring
 from ..trials.results import FAILING, CaseInfo, CaseResult, ProviderInfo, Run
 from ..worker import messages
 from ..worker.memory import TOO_LARGE
-from .collection import CaseItem
+from . import covered
 from .context import Context, runs_cases, usage_errors
+from .items import CaseItem
 
 
 def _label(result: CaseResult) -> str:
@@ -44,6 +46,7 @@ class Recorder:
         self.local = True
         self.finished = 0
         self.unmet: list[str] = []
+        self.sizes: dict[str, dict[str, Any]] = {}  # of each case, for the coverage
 
     def _begin(self) -> None:
         """Find what would spoil the run before it starts."""
@@ -58,7 +61,8 @@ class Recorder:
         self.context.catch_sigterm()
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if not session.testsfailed and any(isinstance(item, CaseItem) for item in session.items):
+        of_cases = any(isinstance(item, CaseItem) for item in session.items)
+        if not session.testsfailed and (of_cases or any(self.context.left_out.values())):
             self._begin()
 
     @pytest.hookimpl(optionalhook=True)
@@ -94,6 +98,7 @@ class Recorder:
         self.run.results.append(result)
         if result.case not in self.run.cases:
             self.run.cases[result.case] = CaseInfo.model_validate_json(record["case"])
+            self.sizes[result.case] = json.loads(record["sizes"])
         if result.provider not in self.providers:
             self.providers[result.provider] = ProviderInfo.model_validate_json(record["provider"])
 
@@ -107,7 +112,9 @@ class Recorder:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: object) -> None:
-        self.context.notes += getattr(node, "workeroutput", {}).get("gqa_harness_notes", ())
+        output = getattr(node, "workeroutput", {})
+        self.context.notes += output.get("gqa_harness_notes", ())
+        self.context.left_out |= output.get("gqa_harness_left_out", {})
 
     def _closing_notes(self) -> Iterator[str]:
         run = self.run
@@ -139,18 +146,22 @@ class Recorder:
             key=lambda r: (run.cases[r.case].file, run.cases[r.case].line, r.case, order.index(r.provider))
         )
         run.cases = {result.case: run.cases[result.case] for result in run.results}
+        own = {name: [result for result in run.results if result.provider == name] for name in order}
+        for info in run.providers:
+            info.left_out = covered.by_reason(self.context.left_out[info.name])
+            info.coverage = covered.sentences(info, own[info.name], self.sizes)
         unproven: list[str] = []
         if (self.active or runs_cases(session.config)) and session.exitstatus != pytest.ExitCode.USAGE_ERROR:
             self.unmet = requiring.unmet(run, order, self.context.required)
             for name in order if self.active and run.complete else ():
-                own = [result for result in run.results if result.provider == name]
-                unproven += filter(None, [requiring.unproven(name, own)])
+                info = self.providers.get(name, ProviderInfo(name=name))
+                unproven += filter(None, [requiring.unproven(info, own[name])])
         run.unproven = bool(self.unmet or unproven)
         if run.unproven and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED if self.unmet else requiring.UNPROVEN
         notes = [*self.unmet, *run.notes, *self._closing_notes(), *unproven]
         run.notes = list(dict.fromkeys(map(messages.encodable, notes)))
-        if run.results or (self.active and interrupted):
+        if run.results or (self.active and (interrupted or any(self.context.left_out.values()))):
             with usage_errors():
                 files.write(run, self.folder)
             self.written = True
@@ -164,9 +175,9 @@ class Recorder:
             counts = Counter(map(_label, results))
             versions = ", ".join(f"{name} {version}" for name, version in info.versions.items())
             terminalreporter.line(f"{info.name} ({versions}; {info.device}; seed {self.run.seed})")
-            terminalreporter.line(
-                "  " + ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
-            )
+            tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+            for line in filter(None, (tally, *info.coverage)):
+                terminalreporter.line(f"  {line}")
         for note in self.run.notes:
             terminalreporter.line(note, red=note in self.unmet, yellow=note not in self.unmet)
         if self.written:

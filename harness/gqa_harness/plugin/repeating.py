@@ -24,7 +24,7 @@ class Repeater:
     """Follows one provider. The repeats have workers of their own, and so change no other result."""
 
     def __init__(
-        self, provider: Hosted, create: Callable[[], Provider], run: Callable[[Entry, Provider], CaseResult]
+        self, provider: Hosted, create: Callable[[], Hosted], run: Callable[[Entry, Provider], CaseResult]
     ) -> None:
         self.provider, self.create, self.run = provider, create, run
         self.history: list[Entry] = []  # the cases of the present worker

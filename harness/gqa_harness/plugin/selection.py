@@ -1,26 +1,52 @@
-"""Notes on what the user named and the run left out."""
+"""What the user named, and notes on what the run left out of that."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import functools
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pytest
+from _pytest.mark.expression import Expression
 
 from ..case_files import catalogue
 from ..case_files.entry import Entry
-from ..operators import OPERATORS
-from ..operators.base import Operator
+from ..providers.hosted import Hosted
 
 
-def demanded_tags(expression: str) -> list[str]:
-    """Those that every case must have which `-m` selects, as far as that is plain to see."""
-    words = expression.split()
-    if not all(map(str.isidentifier, words)) or {"or", "not"}.intersection(words):
-        return []
-    return sorted(set(words) - {"and"} - {operator.marker for operator in OPERATORS.values()})
+@functools.cache
+def by_markers(text: str) -> Callable[[Sequence[str]], bool]:
+    """Whether `-m` selects a case with some markers, before an item is made for it."""
+    try:
+        expression = Expression.compile(text) if text else None
+    except Exception:  # pytest tells of it
+        return bool
+
+    @functools.cache
+    def selects(markers: Sequence[str]) -> bool:
+        if "long" in markers and "long" not in re.findall(r"[\w-]+", text):
+            return False
+        return not expression or expression.evaluate(lambda name, /, **_: name in markers)
+
+    return selects
 
 
-def left_out(
-    config: pytest.Config, collected: Sequence[pytest.Item], kept: Sequence[pytest.Item]
+def naming_in(config: pytest.Config, path: Path, providers: Sequence[str]) -> tuple[list[str], bool]:
+    """The patterns that choose among a file's cases, and whether the user named the file or its cases."""
+    names = [
+        name
+        for file, _, name in (argument.partition("::") for argument in config.args)
+        if Path(config.invocation_params.dir, file).resolve() == path.resolve()
+    ]
+    ending = rf"(-|\[)({'|'.join(map(re.escape, providers))})\]$"
+    ids = [re.sub(ending, lambda found: "]" * (found[1] == "-"), name) for name in names]
+    return config.option.case or ids * all(ids), bool(names or config.option.case)
+
+
+def not_run(
+    config: pytest.Config,
+    collected: Sequence[pytest.Item],
+    kept: Sequence[pytest.Item],
+    left_out: Mapping[str, object],
 ) -> Iterator[str]:
     """A case's item has its expanded id as `case_id`."""
 
@@ -44,8 +70,8 @@ def left_out(
             cause = "it holds no case for these providers"
             if config.option.case:
                 cause = "--case names none of its cases"
-            elif demanded_tags(config.option.markexpr) and catalogue.is_bundled(path):
-                cause = "-m left it out"
+            elif catalogue.is_bundled(path) and not any(left_out.values()):
+                cause = "-m left it out" if config.option.markexpr else "the long tier needs -m long"
             if path.is_file() and path.suffix.lower() not in catalogue.SUFFIXES:
                 cause = "the name of a case file ends in .yaml or .yml"
             yield f"warning: nothing was collected from {argument}: {cause}"
@@ -54,10 +80,10 @@ def left_out(
 
 
 def for_kernels(
-    operators: Mapping[str, list[Operator]], entries: Iterable[Entry], kept: Sequence[pytest.Item]
+    providers: Iterable[Hosted], entries: Iterable[Entry], kept: Sequence[pytest.Item]
 ) -> Iterator[str]:
     """Cases that no provider of the run collects. The catalogue's are named only if nothing else ran."""
-    collected = [operator for own in operators.values() for operator in own]
+    collected = [operator for provider in providers for operator in provider.operators]
     for entry in entries:
         if entry.operator not in collected and not (kept and catalogue.is_bundled(entry.path)):
             yield f"warning: cases of `op: {entry.case.op}` were not run: they need a kernel provider"

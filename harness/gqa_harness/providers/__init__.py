@@ -6,6 +6,7 @@ import importlib
 from ..errors import UserError
 from .base import Provider
 from .choice import Choice, Settings
+from .hosted import Hosted
 from .kernels.shipped import LIBRARIES
 
 __all__ = ["NAMES", "Provider", "Settings", "create"]
@@ -35,7 +36,7 @@ NAMES = {
 }
 
 
-def create(name: str, settings: Settings) -> Provider:
+def create(name: str, settings: Settings) -> Hosted:
     """The provider of that name, not yet started."""
     plain, at, release = name.partition("@")
     kind, _, variant = plain.partition(":")
@@ -43,7 +44,7 @@ def create(name: str, settings: Settings) -> Provider:
         form_kind, _, form_variant = form.partition(":")
         if plain == form or (kind == form_kind and variant and form_variant.isupper()):
             choice = Choice(name, kind, variant, release if at else None, settings)
-            provider: Provider = importlib.import_module(f".{module}", __name__).create(choice)
+            provider: Hosted = importlib.import_module(f".{module}", __name__).create(choice)
             return provider
     nearest = difflib.get_close_matches(plain.lower(), NAMES, n=1)
     hint = f" Did you mean {nearest[0]}?" if nearest else ""

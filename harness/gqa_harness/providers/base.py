@@ -1,10 +1,13 @@
 """What the rest of the harness knows of a provider."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..jobs.job import Job
+from ..case_files.abilities import Abilities
+from ..cases.schema import Case
 from ..judge.outcome import Ran
+from ..operators.base import Call
 
 
 @dataclass(frozen=True)
@@ -14,19 +17,27 @@ class Identity:
     details: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Task:
+    """One step of a case. An ONNX provider builds a model of the call, and a kernel gets its problem."""
+
+    case: Case
+    features: frozenset[str]
+    call: Call
+    shapes: dict[str, tuple[int, ...]] | None  # of the outputs, unless the call must be refused
+    first: bool  # it begins a new case
+    meanwhile: Callable[[], object] | None = None  # other work, which a provider may do while it waits
+
+
 class Provider(Protocol):
+    """Its traits and abilities are final once it has been started."""
+
     name: str  # as typed
-    family: str  # the name of its known-failure file, such as "ort-cuda" for "ort-cuda:xqa@1.31.0"
-    traits: frozenset[str]  # keys of TRAITS; final once `start` has returned
+    traits: frozenset[str]  # keys of TRAITS
     pinned_backend: str | None  # a case that this backend served in no step is unsupported
 
-    def start(self) -> Identity:
-        """Get ready, or raise UserError with the remedy."""
+    @property
+    def abilities(self) -> Abilities: ...
 
-    def declines(self, op: str, features: frozenset[str]) -> str | None:
-        """Why there is no point in making the tensors of such a case, if that is known from the start."""
-
-    def run(self, job: Job, features: frozenset[str], first: bool) -> Ran:
-        """Run one step of a case that uses `features`, or raise Stopped. `first` begins a new case."""
-
-    def close(self) -> None: ...
+    def run(self, task: Task) -> Ran:
+        """Raises Stopped if there are no outputs."""

@@ -12,9 +12,13 @@ class Gap:
     features: set[str]  # the case must use all of them
     message: str  # a regular expression
     releases: str = ""  # such as "<1.27"; empty for all
+    # The releases that were seen to refuse every such valid case, and so get none from the catalogue.
+    # A later one or a local build may have the feature: it is tried, in cases that hold back no other.
+    whole: str = ""
 
     def applies(self, features: frozenset[str], release: str | None) -> bool:
-        return self.features <= features and (
-            not self.releases
-            or (release is not None and SpecifierSet(self.releases).contains(release, prereleases=True))
-        )
+        return self.features <= features and (not self.releases or is_among(release, self.releases))
+
+
+def is_among(release: str | None, releases: str) -> bool:
+    return release is not None and SpecifierSet(releases).contains(release, prereleases=True)

@@ -1,20 +1,22 @@
 """A provider whose runtime lives in a worker process. A provider's module fills in the fields."""
 
+import functools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
+from ..case_files.abilities import Abilities
 from ..errors import UserError
+from ..jobs.build import build
 from ..jobs.job import Job
 from ..judge.outcome import Ran, Stopped
 from ..operators import OPERATORS
-from ..operators.base import Operator
 from ..worker.client import Client
 from ..worker.protocol import Request
 from ..worker.wire import Tensor
-from .base import Identity
+from .base import Identity, Task
 from .choice import Choice
-from .gaps import Gap
-from .releases import Home, locate
+from .gaps import Gap, is_among
+from .releases import VERSION, Home, locate
 
 
 @dataclass
@@ -33,22 +35,26 @@ class Hosted:
     pinned_backend: str | None = None
     captures: bool = False  # whether it can capture CUDA graphs
     standard_only: bool = False  # it has no operators outside ONNX's own domain
+    lacks: dict[str, str] = field(default_factory=dict)  # other features that it is never given, and why
+    apart: tuple[set[str], ...] = ()  # features that together would leave a backend that has each of them
+    takes_models: ClassVar[bool] = True  # or else problems, as a kernel does
 
     def __post_init__(self) -> None:
         self.name, settings = self.choice.name, self.choice.settings
         if self.choice.release is not None and self.package is None:
             raise UserError(f"{self.name}: this provider has no releases to choose from. Leave out the @.")
-        operators = [(operator.domain, operator.name) for operator in operators_for(self)]
+        self.operators = [
+            each for each in OPERATORS.values() if not (each.kernels_only and self.takes_models)
+        ]
+        operators = [(operator.domain, operator.name) for operator in self.operators]
         config = {"options": settings.options, "gpu": settings.gpu, "operators": operators, **self.config}
         self.client = Client(self.runtime, config, self.environment, settings.timeout)
         self.description: dict[str, Any] = {}  # what the runtime has said of itself
         self._home: Home | None = None
 
-    @property
-    def is_kernel(self) -> bool:
-        return self.runtime == "kernel"
-
     def start(self) -> Identity:
+        """Get ready, or raise UserError with the remedy."""
+        vars(self).pop("abilities", None)  # the runtime tells more of them
         home = self._home = self._home or locate(self.package, self.choice.release, self.companions)
         self.client.python, self.client.path = home.python, home.path
         try:
@@ -62,25 +68,46 @@ class Hosted:
         """The version that the gaps' ranges refer to."""
         return next(iter(self.description.get("versions", {}).values()), None)
 
-    def declines(self, op: str, features: frozenset[str]) -> str | None:
-        if OPERATORS[op].kernels_only and not self.is_kernel:
-            return f"only a kernel provider can run `op: {op}`"
-        if self.standard_only and (domain := OPERATORS[op].domain):
-            return f"{self.family} has no {domain} {op}"
+    @functools.cached_property
+    def abilities(self) -> Abilities:
+        lacks = {frozenset({name}): why for name, why in self.lacks.items()}
         no_kernel: dict[str, str] = self.description.get("no_kernel", {})
-        if reason := next(filter(None, (no_kernel.get(f"{op} {feature}") for feature in features)), None):
-            return reason
-        if "graph_capture" in features and not self.captures:
-            return "only the CUDA provider captures graphs"
-        return None
+        for operator in OPERATORS.values():
+            if operator not in self.operators:
+                lacks[frozenset({operator.marker})] = f"only a kernel provider can run `op: {operator.name}`"
+            elif self.standard_only and operator.domain:
+                lacks[frozenset({operator.marker})] = (
+                    f"{self.family} has no {operator.domain} {operator.name}"
+                )
+            for dtype in operator.dtypes:
+                if why := no_kernel.get(f"{operator.name} {dtype}"):
+                    lacks[frozenset({operator.marker, dtype})] = why
+        if not self.captures:
+            lacks[frozenset({"graph_capture"})] = "only the CUDA provider captures graphs"
+        if "finite_padding" in self.traits:
+            lacks[frozenset({"nan_padding"})] = "the provider declares finite_padding"
+        if "tf32" in self.traits:
+            why = "as TF32, the projections would round Q, K and V before the node gets them"
+            lacks[frozenset({"float32", "projections"})] = why
+        release, published = self.release(), VERSION.fullmatch(self.choice.release or "0.0")
+        gaps = [gap for gap in self.gaps if gap.whole and gap.applies(frozenset(gap.features), release)]
+        refuses = {
+            frozenset(gap.features): f"{self.family} {release} refuses {' with '.join(sorted(gap.features))}"
+            for gap in gaps
+            if published and is_among(release, gap.whole)
+        }
+        doubted = [{name} for name in ("query_seqlens", "qk_norm") if f"takes_{name}" not in self.traits]
+        apart = frozenset(map(frozenset, [*self.apart, *doubted, *(gap.features for gap in gaps)]))
+        return Abilities(lacks, refuses=refuses, apart=apart)
 
     def gap_patterns(self, features: frozenset[str]) -> list[str]:
         return [gap.message for gap in self.gaps if gap.applies(features, self.release())]
 
-    def run(self, job: Job, features: frozenset[str], first: bool) -> Ran:
+    def run(self, task: Task) -> Ran:
         if not self.description:
             self.start()
-        return self.client.run(self.request(job, first), self.gap_patterns(features), job.meanwhile)
+        request = self.request(build(task.case, task.call, task.shapes), task.first)
+        return self.client.run(request, self.gap_patterns(task.features), task.meanwhile)
 
     def request(self, job: Job, first: bool) -> Request:
         call = job.call
@@ -107,9 +134,3 @@ class Hosted:
 
     def close(self) -> None:
         self.client.close()
-
-
-def operators_for(provider: object) -> list[Operator]:
-    """Those whose cases are meant for the provider."""
-    is_kernel = isinstance(provider, Hosted) and provider.is_kernel
-    return [operator for operator in OPERATORS.values() if is_kernel or not operator.kernels_only]

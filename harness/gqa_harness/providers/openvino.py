@@ -23,11 +23,6 @@ GAPS = (
 class FixedShapes(Hosted):
     """Fixes every dimension at each step. Only then does OpenVINO keep a cache at its capacity."""
 
-    def declines(self, op: str, features: frozenset[str]) -> str | None:
-        if "growing_cache" in features or "symbolic_dims" in features:
-            return "the case needs dimensions that are not fixed"
-        return super().declines(op, features)
-
     def request(self, job: Job, first: bool) -> Request:
         model = onnx.load_model_from_string(job.model)
         for declared in model.graph.input:
@@ -39,12 +34,16 @@ class FixedShapes(Hosted):
 
 
 def create(choice: Choice) -> Hosted:
-    return (FixedShapes if choice.variant == "static" else Hosted)(
+    fixed = choice.variant == "static"
+    return (FixedShapes if fixed else Hosted)(
         choice,
         family="openvino",
         runtime="openvino",
         remedy="Install it with: pip install openvino",
         traits=TRAITS,
         gaps=GAPS,
+        lacks=dict.fromkeys(
+            ("growing_cache", "symbolic_dims") * fixed, "the case needs dimensions that are not fixed"
+        ),
         package="openvino",
     )

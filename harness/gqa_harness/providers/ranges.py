@@ -7,7 +7,6 @@ from packaging.version import Version
 
 from ..errors import UserError
 from . import Settings, create, releases
-from .hosted import Hosted
 
 RANGE = re.compile(r"([^@]+)@(?=.*\d)(\d+(?:\.\d+)*)?\.\.(\d+(?:\.\d+)*)?")
 
@@ -22,7 +21,7 @@ def _expand(name: str) -> list[str]:
         return [name]
     plain, first, last = found.groups()
     provider = create(plain, Settings())
-    if not isinstance(provider, Hosted) or not provider.package:
+    if not provider.package:
         raise UserError(f"{name}: this provider has no releases to choose from. Leave out the @.")
     published = releases.published(provider.package)
     # As a last release, 1.32 takes in 1.32.1.

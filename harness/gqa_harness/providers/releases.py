@@ -1,6 +1,5 @@
 """Where a worker's runtime comes from: this environment, a release in the cache, or a local build."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import UserError
+from ..writing import cache_folder
 
 VERSION = re.compile(r"[0-9]+(\.[0-9]+){1,3}((a|b|rc|\.post|\.dev)[0-9]+)?")
 
@@ -44,12 +44,6 @@ def locate(package: str | None, release: str | None, companions: Sequence[str] =
         f"{release!r} after the @ is not a version such as 1.27.0, a Python interpreter, "
         f"a virtual environment or a folder that holds the {module} package."
     )
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("GQA_HARNESS_CACHE"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gqa-harness"
 
 
 def install(package: str, version: str, companions: Sequence[str] = ()) -> Path:

@@ -107,7 +107,8 @@ def compare(run: Run, baseline: Run) -> BaselineDiff:
     for old in then:
         heirs = [name for name, found in partners.items() if found and found[0] is old]
         name = heirs[0] if heirs else old.name
-        moves += [Change(row, name, before, None) for row, before in unused[old.name].items()]
+        absent = next((new.provider.unsupported() for new in now if heirs and new.name == name), {})
+        moves += [Change(row, name, before, absent.get(row)) for row, before in unused[old.name].items()]
         if not heirs and len(unused[old.name]) == len(old.results):
             notes.append(f"{old.name}: only in the baseline")
     if not baseline.complete:

@@ -9,7 +9,6 @@ from collections import defaultdict
 from typing import Any
 
 from ..trials.results import CaseResult, Element, HeatMap
-from .advice import next_steps
 from .baseline import BaselineDiff, describe
 from .causes import suspects_at
 from .features import Suspect
@@ -47,7 +46,6 @@ def _results(column: Column, suspects: list[Suspect]) -> dict[str, dict[str, Any
         fields = results[row] = _result(result)
         if outcome(result) == "new":
             fields["suspects"] = [(s.features, s.failed, s.judged) for s in suspects_at(position, suspects)]
-            fields["next"] = next_steps(result)
         fields |= known.get(result.known_reason, {})
     return results
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
 
-from ..cases.features import FEATURES
+from ..features import FEATURES
 from ..trials.results import FAILING
 from .table import Column, Table, outcome
 
@@ -14,7 +14,16 @@ PAIR_WEIGHT = 0.8
 LEAST_SCORE = 2
 
 State = Literal[
-    "suspect", "wrong", "bystander", "right", "body", "weak", "assisted", "unsupported", "untested"
+    "suspect",
+    "wrong",
+    "bystander",
+    "right",
+    "body",
+    "weak",
+    "assisted",
+    "unsupported",
+    "left out",
+    "untested",
 ]
 
 
@@ -103,6 +112,8 @@ def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, C
             state = "weak"
         elif unsupported and not works:
             state = "unsupported"
+        elif not using[name] and any(name in each.features for each in column.provider.left_out):
+            state = "left out"
         else:
             state = "right" if passed else "body" if by_body else "untested"
         partners = [] if (name,) in groups else [group[1] for group in groups]

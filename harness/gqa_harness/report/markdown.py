@@ -35,6 +35,10 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
         "### Providers",
         _table(["Provider", "Release", "Device", *titles.values(), "Not run"], providers),
     ]
+    left_out = [
+        [code(c.name), f"{len(x.cases):,}", code(x.why)] for c in table.columns for x in c.provider.left_out
+    ]
+    blocks += _section("Left out", ["Provider", "Cases", "Why"], left_out)
     for trend in trends(table):
         episodes = [[code(e.says), f"{len(e.cases):,}", code(e.came), code(e.went)] for e in trend.episodes]
         head = ["Fault", "Cases", "First bad", "First good"]

@@ -84,7 +84,13 @@ def why_apart(column: Column, columns: Sequence[Column]) -> str:
 
 def _absorb(home: Column, column: Column) -> list[str]:
     """Of two results with one verdict the graver stays, so that a merge is never greener than its parts."""
-    disputed = 0
+    disputed, ours, theirs = 0, home.provider, column.provider
+    joined = {name: getattr(ours, name) for name in ("coverage", "left_out")}
+    joined = {
+        name: own + [each for each in getattr(theirs, name) if each not in own]
+        for name, own in joined.items()
+    }
+    home.provider = ours.model_copy(update=joined)
     for row, result in column.results.items():
         old = home.results.get(row, result)
         disputed += old.fails_run != result.fails_run

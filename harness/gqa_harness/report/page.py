@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from ..cases.features import FEATURES
+from ..features import FEATURES
 from ..trials.results import ProviderInfo, Run
 from . import details
 from .baseline import KINDS, BaselineDiff, describe

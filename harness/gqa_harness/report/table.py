@@ -84,7 +84,7 @@ class Table:
     @property
     def doubts(self) -> list[str]:
         """Of each provider that proved nothing."""
-        return list(filter(None, (requiring.unproven(c.name, c.results.values()) for c in self.columns)))
+        return list(filter(None, (requiring.unproven(c.provider, c.results.values()) for c in self.columns)))
 
     @property
     def proven(self) -> bool:
@@ -117,6 +117,11 @@ def tabulate(run: Run) -> Table:
         cells[row] = result
         if row not in rows:
             rows[row] = run.cases.get(result.case) or CaseInfo()
+    for (
+        column
+    ) in columns.values():  # where another provider took the case, the cell says why this one did not
+        absent = column.provider.unsupported()
+        column.results |= {row: absent[row] for row in rows if row in absent and row not in column.results}
     return Table(rows, by_release(list(columns.values())), run.unproven, run.complete)
 
 
@@ -131,6 +136,8 @@ def unjudged(table: Table) -> str:
     cells = len(table.rows) * len(table.columns)
     unsupported = sum(column.counts()["unsupported"] for column in table.columns)
     counts = {"unsupported": unsupported, "not run": cells - sum(len(c.results) for c in table.columns)}
+    counts["left out"] = sum(len(c.provider.unsupported().keys() - table.rows.keys()) for c in table.columns)
+    cells += counts["left out"]
     if not (total := sum(counts.values())):
         return ""
     share = min(max(round(100 * total / cells), 1), 99) if total < cells else 100

@@ -10,6 +10,7 @@ from gqa_references.problem import Array
 
 from ..cases.plan import Plan, PlannedStep
 from ..cases.schema import Case, Input
+from ..cases.usage import holds
 from ..errors import CaseError
 from . import logits, numbers, recorded
 
@@ -139,11 +140,13 @@ class StepInputs(ABC):
     def unused(self, side: str, rows: int) -> Array:
         """Cells for rows that no token has written, as (row, head, channel)."""
         rng, shape = self.rng(f"unused {side}"), self._shape(side, min(rows, 7))
-        if self.case.data.unused != "poison" and not self.case.cache.dtype:
-            some: Array = np.full(shape, float(self.case.data.unused), np.float32)
+        if self.case.data.unused != "poison" and holds(self.case, self.case.data.unused):
+            some = np.full(shape, float(self.case.data.unused)).astype(
+                self.cells(side, np.zeros(shape)).dtype
+            )
         else:
-            some = self.poison(side, rng, shape)
-        return np.tile(self.cells(side, some), (-(-rows // 7), 1, 1))[:rows]
+            some = self.cells(side, self.poison(side, rng, shape))
+        return np.tile(some, (-(-rows // 7), 1, 1))[:rows]
 
     def poison(self, side: str, rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
         # A huge key would get no weight half of the time, and hide the value behind it.

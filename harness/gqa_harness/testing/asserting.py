@@ -84,19 +84,13 @@ def assert_attention_close(
     arithmetic      "float32_logits" for a fused kernel, which is far stricter; "tf32" for Triton's float32
     reference       the engine; "auto" takes CUDA or PyTorch for large problems
     """
+    given = Arguments(**locals())
     __tracebackhide__ = True
     if empty_rows not in ("zero", "any"):
         raise ValueError(f"empty_rows must be 'zero' or 'any', not {empty_rows!r}")
     if reference not in oracle.REFERENCES:
         raise ValueError(f"reference must be one of {', '.join(oracle.REFERENCES)}, not {reference!r}")
     kinds = named(arithmetic)
-    given = Arguments(
-        out=out, q=q, k=k, v=v, layout=layout, lse=lse, scale=scale, causal=causal, window=window,
-        window_right=window_right, softcap=softcap, bias=bias, mask=mask, alibi=alibi, sink=sink,
-        query_lengths=query_lengths, key_lengths=key_lengths, query_offsets=query_offsets,
-        query_starts=query_starts, key_starts=key_starts,
-        block_table=block_table, k_scale=k_scale, v_scale=v_scale,
-    )  # fmt: skip
     with np.errstate(all="ignore"):  # the tensors may hold anything, and we say so in our own words
         check = _Check(Lowered(given), empty_rows, kinds, reference)
         if check.comparison.ratio > 1:
@@ -159,12 +153,12 @@ def _other_layouts(given: Arguments) -> Iterator[tuple[Arguments, str]]:
             f"it attends along the axis that layout={given.layout!r} calls the heads: "
             f"a fault of the kernel, unless the tensors really are {AXES[other]}"
         )
-        yield replace(given, layout=other), hint
+        yield Arguments(**vars(given) | {"layout": other}), hint
     axes = (1, 2) if given.query_starts is None else (0, 1)
     for name in ("out", "lse"):
         if (tensor := getattr(given, name)) is not None:
-            swapped: dict[str, Any] = {name: np.swapaxes(as_resident(name, tensor), *axes)}
-            yield replace(given, **swapped), f"{name} has its heads and tokens in the other order than q"
+            swapped = Arguments(**vars(given) | {name: np.swapaxes(as_resident(name, tensor), *axes)})
+            yield swapped, f"{name} has its heads and tokens in the other order than q"
 
 
 def _proves(given: Arguments, empty_rows: str, kinds: frozenset[str], reference: str) -> bool:

@@ -1,7 +1,8 @@
 """From the arguments of `assert_attention_close` to a problem. Each error names the argument at fault."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import ml_dtypes
@@ -11,6 +12,7 @@ from gqa_references import Pool, Problem, codes
 from gqa_references.problem import Array, unbroadcast
 from gqa_references.solving import FLOATS, checked
 
+from ..features import OPTIONS, Option
 from .arrays import as_array, as_resident
 
 AXES = {
@@ -20,33 +22,7 @@ AXES = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Arguments:
-    """As the user gave them. `assert_attention_close` says what they mean."""
-
-    out: Any
-    q: Any
-    k: Any
-    v: Any
-    layout: str
-    lse: Any
-    scale: Any
-    causal: bool
-    window: Any
-    window_right: Any
-    softcap: Any
-    bias: Any
-    mask: Any
-    alibi: Any
-    sink: Any
-    query_lengths: Any
-    key_lengths: Any
-    query_starts: Any
-    key_starts: Any
-    query_offsets: Any
-    block_table: Any
-    k_scale: Any
-    v_scale: Any
+Arguments = SimpleNamespace  # of `assert_attention_close`, as the user gave them
 
 
 class Lowered:
@@ -76,14 +52,12 @@ class Lowered:
                 block_table=table,
                 query_offsets=self._offsets(lengths),
                 causal=bool(given.causal),
-                window=self._count("window", 1),
-                window_right=self._count("window_right", 0),
-                **self._table("mask", columns, k),
                 scale=q.shape[-1] ** -0.5 if given.scale is None else self._number("scale"),
-                softcap=None if given.softcap is None else self._number("softcap"),
-                **self._table("bias", columns, k),
-                alibi=self._per_head("alibi"),
-                sink=self._per_head("sink"),
+                **{
+                    field: x
+                    for option in OPTIONS.values()
+                    for field, x in self._option(option, columns, k).items()
+                },
                 lse=given.lse is not None,
                 activation_type=_activation_type(q, k, v, out),
             )
@@ -191,10 +165,19 @@ class Lowered:
         )
         return Pool(cells, np.broadcast_to(scale.reshape(scale.shape[-2:]), shape).copy())
 
-    def _table(self, name: str, columns: int, k: Array) -> dict[str, Any]:
-        """A bias or a mask, as (row, head or 1, key), and each token's row. What is broadcast stays so."""
+    def _option(self, option: Option, columns: int, k: Array) -> dict[str, Any]:
+        """The fields of the problem that it gives."""
+        name = option.name
         if getattr(self.given, name) is None:
             return {}
+        if option.kind == "table":
+            return self._table(name, columns, k)
+        if option.kind == "keys":
+            return {name: self._count(name, option.least)}
+        return {name: self._number(name) if option.kind == "number" else self._per_head(name)}
+
+    def _table(self, name: str, columns: int, k: Array) -> dict[str, Any]:
+        """A bias or a mask, as (row, head or 1, key), and each token's row. What is broadcast stays so."""
         x, batch = self._array(name), len(self.counts)
         _require(
             (x.dtype == bool) == (name == "mask"), "mask must be boolean (True is visible), and bias must not"
@@ -251,9 +234,7 @@ class Lowered:
         _require(fits, f"{name} must be one number, or one for each of {batch} sequences, from 0 to {most}")
         return np.broadcast_to(lengths, batch)
 
-    def _per_head(self, name: str) -> Array | None:
-        if getattr(self.given, name) is None:
-            return None
+    def _per_head(self, name: str) -> Array:
         x = self._array(name).astype(np.float64)
         _require((x < np.inf).all(), f"{name} holds NaN or infinity")
         return x
@@ -263,9 +244,7 @@ class Lowered:
         _require(x.size == 1 and math.isfinite(x.item()), f"{name} must be one finite number")
         return float(x.item())
 
-    def _count(self, name: str, least: int) -> int | None:
-        if getattr(self.given, name) is None:
-            return None
+    def _count(self, name: str, least: int) -> int:
         x = self._integers(name)
         _require(
             x.size == 1 and x.item() >= least,

@@ -8,15 +8,15 @@ import numpy as np
 
 from gqa_references.arithmetic import STRICTER
 
+from ..case_files.abilities import EVERYTHING
 from ..case_files.coverage import PHASES
 from ..case_files.entry import MEMORY_LIMIT_GIB, Entry
 from ..faults import FAULTS
 from ..faults.corners import CORNERS, Corner
 from ..faults.fault import Fault
-from ..jobs.job import Job
 from ..judge.outcome import Ran, Stopped
 from ..operators.base import Call, exact_outputs
-from ..providers.base import Identity
+from ..providers.base import Task
 from .runner import Trial
 
 PROGRESS_SECONDS = 5
@@ -25,7 +25,7 @@ PROGRESS_SECONDS = 5
 class Seeded:
     """A provider that is the reference with one fault. It is judged like any other."""
 
-    name = family = "seeded"
+    name, abilities = "seeded", EVERYTHING
     traits = frozenset({"sanitises", "masks_unmapped", "ort_checks"})
     pinned_backend: str | None = None
 
@@ -33,19 +33,11 @@ class Seeded:
         self.fault, self.traits = fault, self.traits | arithmetic
         self.before: Call | None = None
 
-    def start(self) -> Identity:
-        return Identity({}, "", {})
-
-    def declines(self, op: str, features: frozenset[str]) -> str | None:
-        return None
-
-    def run(self, job: Job, features: frozenset[str], first: bool) -> Ran:
-        faulty, self.before = self.fault.attempt(job.call, None if first else self.before), job.call
+    def run(self, task: Task) -> Ran:
+        faulty, self.before = self.fault.attempt(task.call, None if task.first else self.before), task.call
         if faulty is None:  # no credit: only a difference in values counts as a catch
             raise Stopped("unsupported", "the fault does not apply")
         return Ran(exact_outputs(faulty))
-
-    def close(self) -> None: ...
 
 
 @dataclass
@@ -87,11 +79,14 @@ class Audit:
             elif verdict == "pass" and probes:
                 self.idle.append((entry, fault.ignores))
 
-    def add_corners(self, entries: list[Entry], seed: int, progress: Callable[[str], None] = print) -> None:
+    def add_corners(
+        self, entries: list[Entry], arrays: list[Entry], seed: int, progress: Callable[[str], None] = print
+    ) -> None:
+        """`arrays` are the catalogue's covering arrays, which tell what a corner can hold."""
         entries = sorted(_judging(entries), key=lambda entry: entry.footprint + entry.work // 16)
         for number, corner in enumerate(CORNERS, 1):
             progress(f"corner {number} of {len(CORNERS)}: {corner.says}")
-            self.corners |= dict.fromkeys(_possible(corner, entries), "")
+            self.corners |= dict.fromkeys(_possible(corner, entries, arrays), "")
             for entry in (entry for entry in entries if reaches(entry, corner)):
                 trial = self._trial(entry, seed)
                 for fault in corner.faults:
@@ -121,29 +116,34 @@ def _judging(entries: list[Entry]) -> list[Entry]:
     ]
 
 
-def _possible(corner: Corner, entries: list[Entry]) -> list[tuple[str, str, str]]:
-    """The faults that could act in the corner, going by the features of the cases and not by their sizes.
-
-    An operator with no covering array is left out: a kernel meets the corners in the others' cases.
-    """
-    other_phases = PHASES.keys() - {corner.phase}
+def _possible(corner: Corner, entries: list[Entry], arrays: list[Entry]) -> list[tuple[str, str, str]]:
+    """The faults that apply to some of the cases, and that the covering arrays take into the corner."""
+    other_phases = set(PHASES) - {corner.phase}
     kinds = {
-        (entry.operator, entry.features - other_phases) for entry in entries if corner.phase in entry.features
+        (each.case.op, each.features - other_phases) for each in entries if corner.phase in each.features
     }
+    there = {(each.case.op, each.features, each.fitted) for each in arrays if reaches(each, corner)}
     return sorted(
-        (corner.says, fault.says, operator.name)
-        for operator in {operator for operator, _ in kinds if operator.sized_features}
+        (corner.says, fault.says, op)
+        for op in {op for op, _ in kinds}
         for fault in corner.faults
-        if fault.ignores in ("", *operator.sized_features)
-        and operator.can_meet(fault.ignores, corner.phase, corner.sizes)
-        and any(each is operator and fault.applies(features) for each, features in kinds)
+        if any(each == op and fault.applies(features) for each, features in kinds)
+        and any(
+            each == op and fault.ignores in ("", *fitted) and fault.applies(features)
+            for each, features, fitted in there
+        )
     )
 
 
 def reaches(entry: Entry, corner: Corner) -> bool:
     heads = entry.case.heads
     sizes = heads.size, heads.query // heads.kv, entry.plan.window
-    return corner.phase in entry.features and any(
+    may = (
+        corner.phase in entry.features
+        and corner.size in (0, heads.size)
+        and corner.sequence < entry.case.batch
+    )
+    return may and any(
         corner.tokens(np.array(at.step.new), np.array(at.before), *sizes).any() for at in entry.plan.steps
     )
 

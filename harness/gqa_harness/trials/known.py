@@ -14,10 +14,10 @@ from ..case_files.catalogue import matches
 from ..case_files.entry import Entry
 from ..cases import document
 from ..cases.document import Closed, Lined, Mistake, nearest, word
-from ..cases.features import FEATURES
 from ..cases.schema import Listed, one_of
 from ..faults import FAULTS
 from ..faults.fault import Fault
+from ..features import FEATURES
 from ..judge.outcome import FUNCTION_BODY, KERNEL, Failing
 from ..providers import NAMES
 from ..worker.messages import BACKENDS

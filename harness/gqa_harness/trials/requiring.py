@@ -3,25 +3,25 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from ..cases.document import nearest
-from ..cases.features import FEATURES
 from ..errors import UserError
+from ..features import FEATURES
 from ..operators import OPERATORS
-from .results import CaseResult, Run
+from .results import CaseResult, ProviderInfo, Run
 
 ANY = "any"
 UNPROVEN = 5  # the exit status; pytest gives it to a run without tests
 
 
-def unproven(provider: str, results: Collection[CaseResult]) -> str:
+def unproven(provider: ProviderInfo, results: Collection[CaseResult]) -> str:
     """A note if the provider's results neither fail the run nor prove anything."""
     if any(result.proves or result.fails_run for result in results):
         return ""
     passes = [result for result in results if result.verdict == "pass"]
     if not passes and any(result.known for result in results):  # it has shown that the faults are as listed
         return ""
-    example = next(iter(passes or results), None)
+    example = next(iter(passes or results or provider.unsupported().values()), None)
     why = f"for example, {example.case} {_doubt(example, ANY, [])}" if example else "no case was run"
-    return f"nothing was proved on {provider}; {why}"
+    return f"nothing was proved on {provider.name}; {why}"
 
 
 def parse(options: Iterable[str]) -> list[str]:
@@ -38,15 +38,21 @@ def unmet(run: Run, providers: Sequence[str], required: Sequence[str]) -> list[s
     notes = []
     for provider in providers:
         results = [result for result in run.results if result.provider == provider]
-        supplied = [name for info in run.providers if info.name == provider for name in info.supplied]
+        info = next((info for info in run.providers if info.name == provider), ProviderInfo(name=provider))
         for name in required:
-            if name in supplied:
+            if name in info.supplied:
                 notes.append(f"--require: {provider} judged no case with {name}; the harness computes it")
                 continue
             having = [result for result in results if name in (ANY, *run.cases[result.case].features)]
             doubts = [_doubt(result, name, run.cases[result.case].features) for result in having]
             if all(doubts):
-                why = f"for example, {having[0].case} {doubts[0]}" if having else "no such case was run"
+                examples = [f"{result.case} {doubt}" for result, doubt in zip(having, doubts, strict=True)]
+                examples += [
+                    f"such a case is unsupported: {x.why}"
+                    for x in info.left_out
+                    if name in (ANY, *x.features)
+                ]
+                why = f"for example, {examples[0]}" if examples else "no such case was run"
                 what = "no case" if name == ANY else f"no case with {name}"
                 notes.append(f"--require: {provider} judged {what}; {why}")
     return notes

@@ -64,6 +64,7 @@ class CaseResult(Record):
     worst: list[Element] = []
     heat_maps: list[HeatMap] = []
     command: str = ""  # repeats this result
+    next: list[tuple[str, str]] = []  # for a new failure: what else to try, as a purpose and a command
     seconds: float = 0
     definition: CaseInfo | None = None  # set by a merge, if another run gave the id another meaning
 
@@ -98,11 +99,21 @@ class Origin(Record):
     complete: bool = True
 
 
+class LeftOut(Record):
+    """Cases of the catalogue that a provider cannot take, and so was not given."""
+
+    why: str
+    cases: list[str]
+    features: list[str]  # that any of them has
+
+
 class ProviderInfo(Record):
     name: str  # as typed
     versions: dict[str, str] = {}  # the first is the release that known failures refer to
     device: str = ""
     details: dict[str, str] = {}  # such as the GPU's shared-memory limit
+    coverage: list[str] = []  # sentences on what was judged, and what was not
+    left_out: list[LeftOut] = []
     # The rest is set by a merge.
     typed: str = ""  # the name as typed, if `name` had to grow to tell two runs apart
     origins: list[Origin] = []
@@ -111,6 +122,14 @@ class ProviderInfo(Record):
     def supplied(self) -> list[str]:
         """The features that the harness computes for a kernel. A pass says nothing about them."""
         return self.details.get("computed by the harness", "").split(", ")
+
+    def unsupported(self) -> dict[str, CaseResult]:
+        """What the cases that were left out would have given."""
+        return {
+            case: CaseResult(case=case, provider=self.name, verdict="unsupported", message=each.why)
+            for each in self.left_out
+            for case in each.cases
+        }
 
 
 class Run(Record):

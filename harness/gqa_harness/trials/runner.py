@@ -17,12 +17,11 @@ from ..case_files.entry import MEMORY_LIMIT_GIB, Entry
 from ..cases.traits import TRAITS, WAIVED, in_domain, lacking
 from ..diagnosing.diagnosis import MATCHES, diagnose_call
 from ..errors import CaseError
-from ..jobs.job import Job
 from ..judge.outcome import Ran, Stopped
 from ..judge.verdict import Demand, Judge, Judgement, Unjudgeable
-from ..operators.base import exact_outputs
+from ..operators.base import Call, exact_outputs
 from ..operators.declared import EVERYWHERE
-from ..providers.base import Provider
+from ..providers.base import Provider, Task
 from ..tensors.base import Caches, StepInputs
 from ..worker.memory import OutOfMemory
 from .excusing import Excuses
@@ -37,18 +36,15 @@ MAX_DIAGNOSED_KNOWN_WORK = 1e6  # a failure that is known is not worth a wait
 SHARED_STEPS, SHARED_BYTES = 4, 2**24
 
 
-def declined(entry: Entry, provider: Provider) -> str | None:
-    """Why the case is unsupported before any of it runs."""
-    if "tf32" in provider.traits and entry.features >= {"float32", "projections"}:
-        return "as TF32, the projections would round Q, K and V before the node gets them"
+def declined(entry: Entry, provider: Provider) -> str:
+    """Why the case is unsupported before any of it runs, or nothing."""
     reasons = (why for trait, why in _lacked(entry, provider.traits).items() if trait not in WAIVED)
-    return provider.declines(entry.case.op, entry.features) or next(reasons, None)
+    return provider.abilities.declines(entry) or next(reasons, "")
 
 
 def _lacked(entry: Entry, traits: frozenset[str]) -> dict[str, str]:
     """Each trait that the case needs and the provider lacks, with the words that say so."""
-    needed = (*entry.case.needs, *entry.operator.needs(entry.case, entry.plan))
-    lacked = lacking(needed, in_domain(traits, entry.operator.domain))
+    lacked = lacking(entry.needs, in_domain(traits, entry.operator.domain))
     return {trait: f"the case needs the trait {trait}: {TRAITS[trait]}" for trait in lacked}
 
 
@@ -89,7 +85,7 @@ class Trial:
         operator, case = self.entry.operator, self.entry.case
         with self._blaming_the_case():
             call = operator.call(case, self.inputs.step(index, caches), traits)
-            return PreparedStep(call, self.inputs, index, self.engine)
+            return PreparedStep(call, self.inputs, self.entry.features, index, self.engine)
 
     def demand(self, step: PreparedStep, traits: frozenset[str]) -> Demand:
         lacked = _lacked(self.entry, traits)
@@ -175,36 +171,39 @@ class Trial:
 
     def _endings(self, provider: Provider) -> Iterator[Failure | Judgement]:
         """Each failed step for as long as it is asked and can go on, or a judgement that is no failure."""
-        own_wording, backends = "own_wording" in provider.traits, list[str | None]()
-        judge, caches, before, to_repeat = Judge(own_wording, provider.pinned_backend), None, None, []
-
-        def ending(step: PreparedStep, outcome: Ran | Stopped) -> Failure | Judgement:
-            judgement = judge.conclude()
-            judgement.backends[:0] = backends
-            return Failure(judgement, step, before, outcome) if judgement.verdict in FAILING else judgement
-
+        new_judge = functools.partial(Judge, "own_wording" in provider.traits, provider.pinned_backend)
+        judge = new_judge()
+        caches: Caches | None = None
+        before: Call | None = None
+        backends: list[str | None] = []  # of the steps up to the last one that failed
+        to_repeat: list[PreparedStep] = []
         for index in range(len(self.entry.plan.steps)):
             step = self.step(index, caches, provider.traits)
-            outcome = self._attempt(provider, self._with_early_reference(step), index)
+            outcome = self._attempt(provider, self._with_early_reference(step))
             right = judge.add(self.demand(step, provider.traits), outcome)
             if not right:
-                yield (failure := ending(step, outcome))
-                if not isinstance(failure, Failure) or isinstance(outcome, Stopped) or step.invalid:
+                judgement = judge.conclude()
+                backends = judgement.backends = backends + judgement.backends
+                failed = judgement.verdict in FAILING
+                yield Failure(judgement, step, before, outcome) if failed else judgement
+                if not failed or isinstance(outcome, Stopped) or step.invalid:
                     return
-                # A later step may hold another fault. It starts from the caches that were due.
-                judge, backends = Judge(own_wording, provider.pinned_backend), failure.judgement.backends
+                judge = (
+                    new_judge()
+                )  # a later step may hold another fault. It starts from the caches that were due
             assert isinstance(outcome, Ran)
             if not step.is_last:
                 caches = step.carry(outcome.outputs if right else exact_outputs(step.expected))
             before = step.call
             to_repeat += [step] if self.entry.case.graph.same_as_plain else []
-        if backends:  # a step has failed
+        if backends:
             return
         # The plain model comes last, since a run between two replays would end the capture.
         for step in to_repeat:
-            job, demand = step.plain_repeat()
-            if not judge.add(demand, outcome := self._attempt(provider, job, step.index)):
-                yield ending(step, outcome)
+            task, demand = step.plain_repeat()
+            if not judge.add(demand, outcome := self._attempt(provider, task)):
+                judgement = judge.conclude()
+                yield Failure(judgement, step, before, outcome) if judgement.verdict in FAILING else judgement
                 return
         yield judge.conclude()
 
@@ -226,20 +225,20 @@ class Trial:
             }
         )
 
-    def _attempt(self, provider: Provider, job: Job, index: int) -> Ran | Stopped:
+    def _attempt(self, provider: Provider, task: Task) -> Ran | Stopped:
         try:
-            return provider.run(job, self.entry.features, first=index == 0)
+            return provider.run(task)
         except OutOfMemory as stopped:
             return stopped.judged(self.entry.need)
         except Stopped as stopped:
             return stopped
 
-    def _with_early_reference(self, step: PreparedStep) -> Job:
+    def _with_early_reference(self, step: PreparedStep) -> Task:
         """A small case's reference is worked out while the provider runs."""
         small = self.engine == "numpy" and self.entry.work <= oracle.SMALL
         if step.invalid or not (small and self.spare_core):
-            return step.job
-        return replace(step.job, meanwhile=lambda: step.expected)
+            return step.task
+        return replace(step.task, meanwhile=lambda: step.expected)
 
     def _diagnosis(self, failure: Failure) -> str:
         if not (failure.judgement.explanations and isinstance(failure.outcome, Ran)):

@@ -56,7 +56,7 @@ class Failure:
                 found += [Symptom(comparison.malformed)] if comparison.malformed else []
                 explanations += map(Explanation, comparison.wrong)
         found += map(Symptom.of, explanations)
-        filled = (each.rows for each in explanations if each.rows.name not in self.step.job.shared)
+        filled = (each.rows for each in explanations if each.rows.name not in self.step.shared)
         unwritten = dict.fromkeys(rows.name for rows in filled if _holds_fill(rows, outputs[rows.name]))
         return found + [Symptom(f"the provider left cells of {name} unwritten", True) for name in unwritten]
 

@@ -20,14 +20,12 @@ RESTRIDED = {
 }
 
 
-def failing_call(
-    provider: KernelProvider, step: PreparedStep, features: frozenset[str]
-) -> tuple[Request, Claim]:
+def failing_call(provider: KernelProvider, step: PreparedStep) -> tuple[Request, Claim]:
     """A step is several calls if the kernel takes no batch."""
-    for request, expected in calls_of(provider, step, features):
+    for request, expected in calls_of(provider, step):
         outcome: Ran | Stopped
         try:
-            outcome = provider.client.run(request, provider.gap_patterns(features))
+            outcome = provider.client.run(request, provider.gap_patterns(step.task.features))
         except Stopped as stopped:
             if stopped.verdict == "unsupported":
                 continue

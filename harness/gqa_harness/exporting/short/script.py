@@ -56,15 +56,15 @@ class Script:
 def short_script(provider: Hosted, attempt: Attempt) -> Script:
     """Raises NotShort."""
     assert attempt.step
-    failure = _alone(provider, attempt.entry.features, attempt.step)
+    failure = _alone(provider, attempt.step)
     if not failure or failure.judgement.verdict != attempt.result.verdict:
         raise NotShort("its failing step does not fail alone, in a new session")
     sources: list[Callable[[int], list[str]]]  # each defines `run()`, in lines of some width
     if isinstance(provider, KernelProvider):
-        request, claim = calls.failing_call(provider, failure.step, attempt.entry.features)
+        request, claim = calls.failing_call(provider, failure.step)
         sources = [partial(calls.source, provider, request)]
     else:
-        failure, drawn = _with_drawn_inputs(provider, attempt.entry.features, failure)
+        failure, drawn = _with_drawn_inputs(provider, failure)
         claim, job = claim_of(failure.step.demand(), failure.outcome, failure.judgement), failure.step.job
         sources = [partial(_of_model, job, drawn, each) for each in DRIVERS[provider.runtime](provider, job)]
     troubles = []
@@ -83,11 +83,11 @@ def short_script(provider: Hosted, attempt: Attempt) -> Script:
     raise NotShort(f"the script was run, and does not show the fault ({troubles[0]})")
 
 
-def _alone(provider: Hosted, features: frozenset[str], step: PreparedStep) -> Failure | None:
+def _alone(provider: Hosted, step: PreparedStep) -> Failure | None:
     """How a step fails with no step before it, if it does."""
     outcome: Ran | Stopped
     try:
-        outcome = provider.run(step.job, features, first=True)
+        outcome = provider.run(replace(step.task, first=True))
     except Stopped as stopped:
         outcome = stopped
     judge = Judge("own_wording" in provider.traits, provider.pinned_backend)
@@ -102,9 +102,7 @@ def _kind(failure: Failure) -> tuple[object, ...]:
     return judgement.verdict, judgement.backends, failure.step.invalid, said, finite
 
 
-def _with_drawn_inputs(
-    provider: Hosted, features: frozenset[str], failure: Failure
-) -> tuple[Failure, list[Drawn]]:
+def _with_drawn_inputs(provider: Hosted, failure: Failure) -> tuple[Failure, list[Drawn]]:
     """Puts random numbers in place of each large input, if the step then fails in the same way."""
     drawn = []
     for seed, (name, tensor) in enumerate(failure.step.call.inputs.items()):
@@ -112,7 +110,9 @@ def _with_drawn_inputs(
             old = failure.step
             call = replace(old.call, inputs={**old.call.inputs, name: stand_in.tensor})
             try:
-                again = _alone(provider, features, PreparedStep(call, old.inputs, old.index, old.reference))
+                again = _alone(
+                    provider, PreparedStep(call, old.inputs, old.task.features, old.index, old.reference)
+                )
             except (CaseError, Unjudgeable):
                 continue
             if again and _kind(again) == _kind(failure):

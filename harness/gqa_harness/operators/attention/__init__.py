@@ -43,10 +43,6 @@ class Attention(Operator):
     )
     plain_features = frozenset({"opset_23", "bidirectional"})
     size_attributes: ClassVar[dict[str, int]] = dict.fromkeys(names.WINDOW, 1)
-    sized_features = (
-        "float32", "float16", "rank_3", "is_causal", "bidirectional", "window", "growing_cache",
-        "nonpad_kv_seqlen", "mask", "bias", "scale", "softcap", "value_size",
-    )  # fmt: skip
 
     def lower(self, call: Call) -> Lowering[Expectations]:
         return lowering.lower(call)
@@ -103,12 +99,6 @@ class Attention(Operator):
         self, graph: GraphBuilder, case: Case, call: Call, inputs: dict[str, str], outputs: dict[str, str]
     ) -> None:
         nodes.add_block(graph, call, inputs, outputs)
-
-    def can_meet(self, feature: str, phase: str, sizes: Mapping[str, int]) -> bool:
-        """A window needs opset 25, which few kernels have, so only the long tier adds it to the others."""
-        if (feature, phase) == ("bidirectional", "decode"):  # one token has no future
-            return False
-        return feature == "window" or "window" not in sizes
 
     def draw(self, rng: random.Random) -> dict[str, Any]:
         return RandomAttentionCase(rng).case()

@@ -1,6 +1,5 @@
 """What GroupQueryAttention and PagedAttention have in common, as of ONNX Runtime 1.32."""
 
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from gqa_references import Cache, Result, Values
@@ -24,6 +23,16 @@ def window_of(case: Case) -> int:
     return max(int(case.attributes.get("local_window_size") or 0), 0)
 
 
+def rotary_features(case: Case) -> dict[str, object]:
+    rotary = case.attributes.get("do_rotary") == 1
+    return {
+        "rotary": rotary,
+        "interleaved_rotary": rotary and case.attributes.get("rotary_interleaved") == 1,
+        "partial_rotary": rotary and (case.heads.rotary or case.heads.size) < case.heads.size,
+        "rotary_offset": rotary and case.attributes.get("rotary_offset"),
+    }
+
+
 class Contrib(Operator):
     domain = "com.microsoft"
     setting_groups: ClassVar[tuple[str, ...]] = (
@@ -37,21 +46,10 @@ class Contrib(Operator):
         "inputs.cos_cache inputs.sin_cache",
     )
     size_attributes: ClassVar[dict[str, int]] = {"v_head_size": 8, "rotary_offset": 8, "local_window_size": 1}
-    sized_features: ClassVar[tuple[str, ...]] = (
-        "float16", "bfloat16", "packed_qkv", "rotary", "interleaved_rotary", "partial_rotary", "qk_norm",
-        "scale", "softcap", "window", "bidirectional", "sink", "int8_cache", "int4_cache", "float8_cache",
-        "per_channel_scales",
-    )  # fmt: skip
-
-    def can_meet(self, feature: str, phase: str, sizes: Mapping[str, int]) -> bool:
-        return (feature, phase) != ("bidirectional", "decode")  # one token has no future
 
     def features(self, case: Case, plan: Plan) -> dict[str, object]:
-        attribute, rotary = case.attributes.get, case.attributes.get("do_rotary") == 1
-        return {
-            "rotary": rotary,
-            "interleaved_rotary": rotary and attribute("rotary_interleaved") == 1,
-            "partial_rotary": rotary and (case.heads.rotary or case.heads.size) < case.heads.size,
+        attribute = case.attributes.get
+        return rotary_features(case) | {
             "scale": attribute("scale"),
             "softcap": (attribute("softcap") or 0) > 0,
             "sink": case.names("head_sink"),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ...cases.document import At
 from ...cases.schema import Case
+from ...cases.usage import holds
 
 NEUTRAL = (None, 0, -1, "", "NONE")  # exporters write such values out, and they ask for nothing
 
@@ -45,7 +46,7 @@ def common(case: Case) -> Iterator[At]:
             *settings,
             feature="per_channel_scales",
         )
-    elif case.data.unused != "poison":
+    elif case.data.unused != "poison" and not holds(case, case.data.unused):
         yield At("a quantised cache holds codes, which are poisoned as usual", "data", "unused")
     if not (case.names("q_norm_weight") or case.names("k_norm_weight")):
         epsilons = (f"attributes.{side}_norm_epsilon" for side in ("q", "k", "qk"))

@@ -33,14 +33,20 @@ class ContribInputs(StepInputs):
             self.cache_dtype,
         )
 
+    def rotary_tables(self) -> dict[str, Array]:
+        case, heads = self.case, self.heads
+        if not (case.attributes.get("do_rotary") == 1 or case.names("cos_cache") or case.names("sin_cache")):
+            return {}
+        rotated = heads.rotary or max(heads.size - int(case.attributes.get("rotary_offset") or 0), 0)
+        angles = numbers.angles(self.rng("angles"), self.plan.longest, rotated)
+        return {
+            "cos_cache": codes.pack(np.cos(angles), self.dtype),
+            "sin_cache": codes.pack(np.sin(angles), self.dtype),
+        }
+
     @functools.cached_property
     def constants(self) -> dict[str, Array]:
-        case, heads = self.case, self.heads
-        constants: dict[str, Array] = {}
-        if case.attributes.get("do_rotary") == 1 or case.names("cos_cache") or case.names("sin_cache"):
-            rotated = heads.rotary or max(heads.size - int(case.attributes.get("rotary_offset") or 0), 0)
-            angles = numbers.angles(self.rng("angles"), self.plan.longest, rotated)
-            constants |= {"cos_cache": np.cos(angles), "sin_cache": np.sin(angles)}
+        case, heads, constants = self.case, self.heads, self.rotary_tables()
         if case.names("head_sink"):
             # Near the log of a row's sum of weights, the sink takes a good share and not all.
             keys = min(self.plan.longest, self.plan.window or math.inf)

@@ -1,7 +1,7 @@
 """`com.microsoft.GroupQueryAttention`. Its rules and its lowering are those of the references' front end."""
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,9 +12,9 @@ from gqa_references.gqa.lengths import lengths_of
 from gqa_references.problem import Array, Lowering
 
 from ...cases.document import At
-from ...cases.features import QUANTISED
 from ...cases.plan import Plan
 from ...cases.schema import Case
+from ...features import QUANTISED
 from ...judge.expected import Expectations
 from ...models.graph import GraphBuilder
 from ...models.scope import Scope
@@ -61,10 +61,6 @@ class GroupQueryAttention(Contrib):
     host_inputs = frozenset({"total_sequence_length"})
     own_sources = MASK_SOURCES
     own_settings = frozenset({"graph.rotary", "graph.projections", "graph.opset"})
-    sized_features = (
-        *Contrib.sized_features, "float32", "position_ids", "bias", "smooth_softmax", "query_seqlens",
-        "output_qk", "empty_kv", "growing_cache", "static_cache", "windowed_cache", "shared_buffer",
-    )  # fmt: skip
 
     def lower(self, call: Call) -> Lowering[Expectations]:
         conventions = Conventions("fresh_prompt" in call.traits, "reads_prompt_positions" not in call.traits)
@@ -94,15 +90,6 @@ class GroupQueryAttention(Contrib):
             "unit_dimensions": any(len(shape) > 1 for shape in _seqlens_shapes(case)),
         }
 
-    def can_meet(self, feature: str, phase: str, sizes: Mapping[str, int]) -> bool:
-        # A batched chunk needs query_seqlens, which needs causal=1 and new keys.
-        batched_chunk = phase == "chunk" and sizes.get("batch", 1) > 1
-        clashes = {
-            "bidirectional": batched_chunk or "window" in sizes,
-            "empty_kv": batched_chunk or phase == "prompt",
-        }
-        return super().can_meet(feature, phase, sizes) and not clashes.get(feature)
-
     def needs(self, case: Case, plan: Plan) -> tuple[str, ...]:
         # The schema has [B], and exported models also have [B, 1]. The other unit dimensions are leniency.
         lenient = any(len(shape) > 1 and shape[1:] != (1,) for shape in _seqlens_shapes(case))
@@ -119,8 +106,8 @@ class GroupQueryAttention(Contrib):
         if case.names("head_sink") or case.attributes.get("smooth_softmax") != 1:
             cause = "head_sink replaces it" if case.names("head_sink") else "only 1 turns it on"
             found += idle.given(case, cause, "attributes.smooth_softmax", feature="smooth_softmax")
-        if case.cache.mode == "none":
-            found += idle.given(case, "there is no cache", "data.unused")
+        if case.cache.mode == "none" and all(len({*step.new}) == 1 for step in case.steps):
+            found += idle.given(case, "there is no cache, and no padding", "data.unused")
         if (
             not case.attributes.get("qk_output")
             and "output_qk" in case.graph.omit

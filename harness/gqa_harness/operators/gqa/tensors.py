@@ -22,6 +22,8 @@ class GqaInputs(ContribInputs):
         padding = np.arange(at.rows) >= np.array(at.step.new)[:, None]
         if padding.any():
             inputs["value"][padding] = numbers.poison(self.rng("padding", index), inputs["value"].shape[2])
+            for tensor in inputs.values() if self.case.data.unused != "poison" else ():
+                tensor[padding] = float(self.case.data.unused)
         if not at.step.append:
             inputs["key"], inputs["value"] = inputs["key"][:, :0], inputs["value"][:, :0]
         inputs["seqlens_k"] = np.array(at.after, np.int32) - 1

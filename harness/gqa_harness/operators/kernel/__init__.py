@@ -20,12 +20,14 @@ class KernelOperator(Operator):
     name, domain, marker = "Kernel", "gqa_harness", "kernel"
     inputs = (
         "query", "key", "value", "key_cache", "value_cache", *planning.DERIVED,
-        "q_scale", "k_scale", "v_scale", *planning.MASKS, "alibi", "sink",
+        "q_scale", "k_scale", "v_scale", "tree_mask", *planning.TENSORS,
+        "cos_cache", "sin_cache", "positions",
     )  # fmt: skip
     outputs: ClassVar[dict[str, Output]] = lowering.OUTPUTS
     attributes: ClassVar[dict[str, type]] = {
-        **dict.fromkeys(("causal", "window", "window_right", "top_left", "latent", "lse"), int),
-        **dict.fromkeys(("scale", "softcap"), float),
+        **dict.fromkeys(("causal", "top_left", "latent", "lse", *planning.ROTARY), int),
+        **{name: int if kind == "keys" else float for name, kind in planning.NUMBERS.items()},
+        "scale": float,
         "layout": str,
     }
     step_inputs = KernelInputs
@@ -35,9 +37,12 @@ class KernelOperator(Operator):
         "cache.dtype cache.scales inputs.q_scale inputs.k_scale inputs.v_scale",
         "attributes.latent heads.value",
         "attributes.causal attributes.window_right",
+        "attributes.do_rotary attributes.rotary_interleaved attributes.rotary_offset heads.rotary",
     )
     plain_features = frozenset({"append"})
-    size_attributes: ClassVar[dict[str, int]] = {"window": 1, "window_right": 1}
+    size_attributes: ClassVar[dict[str, int]] = {
+        name: 1 for name, kind in planning.NUMBERS.items() if kind == "keys"
+    }
 
     def lower(self, call: Call) -> Lowering[Expectations]:
         return lowering.lower(call)

@@ -1,13 +1,15 @@
 """From a call of Kernel to its problem, which it states almost word for word."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gqa_references import Bounded, ContractError, Pool, Solution, codes
-from gqa_references.problem import Array, Lowering, Problem
+from gqa_references.problem import Array, Lowering, Problem, Rotary
 from gqa_references.solving import checked
 
+from ...features import OPTIONS
 from ...judge.expected import Expectations, Expected
 from ..base import Call, Output
 from .problem import KernelProblem
@@ -52,7 +54,17 @@ def lower(call: Call) -> Lowering[Expectations]:
 def _problem(call: Call) -> KernelProblem:
     inputs, attribute = call.inputs, call.attributes.get
     query, latent, causal = inputs["query"], bool(attribute("latent")), attribute("causal") != 0
+    options: dict[str, Any] = {name: inputs.get(name, attribute(name)) for name, _, _ in OPTIONS.values()}
+    options |= {"window_right": None} if causal else {}
+    options |= {"mask": _mask_of_trees(call)} if "tree_mask" in inputs else {}
+    options["softcap"] = options["softcap"] or None
+    if attribute("do_rotary") == 1:
+        tables = inputs["cos_cache"], inputs["sin_cache"], inputs["positions"]
+        options["rotary"] = Rotary(
+            *tables, attribute("rotary_interleaved") == 1, attribute("rotary_offset", 0)
+        )
     problem = KernelProblem(
+        **options,
         query=query,
         query_starts=inputs["query_starts"],
         key_pool=Pool(inputs["key_cache"].copy(), inputs.get("k_scale")),
@@ -62,14 +74,8 @@ def _problem(call: Call) -> KernelProblem:
         block_table=inputs["block_table"],
         query_offsets=np.zeros_like(inputs["key_lengths"]) if attribute("top_left") else None,
         causal=causal,
-        window=attribute("window"),
-        window_right=None if causal else attribute("window_right"),
-        mask=_mask_of_trees(call) if "tree_mask" in inputs else inputs.get("mask"),
         tree="tree_mask" in inputs,
         scale=attribute("scale", query.shape[-1] ** -0.5),
-        softcap=attribute("softcap") or None,
-        alibi=inputs.get("alibi"),
-        sink=inputs.get("sink"),
         new_key=inputs["key"],
         new_value=None if latent else inputs["value"],
         slots=inputs["slots"],

@@ -5,11 +5,17 @@ from dataclasses import replace
 from ...cases.document import At, nearest
 from ...cases.plan import Plan, PlannedStep, unroll
 from ...cases.schema import Case, Graph, Input
+from ...features import OPTIONS
+from ..contrib import rotary_features
 from ..contrib.idle import given
 from .problem import CHANNEL_STRIDES, LAYOUTS
 
 DERIVED = ("query_starts", "key_lengths", "block_table", "slots")
 MASKS = ("mask", "tree_mask")
+ROTARY = ("do_rotary", "rotary_interleaved", "rotary_offset")
+# The options of the table of features: numbers are attributes, and tensors are inputs.
+NUMBERS = {name: kind for name, kind, _ in OPTIONS.values() if kind in ("keys", "number")}
+TENSORS = tuple(name for name, _, _ in OPTIONS.values() if name not in NUMBERS)
 
 
 def is_causal(case: Case) -> bool:
@@ -57,11 +63,11 @@ def _check(case: Case) -> None:
         raise At("each step needs a query, and has no `rows` or `total`", "steps")
     if (layout := attribute("layout") or LAYOUTS[0]) not in LAYOUTS:
         raise At(f"{layout!r} is unknown; {nearest(layout, LAYOUTS)}", "attributes", "layout")
-    for name in (*DERIVED, *MASKS):
+    for name in (*DERIVED, *MASKS, "positions"):
         overrides = [case.inputs.get(name, Input()), *(step.inputs.get(name, Input()) for step in case.steps)]
         if any(each != Input() for each in overrides):
             raise At("follows from the steps and the seed, and cannot be changed", "inputs", name)
-    for name in (*MASKS, "q_scale", "alibi", "sink"):
+    for name in ("tree_mask", "q_scale", *TENSORS):
         if case.names(name) and not case.inputs.get(name):
             raise At(f"{name} holds for the whole case, so name it under `inputs`", "steps")
     if case.names("tree_mask") and (case.names("mask") or attribute("top_left") or not is_causal(case)):
@@ -76,8 +82,10 @@ def features(case: Case, plan: Plan) -> dict[str, object]:
     placed = is_causal(case) or attribute("window") or right is not None or case.names("alibi")
     sequences = {pair for at in plan.steps for pair in _sequences(at)}
     return {
-        **{name: attribute(name) for name in ("window", "softcap", "latent", "lse")},
-        **{name: case.names(name) for name in (*MASKS, "alibi", "sink")},
+        **{feature: attribute(name) or case.names(name) for feature, (name, _, _) in OPTIONS.items()},
+        **{name: attribute(name) for name in ("latent", "lse")},
+        **rotary_features(case),
+        "tree_mask": case.names("tree_mask"),
         "scale": attribute("scale") is not None,
         "bidirectional": not is_causal(case),
         "window_right": right is not None,
@@ -89,7 +97,6 @@ def features(case: Case, plan: Plan) -> dict[str, object]:
         "any_block_size": size < 16 or size.bit_count() > 1,
         "strided": layout not in (None, "contiguous"),
         "channel_stride": layout in CHANNEL_STRIDES,
-        "nan_padding": case.data.unused != "poison" and not case.cache.dtype,
         "float8_query": case.names("q_scale"),
         "shared_blocks": case.cache.prefix and case.batch > 1,
         "unmapped_blocks": case.cache.unmapped,
@@ -111,7 +118,13 @@ def _has_empty_row(case: Case, new: int, keys: int, right: int | None) -> bool:
 
 def idle_settings(case: Case) -> list[At]:
     found = [*given(case, "a kernel has a pool instead", "cache.capacity", "cache.shared")]
-    found += given(case, "a Kernel case has no rotary", "heads.rotary")
+    if case.attributes.get("do_rotary") != 1:
+        found += given(
+            case,
+            "it needs the attribute do_rotary: 1",
+            "heads.rotary",
+            *(f"attributes.{n}" for n in ROTARY[1:]),
+        )
     if is_causal(case):
         found += given(case, "it needs the attribute causal: 0", "attributes.window_right")
     if not case.cache.dtype:

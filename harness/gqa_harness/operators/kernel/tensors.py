@@ -40,7 +40,7 @@ class KernelInputs(PagedInputs):
             drawn = (1,) if kind == "per_tensor" else shape
             scale = numbers.scale(self.rng(f"{side}_scale"), self.cache_dtype, reach, drawn)
             constants[f"{side}_scale"] = np.broadcast_to(scale, shape)
-        return {name: x.astype(np.float32) for name, x in constants.items()}
+        return self.rotary_tables() | {name: x.astype(np.float32) for name, x in constants.items()}
 
     def derive(self, index: int, at: PlannedStep) -> dict[str, Array]:
         sizes = self.heads.size, self.heads.size, self.value_size
@@ -62,6 +62,12 @@ class KernelInputs(PagedInputs):
             del inputs["value"]
         if self.case.names("mask"):
             inputs["mask"] = self._mask(index, at)
+        if self.case.names("bias"):
+            shape = sum(at.step.new), self.heads.query, max(at.total, 1)
+            inputs["bias"] = numbers.normal(self.rng("bias", index), *shape, dtype=self.dtype)
+        if "cos_cache" in self.constants:  # any row of the tables, so that a kernel cannot count for itself
+            rows = len(self.constants["cos_cache"])
+            inputs["positions"] = self.rng("positions", index).integers(rows, size=sum(at.step.new))
         if self.case.names("tree_mask"):
             inputs["tree_mask"] = self._trees(index, at)
         return inputs | self.constants

@@ -1,7 +1,6 @@
 """`com.microsoft.PagedAttention`. Its rules and its lowering are those of the references' front end."""
 
 import random
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -45,9 +44,6 @@ class PagedAttention(Contrib):
     }
     step_inputs = PagedInputs
     host_inputs = frozenset({"attention_metadata"})
-    sized_features = (
-        *Contrib.sized_features, "latent", "rotary_offset", "slot_mapping", "metadata", "unmapped_blocks",
-    )  # fmt: skip
 
     def lower(self, call: Call) -> Lowering[Expectations]:
         lowering = paged.lower(call.inputs, call.attributes)
@@ -76,7 +72,6 @@ class PagedAttention(Contrib):
     def features(self, case: Case, plan: Plan) -> dict[str, object]:
         attribute, cache, table = case.attributes.get, case.cache, case.spelled_out("block_table")
         return super().features(case, plan) | {
-            "rotary_offset": attribute("do_rotary") == 1 and attribute("rotary_offset"),
             "bidirectional": attribute("is_causal") == 0,
             "slot_mapping": case.names("slot_mapping"),
             "metadata": case.names("attention_metadata"),
@@ -85,10 +80,6 @@ class PagedAttention(Contrib):
             "sanitising": indices.out_of_range(case, plan),
             "latent": is_latent(case),
         }
-
-    def can_meet(self, feature: str, phase: str, sizes: Mapping[str, int]) -> bool:
-        several_kv_heads = sizes.get("group", 1) > 1
-        return super().can_meet(feature, phase, sizes) and not (feature == "latent" and several_kv_heads)
 
     def needs(self, case: Case, plan: Plan) -> tuple[str, ...]:
         if case.expect and not case.expect.optional:  # it asks for a refusal, not for a repair

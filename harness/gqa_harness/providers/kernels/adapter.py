@@ -20,8 +20,15 @@ from .scope import Declared, unfit
 class Adapter:
     """It has an engine's interface, so any operator's lowering can be run on it."""
 
-    def __init__(self, declared: Declared, block_size: int | None, call: Callable[[Request], Ran]) -> None:
+    def __init__(
+        self,
+        declared: Declared,
+        block_size: int | None,
+        padding: float | None,
+        call: Callable[[Request], Ran],
+    ) -> None:
         self.declared, self.block_size, self.call = declared, block_size, call
+        self.padding = padding  # NaN or infinity, if the case puts that where nothing may be read
         self.supplied: set[str] = set()  # the work that the harness has done for the kernel
         self.damaged: set[str] = set()
         self.layout = "contiguous"
@@ -31,7 +38,7 @@ class Adapter:
     def prepare(self, problem: Problem) -> Prepared:
         if reason := unfit(problem, self.declared):
             raise Stopped("unsupported", reason)
-        return Prepared(problem, self.declared, self.block_size)
+        return Prepared(problem, self.declared, self.block_size, self.padding)
 
     def run(self, problem: Problem) -> Solution:
         """A call that stops must not hide a wrong one, so the reference stands in for it."""

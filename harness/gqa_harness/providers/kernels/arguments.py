@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from gqa_references import Pool, Problem, codes
 from gqa_references.engines.cache import Caching
 from gqa_references.problem import Array
 
-from ...kernel import ARGUMENTS
+from ...features import OPTIONS, Option, arguments_of
 from ...operators.kernel.problem import KernelProblem
 from ...worker.protocol import Request
 from ...worker.runtimes.buffers import UNWRITTEN
@@ -26,8 +27,10 @@ POISON = 1000.0
 class Prepared:
     """A problem once the harness has done what the function does not declare. Its pools hold the new rows."""
 
-    def __init__(self, problem: Problem, declared: Declared, block_size: int | None) -> None:
-        self.problem, self.declared = problem, declared
+    def __init__(
+        self, problem: Problem, declared: Declared, block_size: int | None, padding: float | None
+    ) -> None:
+        self.problem, self.declared, self.padding = problem, declared, padding
         self.layout = "packed" if "strided" in declared else "contiguous"
         self.query_scale = None
         if isinstance(problem, KernelProblem):
@@ -115,12 +118,12 @@ class Invocation:
             in_place=[*self.pools, *(["out"] if "out" in self.declared else [])],
         )
 
-    def laid_out(self, by_token: Array) -> Array:
+    def laid_out(self, by_token: Array, padding: float | None = None) -> Array:
         """From the problem's (token, head, ...) to the layout of q."""
         if "varlen" in self.declared:
             return np.asarray(by_token[self.tokens])
         shape = len(self.counts), by_token.shape[1], self.counts.max(), *by_token.shape[2:]
-        padded = np.zeros(shape, by_token.dtype)
+        padded = np.full(shape, padding or 0, by_token.dtype)
         padded[self.entry, :, self.row] = by_token[self.tokens]
         return padded
 
@@ -131,11 +134,12 @@ class Invocation:
     def _arguments(self) -> dict[str, Any]:
         problem, prepared = self.problem, self.prepared
         if prepared.query_scale is None:
-            q = self.laid_out(prepared.query.astype(prepared.dtype))
+            q = self.laid_out(prepared.query.astype(prepared.dtype), prepared.padding)
         else:
             q = self.laid_out(codes.pack(prepared.query / prepared.query_scale[:, None], codes.FLOAT8))
         tree, rotary, value_size = as_tree(problem, self.declared), problem.rotary, problem.value_size
         offered: dict[str, Callable[[], object]] = {
+            **{option.name: partial(self._option, option) for option in OPTIONS.values()},
             "query_lengths": lambda: self.counts,
             "query_starts": lambda: self.starts,
             "key_lengths": lambda: self.lengths,
@@ -154,20 +158,14 @@ class Invocation:
             "q_scale": lambda: prepared.query_scale,
             "dtype": lambda: prepared.dtype.name,
             "causal": lambda: problem.causal,
-            "window": lambda: problem.window,
             "window_right": lambda: None if problem.causal else problem.window_right,
-            "mask": lambda: None if tree else self._table(problem.mask),
+            "mask": lambda: None if tree else self._option(OPTIONS["mask"]),
             "tree_mask": lambda: self._tree() if tree else None,
-            "softcap": lambda: problem.softcap,
-            "bias": lambda: self._table(problem.bias),
-            "alibi": lambda: None if problem.alibi is None else problem.alibi.astype(np.float32),
-            "sink": lambda: None if problem.sink is None else problem.sink.astype(np.float32),
             "out": lambda: np.full((*q.shape[:-1], value_size), UNWRITTEN[prepared.dtype.name]).view(
                 prepared.dtype
             ),
         }
-        names = sorted({name for feature in self.declared for name in ARGUMENTS[feature]})
-        keywords = {name: _narrow(offered[name]()) for name in names}
+        keywords = {name: _narrow(offered[name]()) for name in arguments_of(self.declared)}
         k, v = self._cache("k", 0), self._cache("v", POISON)[..., :value_size]
         return {"q": q, "k": k, "v": v, "scale": float(problem.scale), **keywords}
 
@@ -176,11 +174,13 @@ class Invocation:
         """Keys in a padded batch."""
         return max(int(self.lengths.max()), self.prepared.batches)
 
-    def _table(self, table: Array | None) -> Array | None:
-        """A bias or a mask, with every head."""
-        if table is None:
-            return None
-        table = table[..., : self._width]
+    def _option(self, option: Option) -> object:
+        value = getattr(self.problem, option.name)
+        if value is None or option.kind in ("keys", "number"):
+            return value
+        if option.kind == "heads":
+            return value.astype(np.float32)
+        table = value[..., : self._width]  # a bias or a mask, which a kernel gets for every head
         rows = self.laid_out(np.pad(table, ((0, 0), (0, 0), (0, self._width - table.shape[2]))))
         return np.broadcast_to(rows, (len(rows), self.problem.query.shape[1], *rows.shape[2:]))
 
@@ -201,12 +201,14 @@ class Invocation:
             if (self.slots >= 0).any():  # these rows are the function's to write
                 cells, address = cells.copy(), np.divmod(self.slots[self.slots >= 0], problem.block_size)
                 cells[address] = self.prepared.old[name][address]
-            return self.prepared.paging.cut(self._given(cells, pool)).swapaxes(1, 2)
+            return self.prepared.paging.cut(self._given(cells, pool), self.prepared.padding).swapaxes(1, 2)
         positions = np.arange(self._width)
         blocks = problem.block_table[self.sequences][:, positions // problem.block_size]
         gathered = self._given(pool.cells[blocks, positions % problem.block_size], pool)
         unseen = (blocks < 0) | (positions >= self.lengths[:, None])
-        gathered[unseen] = min(fill, codes.CODE_RANGE.get(gathered.dtype, (0, fill))[1])
+        gathered[unseen] = self.prepared.padding or min(
+            fill, codes.CODE_RANGE.get(gathered.dtype, (0, fill))[1]
+        )
         return gathered.swapaxes(1, 2)
 
     def _given(self, cells: Array, pool: Pool) -> Array:

@@ -24,10 +24,11 @@ class Paging:
     def table(self, table: Array) -> Array:
         return table if self.pages is None else self.pages[table[:, 0]]
 
-    def cut(self, cells: Array) -> Array:
+    def cut(self, cells: Array, padding: float | None) -> Array:
         if self.pages is None:
             return cells
-        pool = np.full((self.pages.size * self.size, *cells.shape[2:]), 100, cells.dtype)  # fits every type
+        shape = self.pages.size * self.size, *cells.shape[2:]
+        pool = np.full(shape, padding or 100, cells.dtype)  # 100 fits every type
         pool[self._all_slots()] = cells
         return pool.reshape(-1, self.size, *cells.shape[2:])
 

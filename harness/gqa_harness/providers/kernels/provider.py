@@ -1,21 +1,22 @@
 """`kernel:MODULE:FUNCTION`, and the shipped kernels that are built on it."""
 
+import functools
 from dataclasses import replace
 
 from gqa_references import ContractError
 
 from ... import oracle
+from ...case_files.abilities import Abilities
 from ...cases.traits import WAIVED
 from ...errors import DeclarationError, UserError
-from ...jobs.job import Job
+from ...features import DECLARATIONS, FEATURES
 from ...judge.compare import compare, exactly
 from ...judge.expected import Expectations
 from ...judge.outcome import SUPPLIED, Ran, Stopped
-from ...kernel import ARGUMENTS
 from ...operators.base import exact_outputs
 from ...worker.protocol import Request
 from ...worker.runtimes.kernel import MISDECLARED
-from ..base import Identity
+from ..base import Identity, Task
 from ..choice import Choice
 from ..hosted import Hosted
 from . import scope
@@ -27,6 +28,8 @@ TRAITS = {"unmapped_blocks": "masks_unmapped", "lse": "returns_lse"}
 
 
 class KernelProvider(Hosted):
+    takes_models = False
+
     def start(self) -> Identity:
         asked = self.choice.settings.options.get("repeat_steps", "1")
         if not asked.isdecimal() or not int(asked):
@@ -38,61 +41,75 @@ class KernelProvider(Hosted):
         self.traits = frozenset(WAIVED) | {trait for name, trait in TRAITS.items() if name in declared}
         self.traits |= set(self.description["arithmetic"])
         details = {
-            "declared": ", ".join(name for name in ARGUMENTS if name in declared),
-            "computed by the harness": ", ".join(scope.supplied_features(declared)),
+            "declared": ", ".join(name for name in DECLARATIONS if name in declared),
+            "computed by the harness": ", ".join(
+                name for name in FEATURES if name in self.abilities.supplied
+            ),
             **({"runs of each step": str(self.repeats)} if self.repeats > 1 else {}),
         }
         return replace(identity, details=details | identity.details)
 
-    def declines(self, op: str, features: frozenset[str]) -> str | None:
+    @functools.cached_property
+    def abilities(self) -> Abilities:
         if not self.description:
             self.start()
-        return scope.declined(features, self.declared) or super().declines(op, features)
+        limits = {
+            name: range(*sizes["range"])
+            if isinstance(sizes, dict)
+            else tuple(tuple(size) if isinstance(size, list) else size for size in sizes)
+            for name, sizes in self.description["limits"].items()
+        }
+        return scope.abilities_of(self.declared, limits, self.description["without"])
 
-    def adapter(self, features: frozenset[str]) -> Adapter:
+    def adapter(self, task: Task) -> Adapter:
         def call(request: Request) -> Ran:
             try:
-                return self.client.run(request, self.gap_patterns(features))
+                return self.client.run(request, self.gap_patterns(task.features))
             except Stopped as stopped:
                 if str(stopped).startswith(MISDECLARED):
                     raise DeclarationError(f"{self.name}: {stopped}") from None
                 raise
 
-        dense = features.isdisjoint(("paged", "kernel"))
-        return Adapter(self.declared, self.description["block_size"] if dense else None, call)
+        dense = task.features.isdisjoint(("paged", "kernel"))
+        padding = float(task.case.data.unused) if "nan_padding" in task.features else None
+        return Adapter(self.declared, self.description["block_size"] if dense else None, padding, call)
 
-    def run(self, job: Job, features: frozenset[str], first: bool) -> Ran:
+    def run(self, task: Task) -> Ran:
         if not self.description:
             self.start()
-        ran = self._once(job, features)
-        return ran if self.repeats == 1 else self._worst_repeat(job, features, ran)
+        ran = self._once(task)
+        return ran if self.repeats == 1 else self._worst_repeat(task, ran)
 
-    def _once(self, job: Job, features: frozenset[str]) -> Ran:
-        adapter = self.adapter(features)
+    def _once(self, task: Task) -> Ran:
+        adapter = self.adapter(task)
         try:
-            outputs = exact_outputs(job.call.expected(adapter))
+            outputs = exact_outputs(task.call.expected(adapter))
         except ContractError as error:
             raise Stopped("unsupported", f"the inputs have no meaning for a kernel: {error}") from None
-        gathered = "paged" not in self.declared and not features.isdisjoint(("paged", "kernel"))
+        gathered = "paged" not in self.declared and not task.features.isdisjoint(("paged", "kernel"))
         supplied = sorted(adapter.supplied | ({"paging"} if gathered else set()))
         label = self.config["function"] + (f"{SUPPLIED}{', '.join(supplied)}" if supplied else "")
-        views = f"the tensors were views, in the layout {adapter.layout}" * (adapter.layout != "contiguous")
-        ran = Ran(outputs, label, tuple(sorted(adapter.damaged)), views)
-        return _wrong_despite(adapter.stopped, job, ran) if adapter.stopped else ran
+        remarks = [f"the tensors were views, in the layout {adapter.layout}"] * (
+            adapter.layout != "contiguous"
+        )
+        if adapter.padding is not None and "nan_padding" not in self.abilities.supplied:
+            remarks += [f"unused rows held {adapter.padding}, which declaring finite_padding prevents"]
+        ran = Ran(outputs, label, tuple(sorted(adapter.damaged)), "\n".join(remarks))
+        return _wrong_despite(adapter.stopped, task, ran) if adapter.stopped else ran
 
-    def _worst_repeat(self, job: Job, features: frozenset[str], first: Ran) -> Ran:
+    def _worst_repeat(self, task: Task, first: Ran) -> Ran:
         """A right kernel may sum in another order each time, so each run is held to the bound by itself."""
         worst, worst_ratio, expected, differing, damaged = first, 0.0, None, 0, set(first.damaged)
         for _ in range(self.repeats - 1):
             try:
-                ran = self._once(job, features)
+                ran = self._once(task)
             except Stopped as stopped:
-                return _wrong_despite(stopped, job, replace(worst, damaged=tuple(sorted(damaged))))
+                return _wrong_despite(stopped, task, replace(worst, damaged=tuple(sorted(damaged))))
             damaged.update(ran.damaged)
             if all(ran.outputs[name].tobytes() == x.tobytes() for name, x in first.outputs.items()):
                 continue
             if expected is None:
-                expected = _expected(job)
+                expected = _expected(task)
                 worst_ratio = compare(expected, first.outputs).ratio
             differing += compare(exactly(expected, first.outputs), ran.outputs).ratio > 1
             if (ratio := compare(expected, ran.outputs).ratio) > worst_ratio:
@@ -104,14 +121,14 @@ class KernelProvider(Hosted):
         return replace(worst, damaged=tuple(sorted(damaged)), remark=remarks)
 
 
-def _expected(job: Job) -> Expectations:
-    work = sum(oracle.work_of(problem) for problem in job.call.lower().problems)
-    return job.call.expected(oracle.choose("auto", work))
+def _expected(task: Task) -> Expectations:
+    work = sum(oracle.work_of(problem) for problem in task.call.lower().problems)
+    return task.call.expected(oracle.choose("auto", work))
 
 
-def _wrong_despite(stopped: Stopped, job: Job, ran: Ran) -> Ran:
+def _wrong_despite(stopped: Stopped, task: Task, ran: Ran) -> Ran:
     """What the other calls of the step gave, if that is wrong. Otherwise the stop stands."""
-    if not ran.damaged and compare(_expected(job), ran.outputs).ratio <= 1:
+    if not ran.damaged and compare(_expected(task), ran.outputs).ratio <= 1:
         raise stopped
     return replace(ran, remark=f"{ran.remark}\nanother call ended as {stopped.verdict}: {stopped}".strip())
 

@@ -9,8 +9,8 @@ import math
 import sys
 from typing import Any
 
+from ...features import arguments_of
 from ...judge.numbers import dtype_named
-from ...kernel import ARGUMENTS
 from ..protocol import Reply, Request, Stop
 from ..wire import Tensor
 from .in_python import declining, users_line
@@ -39,8 +39,7 @@ class KernelRuntime:
         self.arrays = NumpyArrays() if device == "numpy" else TorchArrays(device, config["gpu"])
 
     def _check_signature(self) -> None:
-        declared = sorted({name for feature in self.kernel.features for name in ARGUMENTS[feature]})
-        keywords = dict.fromkeys(["scale", *declared, *self.options])
+        keywords = dict.fromkeys(["scale", *arguments_of(self.kernel.features), *self.options])
         try:
             inspect.signature(self.kernel.function, follow_wrapped=False).bind(*"qkv", **keywords)
         except TypeError as error:
@@ -58,6 +57,11 @@ class KernelRuntime:
             "declared": sorted(self.kernel.features),
             "arithmetic": sorted(self.kernel.arithmetic),
             "block_size": self.kernel.block_size,
+            "without": self.kernel.without,
+            "limits": {
+                name: {"range": (sizes.start, sizes.stop, sizes.step)} if isinstance(sizes, range) else sizes
+                for name, sizes in self.kernel.limits.items()
+            },
         }
 
     def run(self, request: Request) -> Reply:

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ....features import DTYPES
 from ....judge.numbers import Array
-from ....kernel import DTYPES, kernel
+from ....kernel import kernel
 from .masks import in_reach
 
 TYPES = {"float32": 0, "float16": 1, "bfloat16": 30}

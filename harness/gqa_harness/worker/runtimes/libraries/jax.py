@@ -7,8 +7,9 @@ import jax
 import jaxlib
 import numpy as np
 
+from ....features import DTYPES
 from ....judge.numbers import Array
-from ....kernel import DTYPES, kernel
+from ....kernel import kernel
 from ...protocol import cpu_name
 from .masks import in_reach
 

@@ -5,8 +5,9 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
+from ....features import DTYPES
 from ....judge.numbers import Array
-from ....kernel import DTYPES, kernel
+from ....kernel import kernel
 from ...protocol import cpu_name
 from .masks import in_reach
 

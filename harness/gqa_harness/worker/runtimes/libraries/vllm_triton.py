@@ -10,7 +10,8 @@ from vllm.v1.attention.ops.triton_reshape_and_cache_flash import triton_reshape_
 from vllm.v1.attention.ops.triton_unified_attention import unified_attention
 from vllm.v1.kv_cache_interface import KVQuantMode
 
-from ....kernel import DTYPES, kernel
+from ....features import DTYPES
+from ....kernel import kernel
 from .serving import mapped, one_scale
 
 VERSIONS = {"vllm": vllm.__version__, "triton": triton.__version__}

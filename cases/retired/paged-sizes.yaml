@@ -1,4 +1,4 @@
-# Every feature, in every phase, with every two classes of sizes. cases/gqa/sizes.yaml explains the bundles.
+# Earlier releases ran these, so their ids must keep their meaning. They run only if they are named.
 op: PagedAttention
 dtype: float16
 why: Kernels change their code path with the sizes, and a feature can be lost on one path alone.

@@ -1,8 +1,4 @@
-# Every feature, in every phase, with every two classes of the sizes that kernels dispatch on.
-# `gqa-harness audit --coverage` prints what is covered. cases/long/ has the crossings that need a GPU.
-#
-# Features travel in bundles, to keep the cases few. A provider that lacks one feature of a case judges none
-# of the others, so only such features share a bundle as providers have together.
+# Earlier releases ran these, so their ids must keep their meaning. They run only if they are named.
 op: GroupQueryAttention
 dtype: float16
 why: Kernels change their code path with the sizes, and a feature can be lost on one path alone.

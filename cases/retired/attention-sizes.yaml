@@ -1,5 +1,4 @@
-# Features with every two classes of the sizes that kernels dispatch on, as in cases/gqa/sizes.yaml.
-# Attention has no query lengths, so every entry of a batch has as many queries as the longest.
+# Earlier releases ran these, so their ids must keep their meaning. They run only if they are named.
 op: Attention
 dtype: float16
 why: Kernels change their code path with the sizes, and a feature can be lost on one path alone.

@@ -1,0 +1,106 @@
+"""Covering arrays that are fitted to a provider: which features share their cases, and at which sizes."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from ..cases import expansion
+from ..cases.choosing import choose
+from ..features import DTYPES
+from .abilities import Abilities, reason_in
+from .entry import Entry
+from .grid import Grid
+from .template import SMALLEST, Template
+
+Bundle = tuple[str, ...]  # features that share their cases
+
+
+def fitted(template: Template, abilities: Abilities) -> list[Entry]:
+    """Each feature that the provider has, in each of its types, with any two classes of sizes."""
+    if abilities.operators is not None and template.written["op"] not in abilities.operators:
+        return []
+    fitters = (Fitter(template, abilities, dtype) for dtype in DTYPES)
+    return [entry for fitter in fitters for bundle in fitter.bundles() for entry in fitter.cases(bundle)]
+
+
+class Fitter:
+    """For one phase and type. What a provider takes is told from the features of a small case."""
+
+    def __init__(self, template: Template, abilities: Abilities, dtype: str) -> None:
+        self.template, self.abilities, self.dtype = template, abilities, dtype
+        self.rules = expansion.rules_of(template.written, {*template.variants, "batch"})
+        self.features = functools.cache(self._features)
+
+    def bundles(self) -> list[Bundle]:
+        """Those of the file, less the features that the provider lacks, and split where it needs that."""
+        found: list[Bundle] = []
+        for listed in self.template.fit["bundles"]:
+            always, parts = self._for_its_heads(listed), list[Bundle]()
+            for label in (label for label in listed if self.features((*always, label)) is not None):
+                if (
+                    home := next((n for n, part in enumerate(parts) if self._joins(label, part)), None)
+                ) is None:
+                    parts.append((*always, label))
+                else:
+                    parts[home] += (label,)
+            found += [part for part in parts if part not in found]
+        return found
+
+    def cases(self, bundle: Bundle) -> Iterator[Entry]:
+        name, beside = "-".join([self.template.written["id"], self.dtype, *bundle]), self._beside(bundle)
+        windows = (
+            "always"
+            if "window" in (self.features(bundle) or ())
+            else "some"
+            if "window" in beside
+            else "none"
+        )
+        forms = [label for label in beside if label not in ("batch", "window")]
+        dealt = [(label,) for label in self.template.fit.get("deal", ()) if self._allows(bundle, label)]
+        grid = self._grid(bundle)
+        for numbers, form in grid.array(name, "batch" in beside, windows, forms):
+            extra = choose(f"{name} {numbers}", [(), *dealt])
+            yield self.template.entry(self.dtype, (*bundle, *form, *extra, *["even"] * grid.even), numbers)
+
+    def _grid(self, bundle: Sequence[str]) -> Grid:
+        sizes = self.template.fit.get("sizes", {})
+        own = {axis: values for label in bundle for axis, values in sizes.get(label, {}).items()}
+        return Grid(self.template.fit["phase"], self.abilities, sizes.get("block", ()), own)
+
+    def _for_its_heads(self, bundle: Sequence[str]) -> Bundle:
+        """A kernel that takes only latent heads, say, has that feature in every case."""
+        if self._grid(bundle).values("size"):
+            return ()
+        labels = (label for label in self.template.fit["features"] if self._grid([label]).values("size"))
+        return tuple(label for label in labels if self.features((label,)) is not None)[:1]
+
+    def _features(self, labels: Bundle) -> frozenset[str] | None:
+        """Those of a case with these labels, if there is one and the provider takes it."""
+        if not (expansion.allowed(labels, self.rules) and self.abilities.supplied.isdisjoint(labels)):
+            return None
+        phase = self.template.fit["phase"]
+        lengths = {"rows": 1 if phase == "decode" else 20, "past": 0 if phase == "prompt" else 30}
+        used = self.template.entry(
+            self.dtype, labels, SMALLEST | lengths | {"batch": 1 + ("batch" in labels)}
+        ).features
+        return (
+            None if reason_in(self.abilities.lacks, used) or reason_in(self.abilities.refuses, used) else used
+        )
+
+    def _doubts(self, labels: Bundle) -> set[frozenset[str]] | None:
+        features = self.features(labels)
+        return None if features is None else {each for each in self.abilities.apart if each <= features}
+
+    def _allows(self, bundle: Bundle, label: str) -> bool:
+        return self._doubts((*bundle, label)) == self._doubts(bundle)
+
+    def _beside(self, bundle: Bundle) -> list[str]:
+        """Whether its cases can have a batch and a window, and which forms."""
+        labels = "batch", "window", *self.template.fit.get("forms", ())
+        return [label for label in labels if self._allows(bundle, label)]
+
+    def _joins(self, label: str, bundle: Bundle) -> bool:
+        """Only if neither would then miss a size that it could meet alone."""
+        both = (*bundle, label)
+        return self._doubts(both) == set() and self._beside(both) == self._beside(bundle) == self._beside(
+            (label,)
+        )
