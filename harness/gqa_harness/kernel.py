@@ -70,7 +70,7 @@ def kernel(
 
     The limits, from `head_sizes` to `key_lengths`, are each a list or a range of the only sizes that it
     takes. `without` names features that it does not take, such as "decode", or tuples of features that it
-    does not take together. The catalogue is fitted to all of this.
+    does not take together; "-window" in a tuple stands for no window. The catalogue is fitted to all of this.
     """
     given = {
         "head_sizes": head_sizes, "groups": groups, "kv_heads": kv_heads, "block_sizes": block_sizes,
@@ -101,7 +101,9 @@ def kernel(
     kinds, lacked = frozenset(_words(arithmetic)), tuple(map(_words, _words(without)))
     _check_words("no arithmetic is called", kinds, ARITHMETIC)
     _check_words(
-        "without: no feature is called", [name for each in lacked for name in each or [""]], FEATURES
+        "without: no feature is called",
+        [str(name).removeprefix("-") for each in lacked for name in each or [""]],
+        FEATURES,
     )
     return lambda function: Kernel(function, frozenset(features), device, block_size, kinds, limits, lacked)
 

@@ -17,7 +17,7 @@ LIMITS: dict[str, Callable[[Entry], Iterable[Any]]] = {
     "key_lengths": lambda entry: {keys for at in entry.plan.steps for keys in at.after},
 }
 
-Reasons = Mapping[frozenset[str], str]  # for the cases that use all of some features
+Reasons = Mapping[frozenset[str], str]  # for the cases that use all of some features. "-a" is not a
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Abilities:
     refuses: Reasons = field(default_factory=dict)  # such a valid case is run only if the user names it
     # The rest shapes the covering arrays.
     apart: frozenset[frozenset[str]] = frozenset()  # features that get a case to themselves, or never meet
-    supplied: frozenset[str] = frozenset()  # features that the harness would compute
+    supplied: frozenset[str] = frozenset()  # features that the harness or a function body would compute
     operators: frozenset[str] | None = None  # those whose arrays it gets, if not all
 
     @property
@@ -56,7 +56,10 @@ class Abilities:
 
 
 def reason_in(reasons: Reasons, features: frozenset[str]) -> str:
-    return next((why for needed, why in reasons.items() if needed <= features), "")
+    for needed, why in reasons.items():
+        if all(name[0] == "-" and name[1:] not in features for name in needed - features):
+            return why
+    return ""
 
 
 EVERYTHING = Abilities()

@@ -108,8 +108,9 @@ class Entry:
         size = max(heads.size, heads.value or 0)
         cache_cell = DTYPES[case.cache.dtype or case.dtype].itemsize
         caches = 2 * self.operator.cache_rows(case, plan) * heads.kv * size * cache_cell
-        per_token = (heads.query + 2 * heads.kv) * size
-        per_token += heads.query * plan.longest * len(features & {"mask", "tree_mask", "bias", "output_qk"})
+        per_key = 20 * ("output_qk" in features) + 5 * len(features & {"mask", "tree_mask"})
+        per_key += 5 * DTYPES[case.dtype].itemsize // 2 * ("bias" in features)
+        per_token = 20 * (heads.query + 2 * heads.kv) * size + heads.query * plan.longest * per_key
         tables = (
             12
             * plan.longest
@@ -120,7 +121,7 @@ class Entry:
         spelled = sum(4 * math.prod(n or 1 for n in given.shape or ()) for given in overrides if given)
         tokens = self.operator.query_rows(case, plan)
         weights = 12 * ((heads.query + 2 * heads.kv) * size) ** 2 * case.graph.projections
-        return caches + weights + 20 * tokens * per_token + 8 * case.batch * plan.columns + tables + spelled
+        return caches + weights + tokens * per_token + 8 * case.batch * plan.columns + tables + spelled
 
     def gib(self, limit_gib: float) -> float:
         """The footprint, or a part of it beyond the limit: finding the features takes memory too."""

@@ -64,7 +64,9 @@ class Fitter:
     def _grid(self, bundle: Sequence[str]) -> Grid:
         sizes = self.template.fit.get("sizes", {})
         own = {axis: values for label in bundle for axis, values in sizes.get(label, {}).items()}
-        return Grid(self.template.fit["phase"], self.abilities, sizes.get("block", ()), own)
+        settings = self.template.written, *(self.template.variants[label] for label in bundle)
+        even = [name for each in settings for name in each.get("ragged", {}).get("even", ())]
+        return Grid(self.template.fit["phase"], self.abilities, sizes.get("block", ()), own, even)
 
     def _for_its_heads(self, bundle: Sequence[str]) -> Bundle:
         """A kernel that takes only latent heads, say, has that feature in every case."""
@@ -75,16 +77,17 @@ class Fitter:
 
     def _features(self, labels: Bundle) -> frozenset[str] | None:
         """Those of a case with these labels, if there is one and the provider takes it."""
-        if not (expansion.allowed(labels, self.rules) and self.abilities.supplied.isdisjoint(labels)):
+        if not expansion.allowed(labels, self.rules):
             return None
+        used, able = self._probe(labels), self.abilities
+        refused = reason_in(able.lacks, used) or reason_in(able.refuses, used)
+        return None if refused or able.supplied & (used - self._probe(())) else used
+
+    def _probe(self, labels: Bundle) -> frozenset[str]:
         phase = self.template.fit["phase"]
         lengths = {"rows": 1 if phase == "decode" else 20, "past": 0 if phase == "prompt" else 30}
-        used = self.template.entry(
-            self.dtype, labels, SMALLEST | lengths | {"batch": 1 + ("batch" in labels)}
-        ).features
-        return (
-            None if reason_in(self.abilities.lacks, used) or reason_in(self.abilities.refuses, used) else used
-        )
+        numbers = SMALLEST | lengths | {"batch": 1 + ("batch" in labels)}
+        return self.template.entry(self.dtype, labels, numbers).features
 
     def _doubts(self, labels: Bundle) -> set[frozenset[str]] | None:
         features = self.features(labels)

@@ -11,6 +11,7 @@ from gqa_references.problem import Array
 
 from ..cases import covering
 from ..cases.choosing import choose
+from ..cases.ragged import SHORT
 from .abilities import Abilities
 from .coverage import CLASSES, LONGEST_PAST
 
@@ -26,6 +27,7 @@ class Grid:
     abilities: Abilities
     blocks: Sequence[int]  # the usual rows of a page, if the operator has pages
     own: Mapping[str, Any]  # values that the features have in place of the usual ones
+    even_in: Sequence[str] = ()  # "new" and "past", if all sequences have as many of them
 
     @property
     def even(self) -> bool:
@@ -54,12 +56,19 @@ class Grid:
             sorted(covering.cover(candidates, self._costs(axes, candidates), name)) if len(candidates) else ()
         ):
             row = {axis: axes[axis][index] for axis, index in zip(axes, candidates[chosen], strict=True)}
-            numbers = dict(zip(("size", "value"), np.ravel(row["size"]).tolist(), strict=False))
-            numbers |= {"group": row["group"], "kv": self._kv_heads(row["group"])}
-            numbers["batch"] = choose(f"batch {name} {row}", self._batches(row["batch"]))
-            numbers["rows"], numbers["past"] = choose(f"{name} {row}", lengths[row["rows"], row["past"]])
-            numbers |= {"window": CLASSES["window"][row["window"]][0]} if row["window"] else {}
-            yield numbers | ({"block": row["block"]} if row["block"] else {}), row["form"]
+            yield self._numbers(name, row, lengths[row["rows"], row["past"]]), row["form"]
+
+    def _numbers(self, name: str, row: dict[str, Any], lengths: list[tuple[int, int]]) -> dict[str, int]:
+        """Values for a row of classes. They vary from case to case, as far as that costs little."""
+        numbers = dict(zip(("size", "value"), np.ravel(row["size"]).tolist(), strict=False))
+        numbers |= {"group": row["group"], "kv": self._kv_heads(row["group"])}
+        numbers |= {"window": CLASSES["window"][row["window"]][0]} if row["window"] else {}
+        numbers |= {"block": row["block"]} if row["block"] else {}
+        options = np.array([(batch, *pair) for batch in self._batches(row["batch"]) for pair in lengths])
+        batch, rows, past = options.T
+        costs = self._cost(np.max(row["size"]), row["group"], numbers["kv"], batch, rows, past, row["window"])
+        chosen = choose(f"{name} {row}", options[costs <= 1.06 * costs.min() + 5000].tolist())
+        return numbers | dict(zip(("batch", "rows", "past"), chosen, strict=True))
 
     def values(self, axis: str) -> list[Any]:
         """Of an axis of LIMIT_OF. A head size is a pair if V has a width of its own."""
@@ -70,7 +79,8 @@ class Grid:
         if isinstance(limit, range) and len(limit) > MOST_VALUES:
             limit = limit[:1]
         declared = [size for size in limit if isinstance(size, type(usual[0]))]
-        declared = declared if len(declared) <= MOST_VALUES else [declared[0], declared[-1]]
+        if len(declared) > MOST_VALUES:
+            declared = [] if axis in self.own and axis == "size" else [declared[0], declared[-1]]
         return sorted({size for size in (*usual, *declared) if self.abilities.allows(LIMIT_OF[axis], size)})
 
     def _kv_heads(self, group: int) -> int:
@@ -114,14 +124,31 @@ class Grid:
         return meet
 
     def _costs(self, axes: dict[str, list[Any]], candidates: Array) -> Array:
-        size, group, batch, new, past = (
+        """At the first value of each class."""
+        axes = axes | {"past": [CLASSES["past"].get(least, [0])[0] for least in axes["past"]]}
+        size, group, batch, rows, past, window = (
             np.array([np.max(value) for value in axes[axis]])[column]
-            for axis, column in zip(("size", "group", "batch", "rows", "past"), candidates.T, strict=False)
+            for axis, column in zip(list(axes)[:6], candidates.T, strict=False)
         )
         kv = np.array([self._kv_heads(each) for each in axes["group"]])[candidates[:, 1]]
-        return covering.cost(
-            {"batch": batch, "past": past, "new": new, "query": group * kv, "kv": kv, "size": size}
+        return self._cost(size, group, kv, batch, rows, past, window)
+
+    def _cost(self, size: Any, group: Any, kv: Any, batch: Any, rows: Any, past: Any, window: Any) -> Array:
+        """About the microseconds that a case takes on one core. The factors fit ort-cpu's times.
+
+        Unless they are `even`, the sequences before the last are short, but a dense tensor has room for all.
+        """
+        others = {"new": np.minimum(rows, SHORT) / 2, "past": np.minimum(past, SHORT) / 2}
+        others |= {name: {"new": rows, "past": past}[name] for name in self.even_in}
+        short, keys = others["new"] + others["past"], rows + past
+        seen = np.where(window > 0, np.minimum(keys, window + rows), keys)
+        logits = group * kv * (rows * seen + (batch - 1) * others["new"] * short)
+        cells = (
+            kv
+            * size
+            * (0.015 * (keys + (batch - 1) * short) + 0.01 * batch * keys + 0.04 * batch * rows * group)
         )
+        return np.asarray(8000 + 1000 * batch * kv + logits * (0.02 + size / 1600) + cells, np.int64)
 
 
 def _within(axis: str, least: int, allowed: Callable[[int], bool]) -> list[int]:

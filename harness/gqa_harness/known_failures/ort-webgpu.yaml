@@ -44,7 +44,8 @@
   intermittent: true
   reason: Values are summed in float16, and the bound allows for sums in float32. See sums-in-float16.
 # The longest sums, and the smallest weights
-- {<<: *sums, cases: ["*rows_65-*", "*rows_129-*", "*rows_257-*"], features: [float16, empty_kv], max_ratio: 6}
+- {<<: *sums, cases: ["*rows_65-*", "*rows_70-*", "*rows_97-*", "*rows_129-*", "*rows_140-*", "*rows_257-*",
+                     "*rows_270-*"], features: [float16, empty_kv], max_ratio: 6}
 - {<<: *sums, cases: [sums-in-float16, "logits-beside[*-falling-sink]"], max_ratio: 4}
 - cases: [product-beyond-float16, "extreme-products[float16-plus_4e6-window]"]
   verdict: wrong

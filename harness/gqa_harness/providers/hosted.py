@@ -37,6 +37,7 @@ class Hosted:
     standard_only: bool = False  # it has no operators outside ONNX's own domain
     lacks: dict[str, str] = field(default_factory=dict)  # other features that it is never given, and why
     apart: tuple[set[str], ...] = ()  # features that together would leave a backend that has each of them
+    by_body: dict[str, str] = field(default_factory=dict)  # features that reach no kernel, in these releases
     takes_models: ClassVar[bool] = True  # or else problems, as a kernel does
 
     def __post_init__(self) -> None:
@@ -98,7 +99,10 @@ class Hosted:
         }
         doubted = [{name} for name in ("query_seqlens", "qk_norm") if f"takes_{name}" not in self.traits]
         apart = frozenset(map(frozenset, [*self.apart, *doubted, *(gap.features for gap in gaps)]))
-        return Abilities(lacks, refuses=refuses, apart=apart)
+        by_body = (
+            name for name, releases in self.by_body.items() if published and is_among(release, releases)
+        )
+        return Abilities(lacks, refuses=refuses, apart=apart, supplied=frozenset(by_body))
 
     def gap_patterns(self, features: frozenset[str]) -> list[str]:
         return [gap.message for gap in self.gaps if gap.applies(features, self.release())]

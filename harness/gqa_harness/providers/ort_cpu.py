@@ -9,13 +9,13 @@ from .hosted import Hosted
 TRAITS = frozenset({"checks_values", "ort_checks", "takes_query_seqlens"})
 # On x86 the contrib kernels turn float16 into float32 first. On ARM they may multiply it as it is.
 ARITHMETIC = {"contrib_float32_logits"} if platform.machine() in ("x86_64", "AMD64") else set()
-SEEN = "<=1.32.0"
+SEEN = "<=1.32.0"  # the releases on which the gaps were measured
 GAPS = (
     Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported", whole=SEEN),
     Gap({"gqa", "float8_cache"}, "Could not find an implementation for GroupQueryAttention", ">=1.27", SEEN),
     Gap({"attention", "bfloat16"}, "Could not find an implementation for", whole=SEEN),
     Gap({"query_seqlens"}, r"has input size 17 not in range", "<1.32", SEEN),
-    Gap({"mixed_scales"}, "requires k_quant_type == v_quant_type"),
+    Gap({"mixed_scales"}, "requires k_quant_type == v_quant_type", whole=SEEN),
     Gap({"omitted_outputs"}, "must be provided for quantized KV cache"),
     Gap(
         {"windowed_cache", "bias"},
@@ -43,6 +43,7 @@ def create(choice: Choice) -> Hosted:
         remedy="Install it with: pip install onnxruntime",
         traits=TRAITS | ARITHMETIC,
         gaps=GAPS,
+        by_body={"opset_25": SEEN},
         package="onnxruntime",
         oldest="1.20",
     )

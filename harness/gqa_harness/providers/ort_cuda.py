@@ -4,9 +4,11 @@ import importlib.util
 import os
 from pathlib import Path
 
+from ..features import QUANTISED
 from .choice import Choice
 from .gaps import Gap
 from .hosted import Hosted
+from .ort_cpu import SEEN
 
 TRAITS = frozenset(
     {
@@ -28,16 +30,24 @@ GAPS = (
     # The node has no CUDA kernel. These are the ways in which that shows before its placement can be read.
     Gap({"float32", "float8_cache"}, "Provider type for GroupQueryAttention node .* is not set"),
     Gap({"float32", "graph_capture"}, "nodes have not been partitioned to the CUDAExecutionProvider"),
-    Gap({"output_qk"}, "output_qk optional output is not supported|qk_output attribute is not supported"),
-    Gap({"bias", "int8_cache"}, "attention_bias with.*quantized KV cache"),
-    Gap({"bias", "int4_cache"}, "attention_bias with.*quantized KV cache"),
-    Gap({"bias", "float8_cache"}, "attention_bias with.*quantized KV cache"),
-    Gap({"bias", "sink"}, "attention_bias with.*smooth softmax or head_sink"),
-    Gap({"bias", "smooth_softmax"}, "attention_bias with.*smooth softmax or head_sink"),
-    Gap({"bias", "windowed_cache"}, "attention_bias with.*sliding_window_cache"),
+    *(Gap({op, "float32"}, "Could not find an implementation", whole=SEEN) for op in ("gqa", "paged")),
+    Gap(
+        {"gqa", "output_qk"},
+        "output_qk optional output is not supported|qk_output attribute is not",
+        whole=SEEN,
+    ),
+    *(
+        Gap({"bias", codes}, "attention_bias with.*quantized KV cache", whole=SEEN)
+        for codes in sorted(QUANTISED)
+    ),
+    Gap({"bias", "sink"}, "attention_bias with.*smooth softmax or head_sink", whole=SEEN),
+    Gap({"bias", "smooth_softmax"}, "attention_bias with.*smooth softmax or head_sink", whole=SEEN),
+    Gap({"bias", "windowed_cache"}, "attention_bias with.*sliding_window_cache", whole=SEEN),
     Gap({"windowed_cache"}, "to equal local_window_size|to share the same buffer"),
-    Gap({"gqa", "omitted_outputs"}, "present_key and present_value are required"),
+    Gap({"gqa", "omitted_outputs"}, "present_key and present_value are required", whole=SEEN),
 )
+# The fastest backends take sinks and norms, but not beside these.
+APART = ({"sink", "softcap"}, {"sink", "growing_cache"}, {"qk_norm", "softcap"}, {"qk_norm", "sink"})
 # With the other backends switched off, nothing is left that has these features.
 PINNED_GAPS = (
     *(
@@ -88,4 +98,6 @@ def create(choice: Choice) -> Hosted:
         oldest="1.20",
         pinned_backend=pinned,
         captures=True,
+        apart=APART,
+        by_body={"opset_25": SEEN},
     )

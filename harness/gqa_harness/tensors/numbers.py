@@ -43,6 +43,11 @@ def normal(rng: np.random.Generator, *shape: int, dtype: DTypeLike = np.float32)
     return np.resize(rng.standard_normal(PERIOD, np.float32).astype(dtype), shape)
 
 
+def chances(rng: np.random.Generator, share: float, *shape: int) -> Array:
+    """True in about this share of the cells."""
+    return np.resize(rng.random(min(math.prod(shape), PERIOD), np.float32) < share, shape)
+
+
 def values(
     rng: np.random.Generator,
     design: Design,

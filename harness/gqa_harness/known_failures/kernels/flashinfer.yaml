@@ -13,7 +13,7 @@
   seen: mixture
   reason: With a left window and no causal mask, split keys leave out those far ahead. See kernel-left-window-alone.
 - <<: *ahead
-  cases: ["*rows_129*", "*rows_257*"]
+  cases: ["*rows_129*", "*rows_140*", "*rows_257*", "*rows_270*"]
   features: [bidirectional, window]
   intermittent: true # the GPU decides whether the keys are split
 - cases: [kernel-channels-apart, kernel-smoke-memory, "kernel-views[*-transposed]", "kernel-views[*-spaced]", "kernel-views[*-sliced]"]

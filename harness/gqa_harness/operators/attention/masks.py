@@ -72,7 +72,7 @@ def _pattern(pattern: str, shape: tuple[int, ...], held: Array, rng: np.random.G
     entries, _, rows, columns = shape
     keys, lengths = np.arange(columns), held[:entries, None, None, None]
     if pattern == "random":
-        return np.asarray(rng.random(shape, np.float32) < VISIBLE_SHARE)
+        return numbers.chances(rng, VISIBLE_SHARE, *shape)
     visible = np.ones(shape, bool)
     if pattern == "causal":
         visible &= keys <= lengths - rows + np.arange(rows)[:, None]
@@ -94,15 +94,17 @@ def _make_it_count(visible: Array, reach: Reach) -> None:
 
 def blind(visible: Array, reach: Reach, total: int) -> Array:
     """(batch, heads or 1, queries): those that have keys in reach, of which the mask hides all."""
-    batch, rows = reach.first.shape
     if visible.shape[-1] == 1 < total:  # it may stand for every key
         return np.asarray(~visible[..., 0] & (reach.first < reach.end)[:, None])
-    counts = np.zeros((*visible.shape[:-1], visible.shape[-1] + 1), np.int32)
-    np.cumsum(visible, axis=-1, out=counts[..., 1:])
-    counts = np.broadcast_to(counts, (batch, counts.shape[1], rows, counts.shape[3]))
-    first, end = (np.minimum(edge, visible.shape[-1])[:, None, :, None] for edge in (reach.first, reach.end))
-    seen = np.take_along_axis(counts, end, -1) - np.take_along_axis(counts, first, -1)
-    return np.asarray((seen == 0) & (first < end))[..., 0]
+    keys, visible = (
+        np.arange(visible.shape[-1]),
+        np.broadcast_to(visible, (len(reach.first), *visible.shape[1:])),
+    )
+    sees = [
+        (own & ((keys >= first[:, None]) & (keys < end[:, None]))).any(axis=-1)
+        for own, first, end in zip(visible, reach.first, reach.end, strict=True)
+    ]
+    return np.asarray(~np.array(sees) & (reach.first < np.minimum(reach.end, len(keys)))[:, None])
 
 
 def _show_one_key(visible: Array, reach: Reach, total: int) -> None:

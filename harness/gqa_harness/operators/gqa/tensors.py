@@ -33,6 +33,9 @@ class GqaInputs(ContribInputs):
         if self.case.names("attention_bias"):
             shape = batch, self.heads.query, at.rows, at.total
             inputs["attention_bias"] = numbers.normal(self.rng("bias", index), *shape, dtype=self.dtype)
+            for bias, keys in zip(inputs["attention_bias"], at.after, strict=True):
+                if self.case.data.unused != "poison":
+                    bias[..., keys:] = float(self.case.data.unused)
         if self.case.names("position_ids"):
             inputs["position_ids"] = self._position_ids(index, at)
         return inputs | self.constants

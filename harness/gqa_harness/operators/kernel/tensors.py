@@ -14,6 +14,11 @@ from ..paged.tensors import PagedInputs
 from .planning import first_position
 
 
+def _short(x: Array) -> Array:
+    """Numbers that float16 and bfloat16 both hold, since some kernels take a sink or a bias in one only."""
+    return np.asarray(np.round(16 * x) / 16)
+
+
 class KernelInputs(PagedInputs):
     @property
     def cached_sides(self) -> str:
@@ -28,7 +33,9 @@ class KernelInputs(PagedInputs):
         case, heads, constants = self.case, self.heads, {}
         if case.names("sink"):
             keys = min(self.plan.longest, case.attributes.get("window") or math.inf)
-            constants["sink"] = math.log(max(keys, 1)) + self.rng("sink").uniform(-1.5, 1, heads.query)
+            constants["sink"] = _short(
+                math.log(max(keys, 1)) + self.rng("sink").uniform(-1.5, 1, heads.query)
+            )
         if case.names("alibi"):  # the slopes of the ALiBi paper
             constants["alibi"] = 2 ** (-8 * np.arange(1, heads.query + 1) / heads.query)
         if case.names("q_scale"):  # one for each group of heads, as kernels take it
@@ -64,7 +71,9 @@ class KernelInputs(PagedInputs):
             inputs["mask"] = self._mask(index, at)
         if self.case.names("bias"):
             shape = sum(at.step.new), self.heads.query, max(at.total, 1)
-            inputs["bias"] = numbers.normal(self.rng("bias", index), *shape, dtype=self.dtype)
+            inputs["bias"] = np.resize(
+                _short(numbers.normal(self.rng("bias", index), numbers.PERIOD)).astype(self.dtype), shape
+            )
         if "cos_cache" in self.constants:  # any row of the tables, so that a kernel cannot count for itself
             rows = len(self.constants["cos_cache"])
             inputs["positions"] = self.rng("positions", index).integers(rows, size=sum(at.step.new))
@@ -74,7 +83,9 @@ class KernelInputs(PagedInputs):
 
     def _mask(self, index: int, at: PlannedStep) -> Array:
         """(token, head, key). Each query keeps the key that is nearest to it."""
-        mask = self.rng("mask", index).random((sum(at.step.new), self.heads.query, max(at.total, 1))) < 0.6
+        mask = numbers.chances(
+            self.rng("mask", index), 0.6, sum(at.step.new), self.heads.query, max(at.total, 1)
+        )
         nearest = [
             np.clip(first_position(self.case, new, keys) + np.arange(new), 0, max(keys - 1, 0))
             for new, keys in zip(at.step.new, at.after, strict=True)

@@ -182,6 +182,14 @@ class Invocation:
             return value.astype(np.float32)
         table = value[..., : self._width]  # a bias or a mask, which a kernel gets for every head
         rows = self.laid_out(np.pad(table, ((0, 0), (0, 0), (0, self._width - table.shape[2]))))
+        if (
+            self.prepared.padding
+            and rows.dtype != bool
+            and "batch" in self.declared
+            and "varlen" not in self.declared
+        ):
+            for entry, keys in zip(rows, self.lengths, strict=True):
+                entry[..., keys:] = self.prepared.padding
         return np.broadcast_to(rows, (len(rows), self.problem.query.shape[1], *rows.shape[2:]))
 
     def _tree(self) -> Array:

@@ -141,6 +141,7 @@ def create(choice: Choice) -> Hosted:
             options={**choice.settings.options, **library.options},
             timeout=choice.settings.timeout + library.compile_seconds,
         )
+        function = backend if (backend := settings.options.get("backend")) in library.backends else function
         return KernelProvider(
             replace(choice, settings=settings),
             family=choice.kind,

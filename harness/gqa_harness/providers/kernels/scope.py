@@ -31,6 +31,12 @@ def _undeclared(feature: str) -> str:
     return f"the kernel does not declare {name}"
 
 
+def _spelled(names: Sequence[str]) -> str:
+    return "case " + " and ".join(
+        f"without {name[1:]}" if name[0] == "-" else f"with {name}" for name in names
+    )
+
+
 def abilities_of(
     declared: Declared, limits: Mapping[str, Sequence[Any]], without: Sequence[Sequence[str]]
 ) -> Abilities:
@@ -43,9 +49,7 @@ def abilities_of(
     lacks |= {(name,): _undeclared(name) for name in rest if rest[name] == REQUIRED or name in its_own}
     sets = {frozenset(names): why for names, why in lacks.items()}
     sets |= {frozenset({"kernel", name}): _undeclared(name) for name in sorted(QUANTISED - declared)}
-    sets |= {
-        frozenset(names): f"the kernel declares that it takes no {' with '.join(names)}" for names in without
-    }
+    sets |= {frozenset(names): f"the kernel declares that it takes no {_spelled(names)}" for names in without}
     if "finite_padding" in declared:
         sets[frozenset({"nan_padding"})] = "the kernel declares finite_padding"
     return Abilities(

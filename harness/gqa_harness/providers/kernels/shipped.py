@@ -18,6 +18,7 @@ class Library:
     gaps: tuple[Gap, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
     options: dict[str, str] = field(default_factory=dict)  # keyword arguments that the name stands for
+    backends: tuple[str, ...] = ()  # values of the option `backend` that have a function of that name
     compile_seconds: float = 0  # added to a step's time limit
 
 
@@ -75,7 +76,9 @@ VLLM_TRITON = Library(
 
 # By the provider's name
 LIBRARIES = {
-    "torch-sdpa": Library("sdpa:sdpa", "Install it with: pip install torch"),
+    "torch-sdpa": Library(
+        "sdpa:sdpa", "Install it with: pip install torch", backends=("flash", "efficient", "cudnn")
+    ),
     "torch-flex": Library("flex:flex", "Install it with: pip install torch"),
     "flash-attn": FLASH_ATTN,
     "flash-attn:3": FLASH_ATTN,

@@ -11,6 +11,12 @@ from .serving import mapped
 VERSIONS = {"vllm": vllm.__version__}
 if not flash.is_fa_version_supported(3):
     raise RuntimeError(flash.fa_version_unsupported_reason(3))
+# Of K and V. The last ones are for latent heads, where V is multiplied twice
+UNEQUAL_WIDTHS = [
+    *((key, value) for key in range(8, 65, 8) for value in range(8, 513, 8)),
+    *((key, value) for key in range(136, 193, 8) for value in range(104, 129, 8)),
+    *((value + more, value) for value in (256, 512) for more in (32, 64)),
+]
 
 
 @kernel(
@@ -19,6 +25,11 @@ if not flash.is_fa_version_supported(3):
     *("softcap", "sink", "lse", "out", "deterministic"),
     device="cuda",
     arithmetic=("float32_logits", "float8_weights"),
+    head_sizes=[*range(8, 257, 8), *UNEQUAL_WIDTHS],
+    without=[
+        *(("float8_cache", "-float8_query"), ("float8_query", "float16"), "per_channel_scales"),
+        *(("sink", "value_size"), ("sink", "latent")),
+    ],
 )
 def attention(
     q: Tensor,
@@ -41,14 +52,10 @@ def attention(
     out: Tensor,
     splits: str = "0",  # the kernel chooses
 ) -> tuple[Tensor, Tensor]:
-    if q.dtype != k.dtype:
-        raise NotImplementedError("a float8 cache needs float8 queries")
     if sink is not None and (sink.bfloat16() != sink).any():
         raise NotImplementedError("the sinks must be bfloat16")
     more = {}
     if q_scale is not None:
-        if any((x != x[:, :1]).any() for x in (k_scale, v_scale)):
-            raise NotImplementedError("the library takes one scale for each KV head")
         scales = {"q": q_scale.view(k.shape[1], -1), "k": k_scale, "v": v_scale}
         more = {f"{name}_descale": x[:, 0].expand(len(key_lengths), -1) for name, x in scales.items()}
     if q.shape[2] > v.shape[3] >= 256 and k.data_ptr() == v.data_ptr():  # MLA's decode multiplies V twice

@@ -15,6 +15,13 @@ DECLARED = (
     *("float16", "bfloat16", "varlen", "paged", "any_block_size", "strided"),
     *("bidirectional", "window", "mask", "softcap", "sink", "lse", "out"),
 )
+HEAD_SIZES = 64, 128, 256, 512
+# It takes one mask for all heads and one scale for a tensor. The wrapper for sinks takes no cap or mask.
+WITHOUT = [("mask", "-mask_over_heads"), "per_channel_scales"]
+WITHOUT += [
+    (sink, other) for sink in ("sink", "smooth_softmax") for other in ("softcap", "mask", "tree_mask")
+]
+SETTINGS: dict[str, Any] = {"device": "cuda", "arithmetic": "float32_logits", "without": WITHOUT}
 
 
 def pages(k: Tensor, block_table: Tensor, key_lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -25,7 +32,7 @@ def pages(k: Tensor, block_table: Tensor, key_lengths: Tensor) -> tuple[Tensor, 
 
 
 # The append has one width for K and V, and does not quantise. Such caches need the harness to write them.
-@kernel(*DECLARED, "value_size", "float8_cache", device="cuda", arithmetic="float32_logits")
+@kernel(*DECLARED, "value_size", "float8_cache", head_sizes=[*HEAD_SIZES, 192, (192, 128)], **SETTINGS)
 def attend(
     q: Tensor,
     k: Tensor,
@@ -47,10 +54,6 @@ def attend(
 ) -> tuple[Tensor, Tensor]:
     if backend == "fa3" and (mask is not None or q.shape[2] not in (64, 128, 256)):
         raise NotImplementedError("fa3 takes no mask, and heads of 64, 128 or 256 channels")
-    if mask is not None and (mask != mask[:, :1]).any():
-        raise NotImplementedError("the library takes one mask for all heads")
-    if sink is not None and (softcap or mask is not None):
-        raise NotImplementedError("the wrapper for sinks takes no softcap or mask")
     scales = {f"{n}_scale": one_scale(x).item() for n, x in (("k", k_scale), ("v", v_scale)) if x is not None}
     shared: dict[str, Any] = {
         "q_data_type": q.dtype,
@@ -60,12 +63,7 @@ def attend(
     sizes = *pages(k, block_table, key_lengths), q.shape[1], k.shape[1], q.shape[2], k.shape[2]
     scratch, counts = q.new_zeros(2**28, dtype=torch.uint8), query_starts.diff().tolist()
     # The decode kernel has only these sizes. A decode with `use_tensor_cores` runs the prefill kernel.
-    fits = q.shape[1] // k.shape[1] in (1, 2, 3, 4, 6, 8, 16) and q.shape[2] == v.shape[3] in (
-        64,
-        128,
-        256,
-        512,
-    )
+    fits = q.shape[1] // k.shape[1] in (1, 2, 3, 4, 6, 8, 16) and q.shape[2] == v.shape[3] in HEAD_SIZES
     if fits and set(counts) == {1} and mask is None and sink is None and backend == "fa2":
         wrapper = flashinfer.BatchDecodeWithPagedKVCacheWrapper(scratch, "HND", backend=backend)
         wrapper.plan(*sizes, sm_scale=scale, logits_soft_cap=softcap, **shared)
@@ -92,7 +90,7 @@ def attend(
     return out, lse * math.log(2)
 
 
-@kernel(*DECLARED, "append", device="cuda", arithmetic="float32_logits")
+@kernel(*DECLARED, "append", head_sizes=HEAD_SIZES, **SETTINGS)
 def attention(
     q: Tensor, k: Tensor, v: Tensor, *, new_k: Tensor, new_v: Tensor, slots: Tensor, **rest: Any
 ) -> tuple[Tensor, Tensor]:

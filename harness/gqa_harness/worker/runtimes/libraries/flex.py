@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch.nn.attention.flex_attention import AuxRequest, create_block_mask, flex_attention
 
+from ....features import DTYPES
 from ....kernel import kernel
 
 Tensor = torch.Tensor
@@ -18,17 +19,10 @@ warnings.filterwarnings("ignore", "flex_attention called without torch.compile")
 
 
 @kernel(
-    "float32",
-    "float16",
-    "bfloat16",
-    "batch",
-    "bidirectional",
-    "window",
-    "softcap",
-    "bias",
-    "sink",
+    *DTYPES, "batch", "finite_padding", "latent", "value_size", "bidirectional", "window", "window_right",
+    "query_offsets", "mask", "empty_rows", "softcap", "bias", "alibi", "sink", "lse",
     arithmetic="float32_logits",
-)
+)  # fmt: skip
 def flex(
     q: Tensor,
     k: Tensor,
@@ -37,35 +31,41 @@ def flex(
     scale: float,
     query_lengths: Tensor,
     key_lengths: Tensor,
+    query_offsets: Tensor,
     causal: bool,
     window: int | None,
+    window_right: int | None,
+    mask: Tensor | None,
     softcap: float | None,
     bias: Tensor | None,
+    alibi: Tensor | None,
     sink: Tensor | None,
-) -> Tensor:
-    if q.is_cuda and q.shape[3] < 16:
+) -> tuple[Tensor, Tensor]:
+    if q.is_cuda and min(q.shape[3], v.shape[3]) < 16:
         raise NotImplementedError("the compiled kernel needs a head size of at least 16")
-    batch, _, rows, _ = q.shape
-    columns, past = k.shape[2], key_lengths - query_lengths
+    (batch, heads, rows, _), capped = q.shape, softcap is not None
     # Numbers are captured as tensors, so that a new value needs no new compilation.
-    ahead, reach = (
-        torch.tensor(x, device=q.device) for x in (0 if causal else columns, window or 2 * columns)
+    numbers = (
+        0 if causal else 2**30 if window_right is None else window_right,
+        window or 2**30,
+        softcap or 1.0,
     )
-    cap = torch.tensor(softcap or 1.0, device=q.device)
-    capped = softcap is not None
+    ahead, reach, cap = (torch.tensor(x, device=q.device) for x in numbers)
 
     def visible(entry: Tensor, head: Tensor, row: Tensor, key: Tensor) -> Tensor:
-        behind = past[entry] + row - key
-        return (key < key_lengths[entry]) & (behind >= -ahead) & (behind < reach)
+        behind = query_offsets[entry] + row - key
+        seen = (key < key_lengths[entry]) & (behind >= -ahead) & (behind < reach)
+        return seen if mask is None else seen & mask[entry, head, row, key]
 
     def logit(score: Tensor, entry: Tensor, head: Tensor, row: Tensor, key: Tensor) -> Tensor:
         score = cap * torch.tanh(score / cap) if capped else score
+        score = score if alibi is None else score - alibi[head] * (query_offsets[entry] + row - key).abs()
         return score if bias is None else score + bias[entry, head, row, key]
 
-    blocks = create_block_mask(visible, batch, None, rows, columns, device=q.device)
+    blocks = create_block_mask(visible, batch, None if mask is None else heads, rows, k.shape[2], q.device)
     attend: Callable[..., Any] = compiled if q.is_cuda else flex_attention
     output, extra = attend(q, k, v, logit, blocks, scale, enable_gqa=True, return_aux=AuxRequest(lse=True))
-    if sink is not None:
-        output = (output * torch.sigmoid(extra.lse - sink[:, None])[..., None]).to(q.dtype)
-    result: Tensor = output
-    return result
+    if sink is None:
+        return output, extra.lse
+    share = torch.sigmoid(extra.lse - sink[:, None]).nan_to_num()
+    return (output * share[..., None]).to(q.dtype), torch.logaddexp(extra.lse, sink[:, None])

@@ -45,7 +45,7 @@ VERSIONS = {"ggml": _function("version", c_char_p)().decode()}
 @kernel(
     *DTYPES, "bidirectional", "window", "window_right", "query_offsets", "mask", "empty_rows", "softcap",
     "bias", "alibi", "sink", "latent", "value_size", device="numpy",
-    arithmetic=("float32_logits", "float16_output_sum"),
+    arithmetic=("float32_logits", "float16_output_sum"), without=[("bias", "alibi")],
 )  # fmt: skip
 def attention(
     q: Array,

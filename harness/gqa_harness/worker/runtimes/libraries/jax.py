@@ -27,6 +27,7 @@ calls = itertools.count(1)
 @kernel(
     *DTYPES,
     "batch",
+    "finite_padding",
     "bidirectional",
     "window",
     "window_right",

@@ -12,7 +12,12 @@ if ON_CPU:
     raise RuntimeError("JAX sees no GPU")
 
 
-@kernel(*attention.features - {"float32"}, device="numpy", arithmetic="float32_logits")
+@kernel(
+    *attention.features - {"float32"},
+    device="numpy",
+    arithmetic="float32_logits",
+    head_sizes=range(8, 257, 8),
+)
 def cudnn(q: Array, k: Array, v: Array, **rest: Any) -> Array:
     out: Array = attention(q, k, v, backend="cudnn", **rest)
     return out

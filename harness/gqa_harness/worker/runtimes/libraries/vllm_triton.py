@@ -20,9 +20,14 @@ DECLARED = (
     *(*DTYPES, "varlen", "paged", "any_block_size", "strided", "append", "float8_cache"),
     *("bidirectional", "window", "window_right", "tree_mask", "softcap", "alibi", "sink", "out"),
 )
+# It takes one scale for a tensor and one tree for a batch. Without the causal mask, a window is symmetric.
+WITHOUT = [
+    *("per_channel_scales", ("tree_mask", "batch"), ("bidirectional", "alibi")),
+    *(("bidirectional", "window", "-window_right"), ("window_right", "-window")),
+]
 
 
-@kernel(*DECLARED, device="cuda", block_size=16, arithmetic=ARITHMETIC)
+@kernel(*DECLARED, device="cuda", block_size=16, arithmetic=ARITHMETIC, without=WITHOUT)
 def attention(
     q: Tensor,
     k: Tensor,
@@ -47,12 +52,10 @@ def attention(
     out: Tensor,
     q_scale: Tensor | None = None,
 ) -> Tensor:
-    if not causal and (window_right != (window and window - 1) or alibi is not None):
-        raise NotImplementedError("without the causal mask, a window is symmetric and there is no ALiBi")
+    if not causal and window_right != (window and window - 1):
+        raise NotImplementedError("without the causal mask, a window is symmetric")
     if q.shape[2] <= (8 if q_scale is None else 16):
         raise NotImplementedError("Triton's matrix product needs a wider head")
-    if tree_mask is not None and len(tree_mask) > 1:
-        raise NotImplementedError("the library takes one tree for the whole batch")
     scales = [x if x is None else one_scale(x) for x in (q_scale, k_scale, v_scale)]
     k, v, kind = k.transpose(1, 2), v.transpose(1, 2), "auto" if k_scale is None else "fp8"
     triton_reshape_and_cache_flash(new_k, new_v, k, v, slots.long(), kind, *scales[1:])
@@ -78,9 +81,14 @@ def attention(
 
 
 # Only with float8 queries are the weights rounded to float8, so other calls keep the default bound.
-@kernel(*DECLARED, "float8_query", device="cuda", block_size=16, arithmetic=(*ARITHMETIC, "float8_weights"))
+@kernel(
+    *DECLARED,
+    "float8_query",
+    device="cuda",
+    block_size=16,
+    arithmetic=(*ARITHMETIC, "float8_weights"),
+    without=[*WITHOUT, "-float8_query"],
+)
 def on_float8_queries(q: Tensor, k: Tensor, v: Tensor, *, dtype: str, **rest: Any) -> Tensor:
-    if rest["q_scale"] is None:
-        raise NotImplementedError("the queries are not float8")
     out: Tensor = attention(q, k, v, **rest)
     return out
