@@ -93,7 +93,7 @@ class Entry:
     @property
     def cost(self) -> float:
         """About the microseconds that the case takes on one core."""
-        return 6000 * self.case.step_count + self.work / 1500 + self.footprint / 400
+        return (8000 + 1000 * self.case.batch * self.case.heads.kv) * self.case.step_count + self.work / 1200
 
     @property
     def need(self) -> int:

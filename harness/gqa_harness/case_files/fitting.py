@@ -66,7 +66,8 @@ class Fitter:
         own = {axis: values for label in bundle for axis, values in sizes.get(label, {}).items()}
         settings = self.template.written, *(self.template.variants[label] for label in bundle)
         even = [name for each in settings for name in each.get("ragged", {}).get("even", ())]
-        return Grid(self.template.fit["phase"], self.abilities, sizes.get("block", ()), own, even)
+        blocks = () if "paged" in self.abilities.supplied else sizes.get("block", ())
+        return Grid(self.template.fit["phase"], self.abilities, blocks, own, even)
 
     def _for_its_heads(self, bundle: Sequence[str]) -> Bundle:
         """A kernel that takes only latent heads, say, has that feature in every case."""
