@@ -103,9 +103,12 @@ class Survey:
         gap, off_centre = values[top], output - self.centre
         gap -= output
         sums.top_gap[:], sums.off_centre[:] = dot(gap, gap), dot(off_centre, off_centre)
-        gap *= -sums.top_weight[..., None]  # from here on, the sum of p (v - c) without the top key
-        gap += (1 - sums.top_weight)[..., None] * off_centre + (1 - sums.mass)[..., None] * self.centre
-        sums.rest_off_centre[:] = dot(gap, gap)
+        # In place, `off_centre` becomes the sum of p (v - c) without the top key.
+        off_centre *= (sums.mass - sums.top_weight)[..., None]
+        gap *= sums.top_weight[..., None]
+        off_centre -= gap
+        off_centre += (1 - sums.mass)[..., None] * output
+        sums.rest_off_centre[:] = dot(off_centre, off_centre)
 
         squares = (weights * weights).reshape(-1, terms.shape[1])
         sums.squares[:], sums.value_size[:] = (terms[1:] @ squares.T).reshape(2, *shape)

@@ -111,7 +111,7 @@ class Problem:
 
     @property
     def query_lengths(self) -> Array:
-        return np.diff(self.query_starts)
+        return self.query_starts[1:] - self.query_starts[:-1]
 
     @property
     def first_positions(self) -> Array:
