@@ -51,12 +51,17 @@ class Rows:
             return np.broadcast_to(
                 self.failed[0].of_rows(self.expected.shape[:2])[..., None], self.expected.shape
             )
+        return self.against_bound()[0]
+
+    def against_bound(self) -> tuple[Array, float]:
+        """Each element's error over its bound, and the largest of those."""
         with np.errstate(all="ignore"):
             ratios: Array = np.abs(self.error / self.bound)  # a bound may be -0.0
-        if not np.isfinite(ratios.max(initial=0)):
+        if not np.isfinite(worst := ratios.max(initial=0)):
             ratios[np.isnan(ratios)] = np.inf
             ratios[self.actual == self.expected] = 0  # an exact copy, where 0 / 0 is no fault
-        return ratios
+            worst = ratios.max()
+        return ratios, float(worst)
 
     def figures(self) -> list[Figure]:
         """The tests of noise, the worst first."""
@@ -85,7 +90,7 @@ def compare(expectations: Expectations, outputs: Mapping[str, Array]) -> Compari
         if malformed := _malformed(name, expected, outputs):
             return Comparison({"element": np.inf}, [], malformed)
         for rows in _rows(name, expected, outputs[name]):
-            if (ratio := float(rows.ratios().max(initial=0))) > 1:
+            if (ratio := rows.against_bound()[1]) > 1:
                 wrong.append(rows)
             # A code is right or wrong: its ratio says nothing about how near a kernel comes to the bound.
             worst["element"] = max(worst["element"], ratio if ratio > 1 or not rows.quantised else 0)
