@@ -51,17 +51,30 @@ class Rows:
             return np.broadcast_to(
                 self.failed[0].of_rows(self.expected.shape[:2])[..., None], self.expected.shape
             )
-        return self.against_bound()[0]
+        ratios = self._quotients()
+        self._settle(ratios)
+        return ratios
 
-    def against_bound(self) -> tuple[Array, float]:
-        """Each element's error over its bound, and the largest of those."""
+    def tested(self) -> tuple[float, list[Figure]]:
+        """The largest of `ratios`, and the tests of noise unless that is above 1."""
+        quotients, tests = self._quotients(), functools.cache(self.figures)
+        if not isinstance(quotients, np.ndarray):
+            tests()  # while the GPU divides, the host has time for their many small steps
+        ratio = self._settle(quotients)
+        return ratio, tests() if ratio <= 1 else []
+
+    def _quotients(self) -> Array:
         with np.errstate(all="ignore"):
-            ratios: Array = np.abs(self.error / self.bound)  # a bound may be -0.0
-        if not np.isfinite(worst := ratios.max(initial=0)):
-            ratios[np.isnan(ratios)] = np.inf
-            ratios[self.actual == self.expected] = 0  # an exact copy, where 0 / 0 is no fault
-            worst = ratios.max()
-        return ratios, float(worst)
+            quotients: Array = np.abs(self.error / self.bound)  # a bound may be -0.0
+        return quotients
+
+    def _settle(self, quotients: Array) -> float:
+        """Turns them into ratios, in place, and returns the largest."""
+        if not np.isfinite(worst := quotients.max(initial=0)):
+            quotients[np.isnan(quotients)] = np.inf
+            quotients[self.actual == self.expected] = 0  # an exact copy, where 0 / 0 is no fault
+            worst = quotients.max()
+        return float(worst)
 
     def figures(self) -> list[Figure]:
         """The tests of noise, the worst first."""
@@ -90,11 +103,11 @@ def compare(expectations: Expectations, outputs: Mapping[str, Array]) -> Compari
         if malformed := _malformed(name, expected, outputs):
             return Comparison({"element": np.inf}, [], malformed)
         for rows in _rows(name, expected, outputs[name]):
-            if (ratio := rows.against_bound()[1]) > 1:
+            ratio, found = rows.tested()
+            if ratio > 1:
                 wrong.append(rows)
             # A code is right or wrong: its ratio says nothing about how near a kernel comes to the bound.
             worst["element"] = max(worst["element"], ratio if ratio > 1 or not rows.quantised else 0)
-            found = rows.figures() if ratio <= 1 else []
             for figure in found:
                 worst[figure.test] = max(worst.get(figure.test, 0), figure.ratio)
             if failed := tuple(figure for figure in found if figure.ratio > 1):

@@ -54,18 +54,21 @@ class Figure:
 def figures(error: Array, expected: Array, noise: Array) -> Iterator[Figure]:
     """The first two are (rows, heads, columns). `noise` has four numbers for each row and head."""
     rows, heads, columns = error.shape
+    # The large steps come first, so that a GPU has work while the host hands it the small ones.
+    squares, along = np.vecdot(error, error), np.vecdot(error, expected)
+    length = np.sqrt(np.vecdot(expected, expected))
     size, drift, freedom, repeats = (noise[..., index] for index in range(4))
-    variance, fixed, squares = size * size, drift * drift, np.vecdot(error, error)
+    variance, fixed = size * size, drift * drift
 
     share = np.reciprocal(freedom)  # of the noise, which may all come from one source
     allowed = variance * _limit(_rarity(rows * heads), share, share) + fixed * PEAK**2
     yield Figure("row", np.sqrt(squares / allowed), squares, allowed)
 
-    weight, length = bias_weights(noise), np.sqrt(np.vecdot(expected, expected))
+    weight = bias_weights(noise)
     weighted = length * weight
     # What a bias is summed from. A row whose drift is infinite has no weight.
-    terms = np.vecdot(error, expected) * weight, weighted * length, weighted * np.minimum(drift, 1e300)
-    of_heads, scatter = [_total(heads, x) for x in terms], weighted * weighted * variance
+    terms = along * weight, weighted * length, weighted * np.minimum(drift, 1e300)
+    scatter, of_heads = weighted * weighted * variance, [_total(heads, x) for x in terms]
     scopes: tuple[tuple[Scope, int, int], ...] = ("head", heads, rows), ("tensor", 1, rows * heads)
     for scope, groups, count in scopes:
         rarity, total = _rarity(groups), functools.partial(_total, groups)
@@ -87,7 +90,8 @@ def _total(groups: int, x: Array) -> Array:
 
 def bias_weights(noise: Array) -> Array:
     """Quiet rows count the most."""
-    weights: Array = np.reciprocal(noise[..., 0] * noise[..., 0] + noise[..., 1] * noise[..., 1])
+    size, drift = noise[..., 0], noise[..., 1]
+    weights: Array = np.reciprocal(size * size + drift * drift)
     return weights
 
 
