@@ -1,5 +1,6 @@
 """An array that stays on the GPU, so that code written for NumPy can judge a large result where it lies."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -33,6 +34,11 @@ UFUNCS: dict[np.ufunc, Callable[..., torch.Tensor]] = {
 }
 
 
+@functools.cache
+def _numpy_type(dtype: torch.dtype) -> np.dtype[Any]:
+    return np.dtype(str(dtype).removeprefix("torch."))
+
+
 class Resident(NDArrayOperatorsMixin):
     """Views, indexing and UFUNCS give another Resident. A reduction brings back its result.
 
@@ -42,18 +48,18 @@ class Resident(NDArrayOperatorsMixin):
     def __init__(self, tensor: torch.Tensor) -> None:
         self.tensor, self.shape, self.ndim = tensor, tuple(tensor.shape), tensor.ndim
         self.size, self.itemsize = tensor.numel(), tensor.itemsize
-        self.dtype = np.dtype(str(tensor.dtype).removeprefix("torch."))
+        self.dtype = _numpy_type(tensor.dtype)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         # NumPy asks for huge pages, which large results fill faster than PyTorch's own memory.
         bits = np.empty(self.shape, f"i{self.itemsize}")
-        torch.from_numpy(bits).copy_(self.tensor.view(getattr(torch, bits.dtype.name)))
+        torch.from_numpy(bits).copy_(self.tensor.view(getattr(torch, f"int{8 * self.itemsize}")))
         return bits.view(self.dtype).astype(dtype or self.dtype, copy=False)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         (out,) = keywords.pop("out", [None])
         if ufunc in UFUNCS and method == "__call__" and not keywords and not np.isscalar(inputs[0]):
-            result = Resident(UFUNCS[ufunc](*self._beside(inputs)))
+            result = Resident(UFUNCS[ufunc](*map(self._beside, inputs)))
         else:
             result = getattr(ufunc, method)(*map(np.asarray, inputs), **keywords)
         if out is None:
@@ -63,11 +69,13 @@ class Resident(NDArrayOperatorsMixin):
 
     def _beside(self, x: Any) -> Any:
         """An operand or an index, on the same device."""
+        if isinstance(x, Resident):
+            return x.tensor
         if isinstance(x, tuple):
             return tuple(map(self._beside, x))
         if isinstance(x, np.ndarray):
             return torch.from_numpy(x.copy()).to(self.tensor.device)
-        return x.tensor if isinstance(x, Resident) else x.item() if isinstance(x, np.generic) else x
+        return x.item() if isinstance(x, np.generic) else x
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -92,7 +100,9 @@ class Resident(NDArrayOperatorsMixin):
         return Resident(self.tensor.permute(order))
 
     def astype(self, dtype: Any) -> "Resident":
-        return Resident(self.tensor.to(getattr(torch, np.dtype(dtype).name), copy=True))
+        """The copy is in row order, like a solution. Kernels are slower on operands of mixed orders."""
+        own = getattr(torch, np.dtype(dtype).name)
+        return Resident(self.tensor.to(own, copy=True, memory_format=torch.contiguous_format))
 
     def copy(self) -> "Resident":
         return Resident(self.tensor.clone())

@@ -15,9 +15,10 @@ WORTH_KEEPING = 2**18  # elements; fewer are judged sooner on the host
 
 
 def upload(x: Array, device: torch.device) -> torch.Tensor:
-    """A transposed or broadcast array keeps its layout. On the CPU the tensor may share its memory."""
-    if isinstance(resident := cast(object, x), Resident):  # a copy is aligned, and has no gaps
-        return resident.tensor.to(device, copy=True, memory_format=torch.contiguous_format)
+    """A transposed or broadcast array keeps its layout. The tensor may share its memory."""
+    if isinstance(resident := cast(object, x), Resident):
+        tensor = resident.tensor.to(device)
+        return tensor if _has_aligned_rows(tensor) else tensor.clone(memory_format=torch.contiguous_format)
     if (own := unbroadcast(x)).size < x.size:
         return upload(own, device).expand(x.shape)
     if not x.size or any(stride < 0 or stride % x.itemsize for stride in x.strides):  # PyTorch refuses these
@@ -26,6 +27,12 @@ def upload(x: Array, device: torch.device) -> torch.Tensor:
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         bits = torch.from_numpy(x.view(f"i{x.itemsize}"))
     return bits.to(device).view(getattr(torch, x.dtype.name))
+
+
+def _has_aligned_rows(x: torch.Tensor) -> bool:
+    """As in a copy: the pack reads 16 bytes at a time, and counts on strides of whole rows."""
+    *strides, step = x.stride()
+    return step == 1 and x.data_ptr() % 16 == 0 and not any(each % max(x.shape[-1], 1) for each in strides)
 
 
 def stays(x: torch.Tensor) -> bool:

@@ -40,8 +40,7 @@ class DeviceProblem:
 
     def run(self) -> None:
         """Enqueue the kernels on the current stream."""
-        for tensor in self._zeroed:
-            tensor.zero_()
+        torch._foreach_zero_(self._zeroed)  # in one kernel
         self.pack.launch(self.args)
 
     def has_lost_rows(self) -> bool:
@@ -165,7 +164,7 @@ class DeviceProblem:
         """`padding` is a number of zeros to add to each row."""
         if x is None:
             return TensorView()
-        # An upload has no gaps, so with a contiguous last dimension every stride is a whole number of rows.
+        # In an upload whose last dimension is contiguous, every stride is a whole number of rows.
         tensor = transfer.upload(x, self.pack.device)
         if padding or tensor.stride(-1) != 1:
             bits = transfer.as_integers(tensor)
