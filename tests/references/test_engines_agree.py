@@ -11,6 +11,7 @@ from gqa_references import Pool, bound, noise
 
 torch = pytest.importorskip("torch")
 
+from gqa_references import resident, transfer  # noqa: E402
 from gqa_references.cuda.launch import DeviceProblem  # noqa: E402
 from gqa_references.engines import torch_engine  # noqa: E402
 from gqa_references.engines.cuda_engine import CudaEngine  # noqa: E402
@@ -194,6 +195,30 @@ def test_arrays_may_be_broadcast(check):
     cells = np.broadcast_to(problem.value_pool.cells[:, :1], problem.value_pool.cells.shape)
     mask = np.broadcast_to(problem.mask[:1], (5, 6, problem.mask.shape[2]))
     check(replace(problem, value_pool=Pool(cells), mask=mask))
+
+
+@pytest.mark.parametrize("new", [1, 20])
+def test_logits_on_both_sides_of_the_range_of_exp(check, new):
+    problem = make_problem(dtype="float64", past=(200,), new=(new,), bias="shared", lse=True)
+    problem.bias[:, :, 1:] = -np.linspace(690, 760, problem.bias.shape[2] - 1)
+    check(problem)
+
+
+@pytest.mark.parametrize(
+    ("view", "copied"),
+    [
+        (lambda x: x.swapaxes(0, 1), False),
+        (lambda x: x[..., 16:32], False),
+        (lambda x: x[..., 1:17], True),
+        (lambda x: x[..., :24], True),
+        (lambda x: x[..., ::2], True),
+    ],
+)
+def test_a_resident_array_is_copied_unless_its_rows_are_aligned(view, copied):
+    tensor = view(torch.randn(3, 5, 64).half())
+    uploaded = transfer.upload(resident.Resident(tensor), tensor.device)
+    assert torch.equal(uploaded, tensor)
+    assert (uploaded.data_ptr() != tensor.data_ptr()) == copied
 
 
 def test_a_new_key_that_an_empty_pool_does_not_store(check):

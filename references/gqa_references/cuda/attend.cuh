@@ -44,38 +44,61 @@ struct Attention {
 
   // Both scales go into the queries, so that the keys can be used as they are stored.
   __device__ __forceinline__ void load_queries() {
+    // A lane holds the factors of some channels, for all rows. More of them would make a decode spill.
+    constexpr int HELD = 2 * ROW_GROUPS;
     const PoolView& pool = args.key_pool;
-    if (lane() < work.rows)
-      prefetch(args.query.row(work.token_of(args, lane()), work.head_of(lane())), args.query.type, args.size);
-    double row_mark = 0;
+    const bool has_row = lane() < work.rows;  // each of these lanes keeps track of one
+    const int64_t token = work.token_of(args, lane());
+    const int head = work.head_of(lane());
+    const bool plain = args.query.type == TYPE && !args.query_norm.weight && !args.rotary_pairs;
+    if (has_row) prefetch(args.query.row(token, head), args.query.type, args.size);
+    double row_powers = 0, row_mark = 0;
 #pragma unroll 1
-    for (int row = 0; row < work.rows; ++row) {
-      const Prepared query(args, args.query, work.token_of(args, row), work.head_of(row), args.query_norm,
-                           true);
-      double powers = 0, mark = 0;
-#pragma unroll 1
-      for (int channel = lane(); channel < args.size; channel += 32) {
-        const double own = query[channel].expected, x = args.scale * own;
-        mark += own * marker(channel);
-        powers += x * x * x * x * balance(args, work.sequence, work.kv_head, channel);
-        (&queries->x)[query_index<ROW_GROUPS>(row, channel)] =
-            pool.scale ? x * pool.scale[work.kv_head * pool.width + channel] : x;
+    for (int first = 0; first < args.size; first += 32 * HELD) {
+      int channels[HELD];  // past the head's end, the last one again
+      double markers[HELD], balances[HELD], scales[HELD];
+#pragma unroll
+      for (int i = 0; i < HELD; ++i) {
+        const int channel = channels[i] = min(first + 32 * i + lane(), args.size - 1);
+        const bool inside = first + 32 * i + lane() < args.size;
+        markers[i] = inside ? marker(channel) : 0;
+        balances[i] = inside ? balance(args, work.sequence, work.kv_head, channel) : 0;
+        scales[i] = pool.scale ? pool.scale[work.kv_head * pool.width + channel] : 1;
       }
-      const float norm = fourth_root(sum_over<32>(powers));
-      mark = sum_over<32>(mark);
-      if (!lane()) shared.softmax.query_norm[row] = norm;
-      if (lane() == row) row_mark = mark;
+#pragma unroll 1
+      for (int row = 0; row < work.rows; ++row) {
+        const Prepared query(args, args.query, from_lane(token, row), from_lane(head, row), args.query_norm,
+                             true);
+        double own[HELD], powers = 0, mark = 0;
+        if (TYPE != ANY && plain) {  // with no branch between them, the loads overlap
+#pragma unroll
+          for (int i = 0; i < HELD; ++i) own[i] = number(TYPE, query.row, channels[i]);
+        } else {
+#pragma unroll
+          for (int i = 0; i < HELD; ++i) own[i] = query[channels[i]].expected;
+        }
+#pragma unroll
+        for (int i = 0; i < HELD; ++i) {
+          const double x = args.scale * own[i];
+          mark += own[i] * markers[i], powers += (x * x) * (x * x) * balances[i];
+          if (first + 32 * i + lane() < args.size)
+            (&queries->x)[query_index<ROW_GROUPS>(row, channels[i])] = x * scales[i];
+        }
+        powers = sum_over<32>(powers), mark = sum_over<32>(mark);
+        if (lane() == row) row_powers += powers, row_mark += mark;
+      }
     }
-    if (lane() < work.rows && !work.split && !work.first_channel)
-      args.query_tallies[work.token_of(args, lane()) * args.heads + work.head_of(lane())] =
-          count_mark(args, row_mark, -1);
+    if (!has_row) return;
+    shared.softmax.query_norm[lane()] = fourth_root(row_powers);
+    if (!work.split && !work.first_channel)
+      args.query_tallies[token * args.heads + head] = count_mark(args, row_mark, -1);
   }
 
   // Lanes past the head's end read its last cells again. Their queries are 0, and their outputs unused.
   template <class F>
   __device__ __forceinline__ void load_keys(Keys& keys, const char* const (&rows)[2], int first) const {
-    const int channel = SIZE ? key_channel(first) : min(key_channel(first), key_width() - 8);
-    for (int j = 0; j < 2; ++j) keys[j] = F::load(rows[j], channel);
+    const int channel = SIZE ? key_channel(0) : min(key_channel(first), key_width() - 8);
+    for (int j = 0; j < 2; ++j) keys[j] = F::load(rows[j], channel, SIZE ? first : 0);
   }
 
   // Finds this lane's two keys, and loads their first 64 channels.
@@ -89,10 +112,10 @@ struct Attention {
   template <class F>
   __device__ __forceinline__ void load_values(Values& values, const KeyCursor& cursor, int half) const {
     const int channel =
-        SIZE ? value_channel(half) : min(work.first_channel + value_channel(half), args.value_pool.width - 8);
+        SIZE ? value_channel(0) : min(work.first_channel + value_channel(half), args.value_pool.width - 8);
 #pragma unroll
     for (int i = 0; i < 4; ++i)
-      values[i] = F::load(from_lane(cursor.row, KeyCursor::value_lane(i)), channel);
+      values[i] = F::load(from_lane(cursor.row, KeyCursor::value_lane(i)), channel, SIZE ? 64 * half : 0);
   }
 
   // product += K Q^T or Q K^T, after start_keys().

@@ -37,9 +37,9 @@ template <Type TYPE>
 struct Format {
   static constexpr bool QUANTISED = TYPE >= FP8;
 
-  // The channel is a multiple of 8.
-  __device__ __forceinline__ static Cells load(const char* row, unsigned channel) {
-    const char* address = row + uint64_t(channel) * bits_of(TYPE) / 8;
+  // The channel is a multiple of 8. A constant part of it costs no instruction if it is given as `further`.
+  __device__ __forceinline__ static Cells load(const char* row, unsigned channel, int further = 0) {
+    const char* address = row + uint64_t(channel) * bits_of(TYPE) / 8 + further * bits_of(TYPE) / 8;
     if constexpr (TYPE <= F32) {
       return {unsigned(uint64_t(address)), unsigned(uint64_t(address) >> 32)};
     } else if constexpr (TYPE <= BF16) {

@@ -10,21 +10,22 @@ __device__ __forceinline__ double table_entry(int i) {
   return __hiloint2double(__double2hiint(power) - i * POWER_STEP, __double2loint(power));
 }
 
-// exp(x), to 1e-13 of itself, for x up to about 700. `powers[i]` is table_entry(i), and `rough` is x.
+// Here the exponent of quick_exp()'s power has run down to nothing, so that its result is exactly 0.
+constexpr double VANISHED = -1023 * 0.6931471805599453;
+
+// exp(x), to 1e-13 of itself, for x from VANISHED to about 700. `powers[i]` is table_entry(i).
 // It has no branch, so the compiler can interleave several.
-__device__ __forceinline__ double quick_exp(double x, float rough, const double* powers) {
+__device__ __forceinline__ double quick_exp(double x, const double* powers) {
   constexpr double ROUNDER = 0x1.8p52, STEP = 0.6931471805599453 / POWERS;
   const double rounded = fma(x, 1 / STEP, ROUNDER), r = fma(rounded - ROUNDER, -STEP, x);
   const unsigned steps = __double2loint(rounded);
   const double entry = powers[steps % POWERS];
   const double power = __hiloint2double(__double2hiint(entry) + steps * POWER_STEP, __double2loint(entry));
-  const double series = fma(fma(fma(fma(1. / 24, r, 1. / 6), r, .5), r, 1.), r, 1.);
-  double result;
-  asm("{.reg .pred gone; setp.lt.f32 gone, %2, -708.0; selp.f64 %0, 0.0, %1, gone;}"
-      : "=d"(result)
-      : "d"(power * series), "f"(rough));
-  return result;
+  return power * fma(fma(fma(fma(1. / 24, r, 1. / 6), r, .5), r, 1.), r, 1.);
 }
+
+// Brings x into the range of quick_exp(). Unlike fmax(), it keeps a NaN.
+__device__ __forceinline__ double floored(double x) { return x < -708 ? VANISHED : x; }
 
 // The root may fit a float although x does not, so a power of 16 is taken out first.
 __device__ __forceinline__ float fourth_root(double x) {

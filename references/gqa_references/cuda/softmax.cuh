@@ -133,7 +133,7 @@ struct Softmax {
       double highest = maximum;
       for (const double logit : logits[r]) highest = fmax(highest, logit);
       highest = max_over<4>(highest);
-      const double factor = quick_exp(maximum - highest, maximum - highest, memory.powers);
+      const double factor = quick_exp(floored(maximum - highest), memory.powers);
       __syncwarp();
       if (!quad_lane()) {
         memory.maximum[softmax_row(r)] = highest;
@@ -154,20 +154,23 @@ struct Softmax {
                                         Fragment<float, ROW_GROUPS>& errors, float uncertainty,
                                         Rescale rescale) {
     Fragment<double, ROW_GROUPS> gaps;
-    Fragment<float, ROW_GROUPS> rough;  // the gaps as floats, which are quicker to compare
-    const auto subtract_maximum = [&] {
-      float highest = 0;
+    // Upper words are quicker to compare. They keep the order of positive doubles as signed integers, and
+    // reverse that of negative ones as unsigned integers.
+    int highest = 0;
+    unsigned lowest = 0;
 #pragma unroll
-      for (int i = 0; i < 4 * ROW_GROUPS; ++i) {
-        const int r = i / 4, n = i % 4;
-        highest = fmaxf(highest, rough[r][n] = gaps[r][n] = logits[r][n] - memory.maximum[softmax_row(r)]);
-      }
-      return highest;
-    };
+    for (int i = 0; i < 4 * ROW_GROUPS; ++i) {
+      const int r = i / 4, n = i % 4;
+      const int word = __double2hiint(gaps[r][n] = logits[r][n] - memory.maximum[softmax_row(r)]);
+      highest = max(highest, word), lowest = max(lowest, unsigned(word));
+    }
     // A logit may stand a little above `maximum`, which makes raising it rare.
-    if (__any_sync(ALL_LANES, subtract_maximum() > 4)) {
-      raise_maximum(logits, rescale);
-      subtract_maximum();
+    const bool high = highest >= __double2hiint(4.), low = lowest >= unsigned(__double2hiint(-708.));
+    if (__any_sync(ALL_LANES, high | low)) {
+      if (__any_sync(ALL_LANES, high)) raise_maximum(logits, rescale);
+#pragma unroll
+      for (int i = 0; i < 4 * ROW_GROUPS; ++i)
+        gaps[i / 4][i % 4] = floored(logits[i / 4][i % 4] - memory.maximum[softmax_row(i / 4)]);
     }
     // This has no branch, so that the compiler can interleave all the exponentials.
     Fragment<float, ROW_GROUPS> weights;
@@ -175,7 +178,7 @@ struct Softmax {
 #pragma unroll
     for (int i = 0; i < 4 * ROW_GROUPS; ++i) {
       const int r = i / 4, n = i % 4;
-      weights[r][n] = logits[r][n] = quick_exp(gaps[r][n], rough[r][n], memory.powers);
+      weights[r][n] = logits[r][n] = quick_exp(gaps[r][n], memory.powers);
     }
     KeyTerms keys[4];
 #pragma unroll
