@@ -221,6 +221,7 @@ struct Softmax {
         if (weights[r][n] == heaviest && first_key + softmax_key(n) < own.key)
           own.error = errors[r][n], own.key = first_key + softmax_key(n);
       own.error = fmaxf(__fdividef(own.error, heaviest) - args.weight_factor, 0);
+      __syncwarp();  // a shuffle does not order the read of `held` before the write
       if (-max_over<4>(-own.key) == own.key && heaviest > before) held = own;
     }
   }
