@@ -125,17 +125,23 @@ class Problem:
         after = 0 if self.causal else UNLIMITED if self.window_right is None else self.window_right
         return min(before, UNLIMITED), min(after, UNLIMITED)
 
+    def limits(self, positions: Any) -> tuple[Any, Any]:
+        """The first key within reach of a query at each position, and the one after the last."""
+        before, after = self.reach
+        return positions - before, positions + after + 1
+
     def starts_elsewhere(self, positions: Array | int) -> bool:
         """Whether it matters where the queries are, and the first one of a sequence is not at `positions`."""
-        matters = self.reach != (UNLIMITED, UNLIMITED) or self.alibi is not None
+        matters = self.limits(0) != (-UNLIMITED, UNLIMITED + 1) or self.alibi is not None
         return matters and bool(((self.first_positions != positions) & (self.query_lengths > 0)).any())
 
     def key_span(self, sequence: int) -> range:
         """The keys within reach of any query of a sequence. What the others hold does not matter."""
-        before, after = self.reach
         first = int(self.first_positions[sequence])
         last = first + int(self.query_starts[sequence + 1] - self.query_starts[sequence]) - 1
-        return range(max(0, first - before), min(int(self.key_lengths[sequence]), last + after + 1))
+        return range(
+            max(0, self.limits(first)[0]), min(int(self.key_lengths[sequence]), self.limits(last)[1])
+        )
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,8 @@ class Attending:
 
     def in_reach(self, problem: Problem, sequence: int, queries: Array, keys: Array) -> Array:
         """The causal mask and the window: whether each position in `queries` sees each one in `keys`."""
-        before, after = problem.reach
-        return np.asarray((keys >= queries[:, None] - before) & (keys <= queries[:, None] + after))
+        first, end = problem.limits(queries[:, None])
+        return np.asarray((keys >= first) & (keys < end))
 
     def product(self, problem: Problem, query: Array, keys: Array) -> Array:
         return matmul(problem.scale * query, keys.T)

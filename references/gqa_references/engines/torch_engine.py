@@ -132,7 +132,6 @@ class _TorchSolver:
         group = problem.query.shape[1] // problem.kv_heads
         start, end = problem.query_starts[sequence : sequence + 2].tolist()
         shift = int(problem.first_positions[sequence]) - start  # from a token's index to its position
-        before, after = problem.reach
         positions, host_slots = Caching().locate(problem, sequence)
         key_positions, slots = self._upload(positions), self._upload(host_slots)
         new_tokens = self._upload(self.token_in_slot[host_slots])
@@ -147,7 +146,11 @@ class _TorchSolver:
             survey = noise.Survey(torch, keys, values, precision)
             for first in range(start, end, height):
                 stop = min(first + height, end)
-                near = slice(*positions.searchsorted([first + shift - before, stop + shift + after]))
+                near = slice(
+                    *positions.searchsorted(
+                        [problem.limits(first + shift)[0], problem.limits(stop + shift - 1)[1]]
+                    )
+                )
                 tile = _TorchTile(
                     sequence=sequence,
                     tokens=slice(first, stop),
@@ -170,7 +173,7 @@ class _TorchSolver:
         rows = tile.tokens, tile.heads
         query = self.query[rows].contiguous()
         behind = tile.query_positions[:, None, None] - tile.key_positions
-        visible = self._visible(tile, behind)
+        visible = self._visible(tile)
 
         # Attention
         product = (problem.scale * query) @ tile.keys.T  # (tokens, heads, keys)
@@ -239,9 +242,9 @@ class _TorchSolver:
             known = mean_error, uncertainty, count
             self.sums[:, *rows] = tile.survey.sums(tile.near, *stages, known, more, settled)
 
-    def _visible(self, tile: _TorchTile, behind: Tensor) -> Tensor:
-        before, after = self.problem.reach
-        in_reach = (behind <= before) & (behind >= -after)
+    def _visible(self, tile: _TorchTile) -> Tensor:
+        first, end = self.problem.limits(tile.query_positions[:, None, None])
+        in_reach: Tensor = (tile.key_positions >= first) & (tile.key_positions < end)
         if self.mask is None:
             return in_reach
         return in_reach & self.mask.of(tile)

@@ -2,8 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from gqa_references import Pool, Problem
+
 from ...cases.document import At, nearest
-from ...cases.plan import Plan, PlannedStep, unroll
+from ...cases.plan import Plan, unroll
 from ...cases.schema import Case, Graph, Input
 from ...features import OPTIONS
 from ..contrib import rotary_features
@@ -78,9 +82,7 @@ def _check(case: Case) -> None:
 
 def features(case: Case, plan: Plan) -> dict[str, object]:
     attribute, size, layout = case.attributes.get, case.cache.block_size, case.attributes.get("layout")
-    right = None if is_causal(case) else attribute("window_right")
-    placed = is_causal(case) or attribute("window") or right is not None or case.names("alibi")
-    sequences = {pair for at in plan.steps for pair in _sequences(at)}
+    problem = _positions(case, plan)
     return {
         **{feature: attribute(name) or case.names(name) for feature, (name, _, _) in OPTIONS.items()},
         **{name: attribute(name) for name in ("latent", "lse")},
@@ -88,10 +90,10 @@ def features(case: Case, plan: Plan) -> dict[str, object]:
         "tree_mask": case.names("tree_mask"),
         "scale": attribute("scale") is not None,
         "bidirectional": not is_causal(case),
-        "window_right": right is not None,
-        "query_offsets": placed and any(n > 0 and first_position(case, n, k) != k - n for n, k in sequences),
-        "empty_rows": any(_has_empty_row(case, new, keys, right) for new, keys in sequences if new),
-        "no_queries": any(not new for new, _ in sequences),
+        "window_right": not is_causal(case) and attribute("window_right") is not None,
+        "query_offsets": problem.starts_elsewhere(problem.key_lengths - problem.query_lengths),
+        "empty_rows": _has_empty_row(problem),
+        "no_queries": not problem.query_lengths.all(),
         "value_size": not attribute("latent") and case.heads.value not in (None, case.heads.size),
         "append": any(step.append for step in case.steps),
         "any_block_size": size < 16 or size.bit_count() > 1,
@@ -103,16 +105,33 @@ def features(case: Case, plan: Plan) -> dict[str, object]:
     }
 
 
-def _sequences(at: PlannedStep) -> set[tuple[int, int]]:
-    return set(zip(at.step.new, at.after, strict=True))
+def _positions(case: Case, plan: Plan) -> Problem:
+    """A problem without tensors, that has each sequence of each step and knows which keys are in reach."""
+    new, keys = np.array(
+        sorted({pair for at in plan.steps for pair in zip(at.step.new, at.after, strict=True)})
+    ).T
+    nothing = np.zeros((0, 0, 0, 0))
+    return Problem(
+        **{name: case.attributes.get(name) for name in NUMBERS},  # type: ignore[arg-type]
+        query=nothing,
+        query_starts=np.cumsum([0, *new]),
+        key_pool=Pool(nothing),
+        value_pool=None,
+        key_lengths=keys,
+        block_table=nothing,
+        query_offsets=0 * keys if case.attributes.get("top_left") else None,
+        causal=is_causal(case),
+        scale=1,
+        alibi=nothing if case.names("alibi") else None,
+    )
 
 
-def _has_empty_row(case: Case, new: int, keys: int, right: int | None) -> bool:
-    """The masks leave each query a key, if it has one within reach."""
-    first, window, ahead = first_position(case, new, keys), case.attributes.get("window"), right
-    ahead = 0 if is_causal(case) else ahead
-    return (
-        not keys or (ahead is not None and first + ahead < 0) or bool(window and first + new - window >= keys)
+def _has_empty_row(problem: Problem) -> bool:
+    """Such rows lie at the ends of a sequence. The masks leave each query a key, if it has one within reach."""
+    ends = problem.first_positions, problem.first_positions + problem.query_lengths - 1
+    first, end = problem.limits(np.array(ends))
+    return bool(
+        ((np.maximum(first, 0) >= np.minimum(end, problem.key_lengths)) & (problem.query_lengths > 0)).any()
     )
 
 

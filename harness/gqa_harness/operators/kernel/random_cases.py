@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..random_cases import RandomCase
+from .planning import NUMBERS, TENSORS
 from .problem import LAYOUTS
 
 
@@ -38,14 +39,17 @@ class RandomKernelCase(RandomCase):
 
     def _softmax(self) -> None:
         offered = {
+            **{name: 1 + self.length() for name, kind in NUMBERS.items() if kind == "keys"},
             "causal": 0,
             "window": self.window(),
             "top_left": 1,
             "lse": 1,
             "softcap": self.pick(2.0, 30.0),
+            "do_rotary": int(self.heads["size"] % 2 == 0),
             "scale": self.pick(0.05, 0.2),
         }
         self.attributes |= {name: value for name, value in offered.items() if self.maybe(0.15)}
+        self.attributes.pop("window_right", None)
         if "causal" in self.attributes and self.maybe(0.4):
             self.attributes["window_right"] = self.length()
-        self.inputs |= {name: {} for name in ("mask", "tree_mask", "alibi", "sink") if self.maybe(0.12)}
+        self.inputs |= {name: {} for name in ("tree_mask", *TENSORS) if self.maybe(0.12)}
