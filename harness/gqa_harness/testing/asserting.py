@@ -66,11 +66,7 @@ def assert_attention_close(
 
     scale           on q . k; 1 / sqrt(channels) by default
     causal          False lets a token see later keys too
-    window          the keys that a token sees up to itself, its own included
-    window_right    the keys that it sees after itself, with causal=False
-    softcap         the logits become softcap * tanh(logits / softcap), before the bias and ALiBi
-    bias, mask      broadcast to (batch, heads, new tokens, keys); True in the mask is visible
-    alibi, sink     (heads,): a slope on the distance, and one more logit that has no value
+    window, softcap, bias, mask, sink...    see docs/features.md. A bias or a mask is broadcast
     lse             your log-sum-exp, to be judged too: natural logarithm, q's shape without channels
     query_lengths   (batch,): the real rows of q, which is padded on the right
     key_lengths     (batch,): the real keys, the new tokens included

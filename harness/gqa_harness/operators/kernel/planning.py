@@ -127,7 +127,7 @@ def _positions(case: Case, plan: Plan) -> Problem:
 
 
 def _has_empty_row(problem: Problem) -> bool:
-    """Such rows lie at the ends of a sequence. The masks leave each query a key, if it has one within reach."""
+    """Such rows lie at a sequence's ends. The masks leave each query a key, if it has one within reach."""
     ends = problem.first_positions, problem.first_positions + problem.query_lengths - 1
     first, end = problem.limits(np.array(ends))
     return bool(
