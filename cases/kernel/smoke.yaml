@@ -10,6 +10,10 @@ cases:
     attributes: {layout: spaced}
     cache: {block_size: 3}
     data: {unused: nan}
+  - id: kernel-smoke-chunks
+    why: Chunks, with rotary and a bias.
+    attributes: {chunk: 12, do_rotary: 1}
+    inputs: {bias: {}}
   - id: kernel-smoke-softmax
     why: A tree with ALiBi in float8, and its log-sum-exp.
     dtype: bfloat16

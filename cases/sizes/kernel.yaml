@@ -20,6 +20,7 @@ fit:
     bias: {inputs.bias: {}}
     window_right: {attributes: {causal: 0, window_right: 3}}
     mask: {inputs.mask: {}}
+    chunked_local: {attributes.chunk: 40}
     alibi: {inputs.alibi: {}}
     tree_mask: {inputs.tree_mask: {}}
     query_offsets: {attributes.top_left: 1}
@@ -36,6 +37,7 @@ fit:
     - [sink, any_block_size, interleaved_rotary, partial_rotary, rotary_offset]
     - [bidirectional, bias]
     - [window_right, mask]
+    - [chunked_local]
     - [alibi]
     - [tree_mask]
     - [query_offsets]

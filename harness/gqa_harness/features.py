@@ -145,6 +145,8 @@ FEATURES = {
     "window_right": _option("a window on the keys after the query, without the causal mask",
         "window_right", "keys", needs=("bidirectional",),
         used=lambda p: p.window_right is not None and not p.causal),
+    "chunked_local": _option("chunked-local attention: a token sees only its own chunk of so many keys",
+        "chunk", "keys", least=1),
     "mask": _option("a boolean mask: a key must be True in it, and within the query's reach",
         "mask", "table"),
     "integer_mask": Feature("a mask of integers"),

@@ -72,6 +72,7 @@ class Problem:
     causal: bool = True
     window: int | None = None  # the most keys that it sees at and before its own position
     window_right: int | None = None  # the most keys that it sees after its own position, if not causal
+    chunk: int | None = None  # it sees only the keys whose position // chunk is the same as its own
     mask: Array | None = None  # (n, N or 1, at least the longest length) bool: True is visible
     mask_rows: Array | None = None  # (n,) int64: each token's row of the mask, if tokens share rows
 
@@ -128,7 +129,14 @@ class Problem:
     def limits(self, positions: Any) -> tuple[Any, Any]:
         """The first key within reach of a query at each position, and the one after the last."""
         before, after = self.reach
-        return positions - before, positions + after + 1
+        first, end = positions - before, positions + after + 1
+        if not self.chunk:
+            return first, end
+        start = positions // self.chunk * self.chunk
+        # The later first key and the earlier end, in words that numbers, NumPy and PyTorch all have
+        return first + (start - first) * (start > first), end - (end - start - self.chunk) * (
+            end > start + self.chunk
+        )
 
     def starts_elsewhere(self, positions: Array | int) -> bool:
         """Whether it matters where the queries are, and the first one of a sequence is not at `positions`."""

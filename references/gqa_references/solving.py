@@ -123,6 +123,7 @@ def _check_softmax(problem: Problem) -> None:
     _require(math.isfinite(problem.scale), "scale must be finite")
     _require(problem.window is None or problem.window > 0, "window counts the query's own key: 1 or more")
     _require(problem.window_right is None or problem.window_right >= 0, "window_right must not be negative")
+    _require(problem.chunk is None or problem.chunk > 0, "chunk must be 1 or more")
     _require(not (problem.causal and problem.window_right), "window_right needs causal=False")
     _require(0 <= (problem.softcap or 0) < math.inf, "softcap must be positive and finite")
     _require(problem.scores in (None, "logits", "weights"), "scores must be 'logits', 'weights' or None")

@@ -65,6 +65,8 @@ def serve(q, k, v, *, scale, query_starts, key_lengths, block_table, fault="", *
         behind = first + np.arange(new)[:, None] - at
         ahead = 0 if get("causal", True) else np.inf if get("window_right") is None else more["window_right"]
         seen = (behind >= -ahead) & (behind < (get("window") or np.inf)) & (at < length)
+        if get("chunk"):
+            seen &= (behind + at) // more["chunk"] == at // more["chunk"]
         seen &= block_table[b][at // k.shape[2]] >= 0
         if get("tree_mask") is not None and fault != "tree":
             seen[:, length - new :] &= more["tree_mask"][b, :new, :new]
@@ -100,6 +102,7 @@ ALL = (
     *BASE, "unmapped_blocks", "any_block_size", "strided", "latent", "value_size", "append", "rotary",
     "rotary_offset", "int8_cache", "float8_cache", "float8_query", "bidirectional", "window", "window_right",
     "query_offsets", "mask", "tree_mask", "empty_rows", "softcap", "bias", "alibi", "sink", "lse", "out",
+    "chunk",
 )  # fmt: skip
 everything = kernel(*ALL, device="numpy", arithmetic="float32_logits")(serve)
 in_pages_of_16 = kernel(*ALL, device="numpy", block_size=16)(serve)

@@ -56,6 +56,7 @@ SINK, BIAS = rng.normal(3, 1, 4), rng.normal(size=(2, 4, 6, 40))
 CALLS = [
     call(key_lengths=[30, 39]),
     call(window=9),
+    call(chunk=9),
     call(causal=False, window=3),
     call(causal=False, window_right=2),
     call(query_offsets=-2),

@@ -181,6 +181,7 @@ def random_features(seed):
         "softcap": pick(None, None, None, 1.5),
         "scores": pick(None, None, None, "logits", "weights"),
         "lse": pick(False, True),
+        "chunk": pick(None, None, None, 1, 7, 64),
     }
 
 

@@ -37,6 +37,12 @@ FRACTIONS = {
     "right window": ({"causal": False, "window_right": 1}, [(12, 3), (32, 8), (32, 8)]),
     "right window of 0": ({"causal": False, "window_right": 0}, [(8, 1), (12, 3), (32, 8)]),
     "both windows": ({"causal": False, "window": 1, "window_right": 1}, [(12, 3), (24, 7), (20, 5)]),
+    "chunks": ({"chunk": 2}, [(8, 1), (12, 3), (20, 5)]),
+    "chunks on both sides": ({"chunk": 2, "causal": False}, [(12, 3), (12, 3), (20, 5)]),
+    "chunks before and beyond": (
+        {"chunk": 3, "causal": False, "query_offsets": [-1]},
+        [(0, 0), *[(32, 8)] * 3, (0, 0)],
+    ),
     "mask": ({"causal": False, "mask": MASK}, [(28, 6), (24, 7), (0, 0)]),
     "causal mask": ({"mask": MASK}, [(8, 1), (4, 2), (0, 0)]),
     # Each step of distance halves a key's weight.

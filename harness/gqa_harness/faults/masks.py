@@ -66,6 +66,12 @@ def _mask(change: Callable[[Problem, Array], Array]) -> Changed:
     return Changed(mask=lambda p: None if p.mask is None else change(p, p.mask))
 
 
+class ChunksFromTheFirstQuery(NumpyEngine):
+    def in_reach(self, problem: Problem, sequence: int, queries: Array, keys: Array) -> Array:
+        first = problem.first_positions[sequence]
+        return super().in_reach(problem, sequence, queries - first, keys - first)
+
+
 FAULTS = [
     Fault("the window ignored", without("window"), ignores="window"),
     Fault("causal=0 ignored", Changed(causal=lambda p: True), ignores="bidirectional"),
@@ -102,6 +108,13 @@ FAULTS = [
         "batch chunk|decode",
     ),
     Fault("one row read past the end", SpareRow(), "static_cache|paged|kernel|batch"),
+    Fault("the chunks ignored", without("chunk"), ignores="chunked_local"),
+    Fault(
+        "a sliding window in place of the chunks",
+        Changed(window=lambda p: p.chunk, chunk=lambda _: None),
+        "chunked_local -window",
+    ),
+    Fault("chunks counted from the first new token", ChunksFromTheFirstQuery(), "chunked_local chunk|decode"),
     Fault("the right window ignored", without("window_right"), ignores="window_right"),
     Fault("a right window one key too wide", Changed(window_right=lambda p: p.reach[1] + 1), "window_right"),
     Fault("the queries aligned to the last key", without("query_offsets"), ignores="query_offsets"),

@@ -38,6 +38,7 @@ def assert_attention_close(
     causal: bool = True,
     window: int | None = None,
     window_right: int | None = None,
+    chunk: int | None = None,
     softcap: float | None = None,
     bias: Any = None,
     mask: Any = None,

@@ -66,6 +66,7 @@ struct PackArguments {
   uint64_t block_size_inverse;  // 2^63 / block_size, rounded up
   int size, value_size;         // channels, without padding
   int reach_before, reach_after;
+  int local_chunk;  // `chunk` of the problem, or 0
   ScoreKind score_kind;
   int rotary_pairs, rotary_offset, interleaved;
   double scale, softcap;

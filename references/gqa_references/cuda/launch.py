@@ -7,7 +7,7 @@ import torch
 
 from .. import bound, noise, transfer
 from ..arithmetic import Precision
-from ..problem import Array, Bounded, Norm, Pool, Problem, Solution
+from ..problem import UNLIMITED, Array, Bounded, Norm, Pool, Problem, Solution
 from .pack import Pack, WorkDivision
 from .structs import (
     PRECISION,
@@ -69,6 +69,7 @@ class DeviceProblem:
         args.sequences, args.columns = problem.block_table.shape
         args.longest = problem.key_lengths.max(initial=0)
         args.reach_before, args.reach_after = problem.reach
+        args.local_chunk = min(problem.chunk or 0, UNLIMITED)
         args.scale, args.softcap = problem.scale, problem.softcap or 0
         args.score_kind = SCORE_KINDS.index(problem.scores)
 

@@ -66,15 +66,15 @@ struct Softmax {
   __device__ __forceinline__ void adjust(int r, int first_key, unsigned mapped) {
     const int row = softmax_row(r), head = work.head_of(row), position = work.position_of(args, row);
     const int64_t token = work.token_of(args, row);
+    const int begin = reach_begin(args, position), end = reach_end(args, work.sequence, position);
     int masked = 0;
 #pragma unroll 1
     for (int n = 0; n < 4; ++n) {
       const int key = first_key + softmax_key(n), behind = position - key;
       const double product = logit_at(n);
       const bool exists = row < work.rows && (mapped >> KeyCursor::key_lane(n) & 1);
-      const bool in_reach = behind <= args.reach_before && behind >= -args.reach_after;
       logit_at(n) = -INFINITY;
-      if (!exists || !in_reach || (args.mask.cells.data && !*args.mask.at(token, head, key))) {
+      if (!exists || key < begin || key >= end || (args.mask.cells.data && !*args.mask.at(token, head, key))) {
         ++masked;
         continue;
       }

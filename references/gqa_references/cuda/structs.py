@@ -45,7 +45,7 @@ class PackArguments(Structure):
         *_each(c_void_p, "sink alibi query_starts key_lengths first_positions block_table slots"),
         *_each(c_int64, "tokens new_keys sequences heads kv_heads block_size columns longest"),
         ("block_size_inverse", c_uint64),
-        *_each(c_int, "size value_size reach_before reach_after score_kind"),
+        *_each(c_int, "size value_size reach_before reach_after local_chunk score_kind"),
         *_each(c_int, "rotary_pairs rotary_offset interleaved"),
         *_each(c_double, "scale softcap"),
         *_each(c_double, " ".join(PRECISION)),

@@ -11,11 +11,14 @@
 __device__ __forceinline__ int reach_begin(const PackArguments& args, int position) {
   // The difference must not overflow even where it goes unused: nvcc 13.0 turns `a > b ? a - b : 0` into
   // `max(a - b, 0)`.
-  return max(max(position, 0) - args.reach_before, 0);
+  const int own = max(position, 0), first = max(own - args.reach_before, 0);
+  return args.local_chunk ? max(first, own - own % args.local_chunk) : first;
 }
 
 __device__ __forceinline__ int reach_end(const PackArguments& args, int sequence, int position) {
-  return min(int64_t(position) + args.reach_after + 1, args.key_lengths[sequence]);
+  const int64_t end = min(int64_t(position) + args.reach_after + 1, args.key_lengths[sequence]);
+  if (!args.local_chunk) return end;
+  return min(end, position < 0 ? 0 : int64_t(position - position % args.local_chunk) + args.local_chunk);
 }
 
 struct Work {
