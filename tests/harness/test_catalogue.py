@@ -1,11 +1,12 @@
 """What the bundled catalogue covers."""
 
 import itertools
-import re
 
 import pytest
 from onnxruntime.capi import _pybind_state as native
 
+from gqa_harness.case_files.coverage import PHASES
+from gqa_harness.case_files.entry import MEMORY_LIMIT_GIB
 from gqa_harness.faults import FAULTS
 from gqa_harness.features import FEATURES
 from gqa_harness.operators import OPERATORS
@@ -13,6 +14,7 @@ from gqa_harness.trials import known
 from gqa_harness.trials.audit import Audit
 from gqa_harness.trials.runner import Trial
 
+CONTRIB = "GroupQueryAttention", "PagedAttention"
 CODES = {"int8_cache", "int4_cache", "float8_cache"}
 BOTH = {
     *CODES,
@@ -116,15 +118,56 @@ def test_audit_warns_of_a_feature_that_moves_nothing(harness, write):
     assert "busy: softcap" not in done.text
 
 
-@pytest.mark.parametrize("expression", ["smoke", "gqa and smoke and rejection"])
-def test_a_tag_spares_expanding_the_rest_and_loses_no_case(bundled, harness, expression):
-    words = set(expression.split(" and "))
-    due = [
-        entry
-        for entry in bundled
-        if words <= {entry.operator.marker, *entry.case.tags} and entry.case.op != "Kernel"
-    ]
-    text = harness("run", "-q", "--collect-only", "-m", expression).text
-    counts = re.search(r"([\d/]+) tests collected", text)[1].split("/")  # selected/expanded
-    assert int(counts[0]) == len(due) > 0
-    assert int(counts[-1]) < len(bundled) / 8
+@pytest.mark.parametrize("op", ["GroupQueryAttention", "PagedAttention", "Attention"])
+def test_every_optional_input_is_a_constant_in_some_case(bundled, op):
+    entries = [entry for entry in valid(bundled) if entry.case.op == op and "initializer" in entry.features]
+    constant = {
+        name for entry in entries for name in entry.case.inputs if entry.case.source_of(name) == "initializer"
+    }
+    always_fed = {
+        "query",
+        "Q",
+        "K",
+        "V",
+        "key_cache",
+        "value_cache",
+        "cumulative_sequence_length",
+        "past_seqlens",
+    }
+    assert set(OPERATORS[op].inputs) - constant - always_fed == set()
+
+
+@pytest.mark.parametrize("op", ["GroupQueryAttention", "PagedAttention", "Kernel"])
+def test_nan_padding_meets_every_feature_in_every_phase(bundled, op):
+    entries = [entry for entry in valid(bundled) if entry.case.op == op and entry.case.level == "required"]
+    due = {
+        (name, phase)
+        for entry in entries
+        for name in entry.fitted
+        for phase in PHASES
+        if phase in entry.features
+    }
+    padded = [entry.features for entry in entries if "nan_padding" in entry.features]
+    missing = {name for name, phase in due if not any({name, phase} <= each | {"plain"} for each in padded)}
+    # Integer codes hold no NaN, and a write to another slot leaves a row that is read.
+    assert missing <= {"int8_cache", "int4_cache", "per_channel_scales", "slot_mapping"}
+
+
+def test_a_replay_crosses_the_edge_of_a_window_and_of_a_page(bundled):
+    replays = [entry for entry in bundled if "graph_capture" in entry.features]
+    spans = [(entry, entry.plan.steps[0].after[0], entry.plan.steps[-1].after[0]) for entry in replays]
+    assert {entry.case.op for entry, first, last in spans if first <= entry.plan.window < last} >= set(
+        CONTRIB
+    )
+    for edge in (16, 256, 4096):
+        assert {entry.case.op for entry, first, last in spans if first <= edge < last} == {
+            *CONTRIB,
+            "Attention",
+        }
+
+
+def test_the_long_tier_has_masks_past_2_to_the_31_within_the_memory_limit(bundled):
+    masked = [entry for entry in bundled if "long" in entry.case.tags and entry.features & {"mask", "bias"}]
+    large = [e for e in masked if e.case.heads.query * e.plan.steps[0].rows * e.plan.longest > 2**31 + 2**26]
+    assert {entry.case.op for entry in large} == {"GroupQueryAttention", "Attention", "Kernel"}
+    assert all(entry.gib(MEMORY_LIMIT_GIB) <= MEMORY_LIMIT_GIB for entry in large)

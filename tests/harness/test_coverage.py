@@ -6,7 +6,8 @@ import random
 import pytest
 
 from gqa_harness import providers
-from gqa_harness.case_files import catalogue, coverage
+from gqa_harness.case_files import catalogue, coverage, grid
+from gqa_harness.case_files.coverage import Coverage
 from gqa_harness.errors import UserError
 from gqa_harness.faults.corners import CORNERS
 from gqa_harness.fuzzing import generate
@@ -14,53 +15,24 @@ from gqa_harness.operators import OPERATORS
 from gqa_harness.trials.audit import Audit, Seeded
 from gqa_harness.trials.runner import Trial
 
-SIZED = [name for name, operator in OPERATORS.items() if operator.sized_features]
-
 
 def default_tier(entries, op):
     return [entry for entry in entries if entry.case.op == op and "long" not in entry.case.tags]
 
 
-@pytest.mark.parametrize("op", SIZED)
-def test_each_feature_meets_any_two_classes_of_sizes_in_each_phase(bundled, op):
-    required = coverage.required(OPERATORS[op])
-    assert len(required) > 500 * len(OPERATORS[op].sized_features)
-    assert sorted(map(str, required - coverage.covered(default_tier(bundled, op)))) == []
-
-
-@pytest.mark.parametrize(
-    "lacks",
-    [
-        pytest.param([{"bfloat16"}, {"float8_cache"}, {"qk_norm"}], id="the CPU provider"),
-        pytest.param(
-            [
-                {"float32"},
-                {"output_qk"},
-                *({"bias", other} for other in ("sink", "smooth_softmax", "int4_cache")),
-            ],
-            id="the CUDA provider",
-        ),
-        pytest.param(
-            [{"float32"}, {"bias"}, {"output_qk"}, {"int8_cache"}, {"int4_cache"}, {"float8_cache"}],
-            id="a fused kernel",
-        ),
-    ],
-)
-def test_a_lacking_feature_takes_no_common_one_with_it(bundled, lacks):
-    entries = default_tier(bundled, "GroupQueryAttention")
-    judged = [entry for entry in entries if not any(gap <= entry.features for gap in lacks)]
-    missing = coverage.required(OPERATORS["GroupQueryAttention"]) - coverage.covered(judged)
-    lost = {each.feature for each in missing} - {feature for gap in lacks if len(gap) == 1 for feature in gap}
-    # Without a bias these have no bundle, and without codes there are no scales.
-    allowed = {"position_ids", "interleaved_rotary", "partial_rotary", "per_channel_scales"}
-    assert lost <= (allowed if {"bias"} in lacks else set())
-
-
 def test_a_provider_with_float32_alone_meets_the_pairs_of_the_others(bundled):
-    entries = default_tier(bundled, "GroupQueryAttention")
-    in_float32 = coverage.feature_pairs(entry for entry in entries if "float32" in entry.features)
-    untyped = {pair for pair in coverage.feature_pairs(entries) if not {"float16", "bfloat16"} & {*pair}}
-    assert untyped - in_float32 == set()
+    entries = [entry for entry in default_tier(bundled, "GroupQueryAttention") if not entry.case.expect]
+    sized = {name for entry in entries for name in entry.fitted}
+
+    def pairs(dtype):
+        kinds = {entry.features & sized for entry in entries if entry.case.dtype == dtype}
+        return {pair for features in kinds for pair in itertools.combinations(sorted(features), 2)}
+
+    assert pairs("float16") - pairs("float32") == set()
+
+
+def combinations(entries):
+    return list(Coverage(map(coverage.sizes_of, entries)).missing_in(Coverage([])))
 
 
 def test_a_combination_is_read_from_the_steps(write):
@@ -72,12 +44,12 @@ def test_a_combination_is_read_from_the_steps(write):
           - {id: hidden, past: [9000], steps: [{new: [5]}], attributes: {local_window_size: 200}}
           - {id: idle, heads: {kv: 1}, steps: [{new: [130]}], attributes: {local_window_size: 130}}
     """))  # fmt: skip
-    found = {str(each) for each in coverage.covered(entries)}
-    assert "softcap in a decode with past 8193+ and size 96" in found
-    assert "softcap in a chunk with rows 2-7 and group 6" in found
-    assert "window in a chunk with past 8193+ and size 96" in found
-    assert "softcap in a chunk with past 8193+ and size 96" not in found
-    assert {each for each in found if "prompt" in each and ("group" in each or "window" in each)} == set()
+    found = {str(each).replace(" of GroupQueryAttention", "") for each in combinations(entries)}
+    assert "softcap in a float16 decode with past 8193+ and size 96" in found
+    assert "softcap in a float16 chunk with rows 2-7 and group 6" in found
+    assert "window in a float16 chunk with past 8193+ and size 96" in found
+    assert "softcap in a float16 chunk with past 8193+ and size 96" not in found
+    assert {each for each in found if "prompt" in each and "window" in each} == set()
 
 
 def test_audit_counts_what_a_provider_judged(harness, write):
@@ -96,19 +68,12 @@ def test_audit_counts_what_a_provider_judged(harness, write):
     assert "never together: rotary with softcap\n" in text
 
 
-@pytest.mark.parametrize("op", SIZED)
+@pytest.mark.parametrize("op", OPERATORS)
 def test_every_fault_is_caught_in_every_corner(bundled, op):
-    audit = Audit(enough=1)
-    audit.add_corners(default_tier(bundled, op), seed=3)
+    audit, entries = Audit(enough=1), default_tier(bundled, op)
+    audit.add_corners(entries, [entry for entry in entries if entry.fitted], seed=3)
     assert len(audit.corners) >= 6 * len(CORNERS)
     assert [key for key, case in audit.corners.items() if not case] == []
-
-
-def test_an_operator_without_a_covering_array_has_no_corners_to_miss(bundled):
-    audit, entries = Audit(enough=1), default_tier(bundled, "Kernel")
-    audit.add_corners(entries, seed=3)
-    assert entries
-    assert audit.corners == {}
 
 
 def test_a_fault_in_a_corner_acts_nowhere_else(write):
@@ -127,8 +92,9 @@ def test_the_fuzzer_reaches_every_class_of_sizes():
     rng = random.Random(0)
     drawn = [generate.draw(rng) for _ in range(1500)]
     everything = {(axis, least) for axis, classes in coverage.CLASSES.items() for least in classes}
-    for op in SIZED:
-        covered = coverage.covered(entry for entry in drawn if entry.case.op == op)
+    everything |= {(axis, value) for axis, values in grid.USUAL.items() for value in values[1:]}
+    for op in ("GroupQueryAttention", "PagedAttention", "Attention"):
+        covered = combinations(entry for entry in drawn if entry.case.op == op)
         assert everything - {size for each in covered for size in each.sizes} == set(), op
 
 

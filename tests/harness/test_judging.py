@@ -80,8 +80,8 @@ class Tampered(Seeded):
         super().__init__(Fault("none", NumpyEngine()))
         self.change = change
 
-    def run(self, job, features, first):
-        ran = super().run(job, features, first)
+    def run(self, task):
+        ran = super().run(task)
         outputs = {name: array.copy() for name, array in ran.outputs.items()}
         self.change(outputs)
         return replace(ran, outputs=outputs)
@@ -90,9 +90,9 @@ class Tampered(Seeded):
 class Unsteady(Tampered):
     """Tampers only with the model that computes its total."""
 
-    def run(self, job, features, first):
-        runner = Tampered if "total_sequence_length" not in job.feeds else Seeded
-        return runner.run(self, job, features, first)
+    def run(self, task):
+        runner = Tampered if task.case.source_of("total_sequence_length") != "feed" else Seeded
+        return runner.run(self, task)
 
 
 def put(name, index, value):
@@ -191,8 +191,8 @@ def test_a_pinned_backend_must_have_served(bundled, kernels, verdict):
     class Pinned(Seeded):
         pinned_backend, served = "XQA", iter(kernels)
 
-        def run(self, job, features, first):
-            return replace(super().run(job, features, first), backend=next(self.served))
+        def run(self, task):
+            return replace(super().run(task), backend=next(self.served))
 
     assert Trial(case(bundled, "plain[float16]")).run(Pinned(HONEST)).verdict == verdict
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
-from stand_ins import StandIn, entry_of
+from stand_ins import StandIn, entry_of, job_of
 
 from gqa_harness import providers
 from gqa_harness.case_files import catalogue
@@ -146,7 +146,8 @@ LAST_NAN, SHRUNK = everywhere(lambda x: np.nan, rows=slice(-1, None)), everywher
 
 
 class Remembering(StandIn):
-    def run(self, job, features, first):
+    def run(self, task):
+        job = job_of(task)
         valid = all(output.shape is not None for output in job.outputs.values())
         return self.act(job, exact_outputs(due(job)) if valid else {})
 
@@ -526,12 +527,12 @@ class Replay:
     def __getattr__(self, name):
         return getattr(self.provider, name)
 
-    def run(self, job, features, first):
-        self.step = 0 if first else self.step + 1
+    def run(self, task):
+        self.step = 0 if task.first else self.step + 1
         if self.fault is None:
-            self.outcomes[self.step :] = [self.provider.run(job, features, first)]
+            self.outcomes[self.step :] = [self.provider.run(task)]
         outcome = self.outcomes[self.step]
-        return self.fault(job, outcome) if self.fault else outcome
+        return self.fault(job_of(task), outcome) if self.fault else outcome
 
 
 # On JSEP and tinygrad a case takes seconds. Their entries are left to the imitations above.

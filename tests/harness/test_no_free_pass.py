@@ -15,7 +15,7 @@ from gqa_references.engines.numpy_engine import NumpyEngine
 
 PARTS = 8  # for the workers to share
 # The covering arrays are made by rule and take minutes, so a share stands for them unless this is set.
-EVERY_SIZE = 1 if os.environ.get("GQA_HARNESS_EVERY_SIZE") else 5
+EVERY_SIZE = 1 if os.environ.get("GQA_HARNESS_EVERY_SIZE") else 23
 
 
 def stricter(entry):

@@ -44,14 +44,20 @@ def decode(dtype=np.float32, shared=False, due_rows=4, lengths=(1,), **attribute
     return Job(Call(OPERATORS["GroupQueryAttention"], feeds, attributes), model, feeds, outputs, pairs)
 
 
+def run(provider, job, features=(), first=True):
+    if not provider.description:
+        provider.start()
+    return provider.client.run(provider.request(job, first), provider.gap_patterns(frozenset(features)))
+
+
 def stop_of(provider, job, *features):
     with pytest.raises(Stopped) as stopped:
-        provider.run(job, frozenset(features), True)
+        run(provider, job, features)
     return stopped.value
 
 
 def output_of(provider, job, first=True):
-    return float(provider.run(job, frozenset(), first).outputs["output"].ravel()[0])
+    return float(run(provider, job, first=first).outputs["output"].ravel()[0])
 
 
 def results(provider, cases):

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from handmade import decode, output_of, stop_of
+from handmade import decode, output_of, run, stop_of
 
 from gqa_harness.errors import UserError
 
@@ -65,7 +65,7 @@ def test_a_fault_costs_one_case(provider, module, fault, verdict, text, restarts
 
 def test_a_changed_input_is_noticed_and_noise_is_harmless(provider, module):
     module("faulty", BACKEND.format("arrays[3][...] = 5; print('x' * 10**7)"))
-    ran = provider("backend:faulty").run(decode(shared=True, softcap=1.0), frozenset(), True)
+    ran = run(provider("backend:faulty"), decode(shared=True, softcap=1.0))
     assert ran.damaged == ("changed its input past_key",)
 
 
@@ -104,8 +104,8 @@ def test_a_hung_worker_does_not_outlive_the_harness(module, blow):
     module("faulty", BACKEND.format(hang))
     script = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "from handmade import decode; from gqa_harness.providers import create, Settings\n"
-        "create('backend:faulty', Settings()).run(decode(softcap=1.0), frozenset(), True)"
+        "from handmade import decode, run; from gqa_harness.providers import create, Settings\n"
+        "run(create('backend:faulty', Settings()), decode(softcap=1.0))"
     )
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen([sys.executable, "-c", script], env=environment) as harness:

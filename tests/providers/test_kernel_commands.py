@@ -101,9 +101,9 @@ def test_every_operator_can_be_exported_for_a_kernel():
 
 def test_only_a_kernel_draws_kernel_cases_and_a_right_one_passes_them(provider):
     mine, rng = provider("kernel:serving:everything"), random.Random(0)
-    assert "Kernel" not in {draw(rng, provider("ort-cpu")).case.op for _ in range(30)}
+    assert "Kernel" not in {draw(rng, provider("ort-cpu").operators).case.op for _ in range(30)}
     mine.start()
-    drawn = [draw(rng, mine) for _ in range(120)]
+    drawn = [draw(rng, mine.operators) for _ in range(120)]
     small = [entry for entry in drawn if entry.case.op == "Kernel" and entry.footprint < 2**22]
     assert len(small) > 8
     assert {Trial(entry).run(mine).verdict for entry in small} == {"pass"}

@@ -6,14 +6,17 @@ from pathlib import Path
 import pytest
 from handmade import decode, output_of, verdicts
 
-from gqa_harness.kernel import ARGUMENTS
+from gqa_harness.case_files.abilities import LIMITS
+from gqa_harness.features import DECLARATIONS, arguments_of
 from gqa_harness.operators import OPERATORS
 from gqa_harness.operators.kernel.problem import LAYOUTS
 from gqa_harness.providers import Settings
 from gqa_harness.providers.choice import Choice
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE = "".join((DOCS / name).read_text(encoding="utf-8") for name in ("providers.md", "kernels.md"))
+PAGE = "".join(
+    (DOCS / name).read_text(encoding="utf-8") for name in ("providers.md", "kernels.md", "features.md")
+)
 EXAMPLES = {name: code for code, name in re.findall(r"```python\n(# \S*?(\w+)\.py.*?)```", PAGE, re.DOTALL)}
 CASES = """
 op: GroupQueryAttention
@@ -64,8 +67,7 @@ def test_the_kernel_case(provider):
 
 
 def test_every_declaration_and_key_of_a_kernel_is_documented():
-    arguments = [name for names in ARGUMENTS.values() for name in names]
-    names = [*ARGUMENTS, *arguments, *LAYOUTS, *OPERATORS["Kernel"].attributes]
+    names = [*DECLARATIONS, *arguments_of(DECLARATIONS), *LIMITS, *LAYOUTS, *OPERATORS["Kernel"].attributes]
     assert [name for name in names if f"`{name}`" not in PAGE] == []
 
 

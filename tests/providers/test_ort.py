@@ -4,7 +4,7 @@ from dataclasses import replace
 import ml_dtypes
 import numpy as np
 import pytest
-from handmade import decode, output_of, stop_of
+from handmade import decode, output_of, run, stop_of
 
 from gqa_harness import providers
 from gqa_harness.errors import UserError
@@ -26,7 +26,7 @@ def cpu():
 @pytest.mark.parametrize("shared", [False, True])
 def test_decode(cpu, dtype, shared):
     job = decode(dtype, shared)
-    ran = cpu.run(job, frozenset(), True)
+    ran = run(cpu, job)
     assert (ran.outputs["output"] == 2).all()
     assert ran.outputs["present_value"][0, 0, :2, 0].tolist() == [1, 3]
     assert not ran.damaged
@@ -36,7 +36,7 @@ def test_decode(cpu, dtype, shared):
 def test_a_shared_buffer_keeps_its_spare_rows(cpu):
     job = decode(shared=True)
     job.feeds["past_value"][:, :, 3] = 7
-    assert (cpu.run(job, frozenset(), True).outputs["present_value"][:, :, 3] == 7).all()
+    assert (run(cpu, job).outputs["present_value"][:, :, 3] == 7).all()
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_verdicts(cpu, job, verdict, text):
 
 
 def test_the_cpu_declines_graph_capture(cpu):
-    assert "captures graphs" in cpu.declines("GroupQueryAttention", frozenset({"graph_capture"}))
+    assert "captures graphs" in cpu.abilities.lacks[frozenset({"graph_capture"})]
 
 
 def test_a_gap_needs_its_features_and_release():
@@ -126,5 +126,5 @@ def test_cuda_names_the_backend_and_its_splits_also_in_a_replay(provider):
 def test_work_done_while_waiting_does_not_count_against_the_worker(provider):
     done = []
     job = replace(decode(), meanwhile=lambda: done.append(time.sleep(2.5)))
-    assert (provider("ort-cpu", timeout=2).run(job, frozenset(), True).outputs["output"] == 2).all()
+    assert (run(provider("ort-cpu", timeout=2), job).outputs["output"] == 2).all()
     assert len(done) == 1

@@ -56,4 +56,4 @@ def test_verdicts_and_known_failures(provider, entries, name):
 
 @pytest.mark.parametrize("name", VERDICTS)
 def test_a_contrib_operator_is_declined_without_a_run(provider, name):
-    assert "has no com.microsoft" in provider(name).declines("GroupQueryAttention", frozenset())
+    assert "has no com.microsoft" in provider(name).abilities.lacks[frozenset({"gqa"})]

@@ -6,7 +6,6 @@ import pytest
 from gqa_harness import providers
 from gqa_harness.case_files import catalogue
 from gqa_harness.features import FEATURES
-from gqa_harness.fuzzing import generate
 from gqa_harness.fuzzing.findings import Finding
 from gqa_harness.fuzzing.generate import draw
 from gqa_harness.fuzzing.listed import Listed
@@ -31,7 +30,7 @@ if 'do_rotary' in attributes:
 
 def test_drawn_cases_keep_the_contract_and_use_every_valid_feature():
     rng, kernel = random.Random(0), providers.create("torch-sdpa", providers.Settings())
-    entries = [draw(rng, kernel) for _ in range(1200)]
+    entries = [draw(rng, kernel.operators) for _ in range(1200)]
     never = set(FEATURES).difference(*(entry.features for entry in entries))
     # The schema is unclear about the types, so a failure there would prove nothing.
     assert never == {"rejection", "sanitising", "integer_mask", "mask_type", "value_type"}
@@ -101,10 +100,10 @@ def test_what_cannot_be_shrunk_is_a_clear_error(cli, case_file, case, words):
     assert (status, words in said) == (4, True)
 
 
-def test_a_search_tells_faults_apart_and_passes_over_known_ones(faulty, started, tmp_path, monkeypatch):
+def test_a_search_tells_faults_apart_and_passes_over_known_ones(faulty, started, tmp_path):
     # The entries for Attention name ort-cpu's kernel, and a backend does not say what served it.
-    monkeypatch.setattr(generate, "operators_for", lambda _: [OPERATORS["GroupQueryAttention"]])
     provider = started(faulty(TWO_FAULTS))
+    provider.operators = [OPERATORS["GroupQueryAttention"]]
     provider.gaps = ort_cpu.GAPS  # it wraps that provider
     (tmp_path / "known.yaml").write_text(
         "[{features: rotary, verdict: refused, message: no rotary, reason: r}]"
