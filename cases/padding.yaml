@@ -53,6 +53,7 @@ cases:
         decode: {past: [300, 37, 129], steps: [{new: [1, 1, 1]}]}
       feature:
         bidirectional: {attributes.is_causal: 0}
+        offset: {attributes: {do_rotary: 1, rotary_offset: 16}, heads.rotary: 32}
         metadata: {inputs.attention_metadata: {}}
         unmapped: {cache.unmapped: trailing}
         latent: {attributes: {kv_cache_layout: LATENT, v_head_size: 48, scale: 0.07}, heads.kv: 1}

@@ -107,6 +107,15 @@ cases:
     steps: [{new: [5]}]
     matrix: {data.unused: [nan, infinity]}
 
+  - id: nan-in-spare-rows-unfused
+    why: A bias calls for the unfused backend, which reads the shorter sequence's rows up to the longer one's end.
+    dtype: float16
+    cache: {mode: static, shared: true}
+    inputs: {attention_bias: {fill: 0}}
+    data: {unused: nan}
+    past: [2, 1]
+    steps: [{new: [1, 1]}]
+
   - id: float16-overflow
     why: Products of Q and K that do not fit float16 gave NaN.
     links: [https://github.com/microsoft/onnxruntime/pull/28198, https://github.com/ROCm/AMDMIGraphX/pull/4677]

@@ -39,7 +39,8 @@ fit:
     float8_cache: {cache.dtype: float8}
   bundles:
     - [plain]   # the fastest kernels take nothing else
-    - [window, windowed_cache]
+    - [window]
+    - [windowed_cache]   # it has evicted the keys that a lost window would show
     - [bidirectional]
     - [empty_kv]
     - [softcap, scale, rotary, growing_cache, sink, qk_norm]

@@ -32,7 +32,8 @@ fit:
     latent: {attributes: {latent: 1, scale: 0.07}, heads.value: 32}
   bundles:
     - [plain]
-    - [window, unmapped_blocks]
+    - [window]
+    - [unmapped_blocks]
     - [softcap, scale, strided, rotary]
     - [sink, any_block_size, interleaved_rotary, partial_rotary, rotary_offset]
     - [bidirectional, bias]

@@ -26,7 +26,8 @@ fit:
     latent: {attributes: {kv_cache_layout: LATENT, v_head_size: 48, scale: 0.07}}
   bundles:
     - [plain]
-    - [window, unmapped_blocks]
+    - [window]
+    - [unmapped_blocks]
     - [bidirectional, slot_mapping, interleaved_rotary, partial_rotary, rotary_offset]
     - [softcap, scale, rotary, packed_qkv, qk_norm]
     - [sink, metadata]
@@ -44,6 +45,7 @@ fit:
     sink: {block: [256]}   # FlashAttention needs large pages
     latent: {kv: 1, size: [64, 80, 96, 128, 160, 192, 256, 512, 576], group: [2, 5, 8, 16, 32, 128]}
 exclude:
+  the schema has only 16-bit types: [float32]
   a window would leave the fastest kernels: [plain, [window, rotated]]
   these are rotated already: [[rotary, partial_rotary], rotated]
   this has metadata already: [metadata, with_metadata]

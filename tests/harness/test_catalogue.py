@@ -145,12 +145,13 @@ def test_nan_padding_meets_every_feature_in_every_phase(bundled, op):
         for entry in entries
         for name in entry.fitted
         for phase in PHASES
-        if phase in entry.features
+        if f"-{phase}[" in entry.case.id
     }
     padded = [entry.features for entry in entries if "nan_padding" in entry.features]
     missing = {name for name, phase in due if not any({name, phase} <= each | {"plain"} for each in padded)}
-    # Integer codes hold no NaN, and a write to another slot leaves a row that is read.
-    assert missing <= {"int8_cache", "int4_cache", "per_channel_scales", "slot_mapping"}
+    # Integer codes hold no NaN, a write to another slot leaves a row that is read, and a growing cache that
+    # takes a chunk has no spare row.
+    assert missing <= {"int8_cache", "int4_cache", "per_channel_scales", "slot_mapping", "growing_cache"}
 
 
 def test_a_replay_crosses_the_edge_of_a_window_and_of_a_page(bundled):

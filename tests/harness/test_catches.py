@@ -76,3 +76,7 @@ def test_a_failure_says_where_and_how_to_repeat_it(harness):
     options = "--provider backend:faulty_backend --seed 7 --report-dir reports/repeat"
     assert command == f"gqa-harness run --case '{case}' {options}"
     assert f"repeat: {command}" in first.text
+    ending = f"--provider backend:faulty_backend --seed=7 '{case}'"
+    assert [text for _, text in first.results[case]["next"]] == [
+        f"gqa-harness {verb} {ending}" for verb in ("fuzz", "export")
+    ]

@@ -60,8 +60,8 @@ def test_audit_counts_what_a_provider_judged(harness, write):
           - {id: rotary, dtype: float16, steps: [{new: [9]}], attributes: {do_rotary: 1, softcap: 0}}
           - {id: skipped, dtype: bfloat16, steps: [{new: [70]}], attributes: {do_rotary: 1}}
     """)
-    # Each feature meets 6 pairs of the 4 axes. The third case adds bfloat16, and 3 pairs to 3 other features.
-    assert "3 cases cover 39 of" in harness("audit", path, "--coverage").text
+    # Each feature meets 6 pairs of the 4 axes: plain, growing_cache, softcap and rotary in each type.
+    assert "3 cases cover 48 of" in harness("audit", path, "--coverage").text
     harness("run", path)
     text = harness("audit", path, "--judged", "reports/latest").text
     assert "ort-cpu has judged 2 of 3 valid cases\nGroupQueryAttention: 2 cases cover 24 of" in text

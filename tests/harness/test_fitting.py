@@ -86,18 +86,23 @@ def assert_covers(entries, op, features, dtypes, **axes):
         assert sorted(pairs - found[op, feature, dtype, phase]) == [], (feature, dtype, phase)
 
 
-CONTRIB = "window softcap scale rotary interleaved_rotary partial_rotary sink int8_cache int4_cache per_channel_scales"
+CONTRIB = "window softcap scale rotary interleaved_rotary partial_rotary sink int8_cache"
+CONTRIB += " int4_cache per_channel_scales"
 GQA = f"gqa {CONTRIB} windowed_cache growing_cache bias position_ids smooth_softmax output_qk query_seqlens"
-KERNELS = "kernel window softcap scale rotary rotary_offset sink bias mask alibi chunked_local strided any_block_size"
+KERNELS = "kernel window softcap scale rotary rotary_offset sink bias mask alibi chunked_local"
 
 
 @pytest.mark.parametrize(
     ("op", "features", "dtypes"),
     [
         ("GroupQueryAttention", f"{GQA} qk_norm float8_cache", DTYPES),
-        ("PagedAttention", f"paged {CONTRIB} qk_norm float8_cache slot_mapping metadata packed_qkv", DTYPES),
+        (
+            "PagedAttention",
+            f"paged {CONTRIB} qk_norm float8_cache slot_mapping metadata packed_qkv",
+            DTYPES[1:],
+        ),
         ("Attention", "attention window growing_cache softcap scale bias mask value_size", DTYPES),
-        ("Kernel", f"{KERNELS} int8_cache float8_cache float8_query", DTYPES),
+        ("Kernel", f"{KERNELS} strided any_block_size int8_cache float8_cache float8_query", DTYPES),
     ],
 )
 def test_each_feature_meets_any_two_classes_in_each_type_and_phase(bundled, op, features, dtypes):
@@ -229,9 +234,9 @@ def test_what_is_left_out_is_no_item_and_no_proof(harness, tmp_path):
 
 
 def test_a_pass_that_is_now_left_out_fails_a_comparison(harness, write, tmp_path):
-    for limits, folder in ("", "old"), ("without=['decode']", "new"):
+    for limits, folder in ("head_sizes=[128]", "old"), ("head_sizes=[128], without=['decode']", "new"):
         write(KERNEL.format(limits=limits, second_tile=1), "mine.py")
-        words = "-m", "kernel and not sizes or gqa and not sizes and not pairs", "--report-dir", folder
+        words = "-m", "gqa and not sizes and not pairs and not logits", "--report-dir", folder
         assert harness("run", "--provider", "kernel:mine:attention", *words).status == 0
     done = harness("report", "new", "--baseline", "old", "-o", "both")
     assert done.status == 1

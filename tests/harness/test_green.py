@@ -13,7 +13,7 @@ import pytest
 from gqa_harness.errors import UserError
 from gqa_harness.report import markdown, page
 from gqa_harness.trials import requiring
-from gqa_harness.trials.results import CaseInfo, CaseResult, Run
+from gqa_harness.trials.results import CaseInfo, CaseResult, ProviderInfo, Run
 from gqa_harness.worker.memory import OutOfMemory, is_out_of_memory
 
 ONE = "cases: [{id: one, past: [5], steps: [{new: [1]}]}]"
@@ -76,7 +76,7 @@ def test_each_provider_must_prove_something_and_the_page_and_summary_agree(resul
         CaseResult(**{"case": str(n), "provider": "a", "verdict": "pass"} | r) for n, r in enumerate(results)
     ]
     run = Run(providers=[], results=[*own, CaseResult(case="0", provider="b", verdict="pass")])
-    assert (requiring.unproven("a", own) == "") == proven
+    assert (requiring.unproven(ProviderInfo(name="a"), own) == "") == proven
     for text in page.render(run), markdown.render(run):
         assert ("No new failures (unproven)" not in text) == ("nothing was proved on a" not in text) == proven
     assert ('<h1 class="good">' in page.render(run)) == proven

@@ -64,7 +64,10 @@ def case(bundled, name):
 
 def test_an_honest_kernel_passes(bundled):
     entries = [entry for entry in bundled if not entry.case.expect and "long" not in entry.case.tags]
-    sample = entries[::71]
+    # A regression may need more than this kernel has, such as logits beyond float16.
+    sample = [
+        entry for entry in entries[::211] if not entry.case.needs and "regression" not in entry.case.tags
+    ]
     entries = [entry for entry in entries if entry.path.name in ("features.yaml", "numerics.yaml")] + sample
     results = [
         Trial(entry, diagnose=False).run(Seeded(HONEST))

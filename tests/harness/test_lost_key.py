@@ -46,12 +46,13 @@ def test_a_real_kernel_that_loses_the_weakest_key_is_wrong(trial, ratios):
         provider.start()
         run = provider.run
 
-        def without_the_key(job, features, first):
-            values = job.feeds["past_value"].copy()
+        def without_the_key(task):
+            inputs = task.call.inputs
+            values = inputs["past_value"].copy()
             values[row] = 0
-            ran = run(replace(job, feeds=job.feeds | {"past_value": values}), features, first)
+            ran = run(replace(task, call=replace(task.call, inputs=inputs | {"past_value": values})))
             present = ran.outputs["present_value"].copy()
-            present[row] = job.feeds["past_value"][row]  # or the cache would give it away
+            present[row] = inputs["past_value"][row]  # or the cache would give it away
             return replace(ran, outputs=ran.outputs | {"present_value": present})
 
         provider.run = without_the_key

@@ -22,7 +22,7 @@ def pytest_sessionstart(session):
         context, chosen = Context(session.config), [0]
         with mock.patch.multiple(torch.cuda, device_count=lambda: 3, set_device=chosen.append):
             engines.resolve("torch")
-        provider = context._providers["ort-cpu"].choice.settings.gpu
+        provider = context.providers["ort-cpu"].choice.settings.gpu
         pathlib.Path(f"{worker}.json").write_text(json.dumps([provider, chosen[-1]]))
 """
 

@@ -14,7 +14,14 @@ MODULES = {
     for root in ("harness", "references")
     for path in (ROOT / root).rglob("*.py")
 }
-ANYWHERE = {"errors", "kernel", "oracle", "signals", "writing"}  # single modules that import no folder
+ANYWHERE = {
+    "errors",
+    "features",
+    "kernel",
+    "oracle",
+    "signals",
+    "writing",
+}  # single modules that import no folder
 
 
 def imports(module):
@@ -56,7 +63,8 @@ def test_what_an_export_carries_needs_only_numpy():
     plumbing = [name for name in MODULES if folder(name) == "worker" and ".runtimes." not in name]
     assert used_by(*plumbing, "gqa_harness.exporting.replay") == {"judge", "worker", "numpy"}
     ours = {folder(module) for module in MODULES}
-    assert used_by("gqa_harness.worker.runtimes.") & ours <= {"judge", "worker", "kernel"}
+    assert used_by("gqa_harness.worker.runtimes.") & ours <= {"judge", "worker", "features", "kernel"}
+    assert used_by("gqa_harness.features", "gqa_harness.kernel") == {"features"}
 
 
 def test_the_references_stand_alone():

@@ -125,6 +125,7 @@ def test_cuda_names_the_backend_and_its_splits_also_in_a_replay(provider):
 
 def test_work_done_while_waiting_does_not_count_against_the_worker(provider):
     done = []
-    job = replace(decode(), meanwhile=lambda: done.append(time.sleep(2.5)))
-    assert (run(provider("ort-cpu", timeout=2), job).outputs["output"] == 2).all()
+    cpu = provider("ort-cpu", timeout=2)
+    ran = cpu.client.run(cpu.request(decode(), True), meanwhile=lambda: done.append(time.sleep(2.5)))
+    assert (ran.outputs["output"] == 2).all()
     assert len(done) == 1

@@ -10,13 +10,13 @@ import pytest
 
 from gqa_harness.faults import FAULTS
 from gqa_harness.testing import assert_attention_close, make_inputs
-from gqa_harness.testing.cause import features_of
+from gqa_harness.testing.cause import features_for_faults
 from gqa_harness.testing.lowering import Arguments, Lowered
 from gqa_references.engines.numpy_engine import NumpyEngine
 
 rng = np.random.default_rng(0)
 PARAMETERS = inspect.signature(assert_attention_close).parameters
-DEFAULTS = {name: PARAMETERS[name].default for name in Arguments.__annotations__}
+DEFAULTS = {name: PARAMETERS[name].default for name in PARAMETERS}
 
 
 def call(sizes=(), gain=1, **keywords):
@@ -96,7 +96,9 @@ def problem_of(arguments):
 PROBLEMS = [problem_of(arguments) for arguments in CALLS]
 # The other faults misread an operator's own inputs.
 IN_ATTENTION = [fault for fault in FAULTS if isinstance(fault.how, NumpyEngine)]
-NAMED = [fault for fault in IN_ATTENTION if any(fault.applies(features_of(each)) for each in PROBLEMS)]
+NAMED = [
+    fault for fault in IN_ATTENTION if any(fault.applies(features_for_faults(each)) for each in PROBLEMS)
+]
 TRUTHS = [NumpyEngine().run(problem).output.expected for problem in PROBLEMS]
 
 
@@ -119,7 +121,7 @@ def test_every_call_passes_without_a_fault():
 def test_a_fault_is_caught_and_named(fault):
     complaints = []
     for arguments, problem in zip(CALLS, PROBLEMS, strict=True):
-        if fault.applies(features_of(problem)):
+        if fault.applies(features_for_faults(problem)):
             complaints.append(complaint(fault.how, arguments, problem))
             if fault.says in complaints[-1]:
                 return

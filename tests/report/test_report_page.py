@@ -344,10 +344,9 @@ def sweep():
         for n, used in enumerate(groups)
     }
     command = "gqa-harness run mine.yaml --case c0 --provider ort-cpu@1.27.0 --seed 4 --report-dir x"
+    told = {"command": command, "next": [("Shrink it", "gqa-harness fuzz mine.yaml::c0")], "error_ratio": 0.5}
     results = [
-        result(
-            name, "wrong" if len(case.features) == 2 else "pass", "ort-cpu", command=command, error_ratio=0.5
-        )
+        result(name, "wrong" if len(case.features) == 2 else "pass", "ort-cpu", **told)
         for name, case in cases.items()
     ]
     return run_of(*results, cases=cases)
@@ -362,13 +361,7 @@ def test_a_new_failure_tells_its_cause_and_what_to_try(show):
     expect(page.locator(".diagnosis p")).to_contain_text(
         ["Diagnosis: none", "Suspect: bias with decode. 4 of the 4 judged cases with both fail."]
     )
-    expect(page.locator("dialog pre")).to_contain_text(
-        [
-            "fuzz --provider ort-cpu@1.27.0 --seed=4 mine.yaml::c0",
-            "bisect --provider ort-cpu --seed",
-            "export",
-        ]
-    )
+    expect(page.locator("dialog pre")).to_contain_text(["fuzz mine.yaml::c0"])
     page.evaluate("() => { navigator.clipboard.writeText = () => Promise.reject(new Error('refused')) }")
     (button := page.get_by_label("Copy: Repeat it")).click()
     expect(button).to_have_text("Selected")

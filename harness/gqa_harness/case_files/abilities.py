@@ -62,4 +62,4 @@ def reason_in(reasons: Reasons, features: frozenset[str]) -> str:
     return ""
 
 
-EVERYTHING = Abilities()
+EVERYTHING, NO_ARRAYS = Abilities(), Abilities(operators=frozenset())

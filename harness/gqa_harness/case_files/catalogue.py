@@ -15,7 +15,7 @@ from ..cases.document import At, Lined, Mistake
 from ..cases.schema import Case
 from ..errors import UserError
 from . import index
-from .abilities import EVERYTHING, Abilities
+from .abilities import EVERYTHING, NO_ARRAYS, Abilities
 from .entry import Entry
 from .fitting import fitted
 from .template import Template
@@ -167,15 +167,19 @@ def files_in(path: Path) -> list[Path]:
     )
 
 
-def load_all(paths: Sequence[Path] = (), patterns: Sequence[str] = ()) -> list[Entry]:
+def load_all(
+    paths: Sequence[Path] = (), patterns: Sequence[str] = (), abilities: Abilities = EVERYTHING
+) -> list[Entry]:
     """The cases in some files and folders; by default, the bundled catalogue."""
     entries = []
     for path in paths or [BUNDLED]:
         if not (files := files_in(path)):
             raise UserError(f"{path} holds no case file")
         for file in files:
-            if file == path or not is_retired(file) or any("[" in pattern for pattern in patterns):
+            if not is_bundled(file):
                 entries += load(file, patterns, _to_stderr)
+            elif file == path or not is_retired(file) or any("[" in pattern for pattern in patterns):
+                entries += from_catalogue(file, patterns, abilities)
     return entries
 
 
@@ -191,7 +195,9 @@ def select(what: str) -> list[Entry]:
             (what, "*") if what.lower().endswith(SUFFIXES) or Path(what[:255]).is_dir() else ("", what)
         )
     paths = [Path(file)] if file else []
-    return load_all(paths, [pattern] * (pattern != "*")) or named(pattern, load_all(paths))
+    return load_all(paths, [pattern] * (pattern != "*")) or named(
+        pattern, load_all(paths, abilities=NO_ARRAYS)
+    )
 
 
 def named(pattern: str, entries: list[Entry]) -> list[Entry]:

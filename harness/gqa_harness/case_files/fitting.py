@@ -2,9 +2,11 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ..cases import expansion
 from ..cases.choosing import choose
+from ..cases.usage import WIDE
 from ..features import DTYPES
 from .abilities import Abilities, reason_in
 from .entry import Entry
@@ -27,7 +29,7 @@ class Fitter:
 
     def __init__(self, template: Template, abilities: Abilities, dtype: str) -> None:
         self.template, self.abilities, self.dtype = template, abilities, dtype
-        self.rules = expansion.rules_of(template.written, {*template.variants, "batch"})
+        self.rules = expansion.rules_of(template.written, {*template.variants, "batch", *DTYPES})
         self.features = functools.cache(self._features)
 
     def bundles(self) -> list[Bundle]:
@@ -56,7 +58,7 @@ class Fitter:
         )
         forms = [label for label in beside if label not in ("batch", "window")]
         dealt = [(label,) for label in self.template.fit.get("deal", ()) if self._allows(bundle, label)]
-        grid = self._grid(bundle)
+        grid = replace(self._grid(bundle), wide_heads=self.features(bundle, 2 * WIDE) is not None)
         for numbers, form in grid.array(name, "batch" in beside, windows, forms):
             extra = choose(f"{name} {numbers}", [(), *dealt])
             yield self.template.entry(self.dtype, (*bundle, *form, *extra, *["even"] * grid.even), numbers)
@@ -76,18 +78,18 @@ class Fitter:
         labels = (label for label in self.template.fit["features"] if self._grid([label]).values("size"))
         return tuple(label for label in labels if self.features((label,)) is not None)[:1]
 
-    def _features(self, labels: Bundle) -> frozenset[str] | None:
+    def _features(self, labels: Bundle, size: int = SMALLEST["size"]) -> frozenset[str] | None:
         """Those of a case with these labels, if there is one and the provider takes it."""
-        if not expansion.allowed(labels, self.rules):
+        if not expansion.allowed((*labels, self.dtype), self.rules):
             return None
-        used, able = self._probe(labels), self.abilities
+        used, able = self._probe(labels, size), self.abilities
         refused = reason_in(able.lacks, used) or reason_in(able.refuses, used)
-        return None if refused or able.supplied & (used - self._probe(())) else used
+        return None if refused or able.supplied & (used - self._probe((), size)) else used
 
-    def _probe(self, labels: Bundle) -> frozenset[str]:
+    def _probe(self, labels: Bundle, size: int) -> frozenset[str]:
         phase = self.template.fit["phase"]
         lengths = {"rows": 1 if phase == "decode" else 20, "past": 0 if phase == "prompt" else 30}
-        numbers = SMALLEST | lengths | {"batch": 1 + ("batch" in labels)}
+        numbers = SMALLEST | lengths | {"size": size, "batch": 1 + ("batch" in labels)}
         return self.template.entry(self.dtype, labels, numbers).features
 
     def _doubts(self, labels: Bundle) -> set[frozenset[str]] | None:

@@ -12,6 +12,7 @@ from gqa_references.problem import Array
 from ..cases import covering
 from ..cases.choosing import choose
 from ..cases.ragged import SHORT
+from ..cases.usage import WIDE
 from .abilities import Abilities
 from .coverage import CLASSES, LONGEST_PAST
 
@@ -28,6 +29,7 @@ class Grid:
     blocks: Sequence[int]  # the usual rows of a page, if the operator has pages
     own: Mapping[str, Any]  # values that the features have in place of the usual ones
     even_in: Sequence[str] = ()  # "new" and "past", if all sequences have as many of them
+    wide_heads: bool = True  # whether those are taken
 
     @property
     def even(self) -> bool:
@@ -81,7 +83,10 @@ class Grid:
         declared = [size for size in limit if isinstance(size, type(usual[0]))]
         if len(declared) > MOST_VALUES:
             declared = [] if axis in self.own and axis == "size" else [declared[0], declared[-1]]
-        return sorted({size for size in (*usual, *declared) if self.abilities.allows(LIMIT_OF[axis], size)})
+        allowed = {size for size in (*usual, *declared) if self.abilities.allows(LIMIT_OF[axis], size)}
+        return sorted(
+            size for size in allowed if self.wide_heads or axis != "size" or np.ravel(size)[0] <= WIDE
+        )
 
     def _kv_heads(self, group: int) -> int:
         """With one KV head any mapping of the query heads is right, so only the cheapest cases have one."""

@@ -3,6 +3,8 @@
 from .plan import Plan
 from .schema import Case
 
+WIDE = 256  # channels, beyond which heads are `wide_heads`
+
 
 def holds(case: Case, unused: str) -> bool:
     """Whether the cache can hold `nan` or `infinity`."""
@@ -23,7 +25,7 @@ def common_features(case: Case, plan: Plan) -> dict[str, object]:
         "chunk": (True, 2) in kinds,
         "decode": (True, 1) in kinds,
         "batch": case.batch > 1,
-        "wide_heads": case.heads.size > 256,
+        "wide_heads": case.heads.size > WIDE,
         "rollback": any(any(step.undo or ()) for step in case.steps),
         f"{cache.dtype}_cache": cache.dtype,
         "per_channel_scales": cache.dtype and "per_channel" in cache.scales,

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from ..case_files import catalogue
+from ..case_files.abilities import NO_ARRAYS
 from ..case_files.entry import Entry
 from .findings import Finding, telling_features
 from .generate import MAX_WORK
@@ -19,7 +20,8 @@ class Listed:
 
     @functools.cached_property
     def _catalogue(self) -> list[Entry]:
-        valid = (entry for entry in catalogue.load_all() if not entry.case.expect and entry.work <= MAX_WORK)
+        entries = catalogue.load_all(abilities=NO_ARRAYS)
+        valid = (entry for entry in entries if not entry.case.expect and entry.work <= MAX_WORK)
         return sorted(valid, key=lambda entry: (len(entry.features), entry.work))
 
     def explains(self, finding: Finding) -> bool:

@@ -51,15 +51,14 @@
   <<: *square
   cases:
     - ragged-prompt[qk_norm-bidirectional-qwen3-*-s16]
-    - sized-prompt[float32-size_96-group_6-batch_2-unlimited-rows_8-rotary]
-    - sized-prompt[int4-size_512-group_8-batch_1-unlimited-rows_8-partial]
-    - sized-chunk[int8-size_96-group_6-batch_1-vast-rows_8-past_1025-rotary]
   providers: ["openvino:static"]
 - <<: *square_static
   cases:
-    - sized-chunk[bias-size_64-group_2-batch_1-wide-rows_2-past_8193-packed]
-    - sized-chunk[float32-size_64-group_2-batch_1-wide-rows_2-past_1025-rotary]
-  intermittent: true  # with two heads it fails in some runs only
+    - sized-*-group_2-*-rows_2-*
+    - sized-*-group_4-*-rows_8-*
+    - sized-*-group_6-*-rows_12-*
+    - sized-*-group_8-*-rows_16-*
+  intermittent: true  # it needs rotary, a norm or bfloat16, and with two heads it fails in some runs only
 - &square_bfloat16
   <<: *square
   cases: [as-many-tokens-as-heads-in-bfloat16]

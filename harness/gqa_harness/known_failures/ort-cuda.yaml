@@ -98,6 +98,13 @@
   symptoms: ["output: ", "present_key: ", "present_value: ", had to stay]
   intermittent: true  # whether the keys are split depends on the GPU
 
+- features: [gqa, nan_padding]
+  kernels: [CUDNN_FLASH_ATTENTION, MATH]
+  verdict: wrong
+  seen: nan
+  intermittent: true  # cuDNN's decode is right, and MATH reads only up to the longest sequence's end
+  reason: These backends need finite numbers in spare rows, of which the schema says nothing. See nan-in-spare-rows.
+
 - cases: [paged-packed-symbolic-width]
   verdict: refused
   message: Invalid hidden size

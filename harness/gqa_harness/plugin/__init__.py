@@ -11,7 +11,7 @@ from .collection import Collection
 from .context import Context, runs_cases, usage_errors
 from .grouping import Grouping
 from .options import add_options, report_dir
-from .progress import Progress
+from .progress import ProgressBar
 from .recorder import Recorder
 
 
@@ -31,7 +31,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(collection := Collection(context), "gqa-harness-collection")
     if controls:
         tuning.use_the_cores(collection)
-        config.pluginmanager.register(Progress(config), "gqa-harness-progress")
+        config.pluginmanager.register(ProgressBar(config), "gqa-harness-progress")
         recorder = Recorder(context, report_dir(config.option))
         config.pluginmanager.register(recorder, "gqa-harness-recorder")
         config.pluginmanager.register(Grouping(recorder.run), "gqa-harness-grouping")

@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from ..case_files import catalogue
-from ..case_files.abilities import EVERYTHING, Abilities, reason_in
+from ..case_files.abilities import EVERYTHING, NO_ARRAYS, Abilities, reason_in
 from ..case_files.entry import Entry
 from ..errors import UserError
 from ..trials import known
@@ -99,7 +99,7 @@ class Collection:
                 ):
                     valid = "rejection" not in entry.features
                     why = declined(entry, provider) or reason_in(abilities.refuses, entry.features) * valid
-                if not why:
+                if not why or entry.fitted:  # if one of those is declined, its sizes must count as missing
                     yield entry, name
                 elif selects(entry.markers):
                     context.left_out[name][entry.case.id] = why, sorted(entry.features)
@@ -143,7 +143,9 @@ class Collection:
             for pattern in config.option.case if self.files and not config.getoption("lf", False) else ():
                 if not any(catalogue.matches(pattern, case_id) for case_id in self.entries):
                     files = [file for file in sorted(self.files) if not catalogue.is_retired(file)]
-                    catalogue.named(pattern, catalogue.load_all(files))  # names the nearest id
+                    catalogue.named(
+                        pattern, catalogue.load_all(files, abilities=NO_ARRAYS)
+                    )  # names the nearest id
         if "long" in re.findall(r"[\w-]+", config.option.markexpr):
             return
         named = {*config.option.case, *(arg.partition("::")[2] for arg in config.args)}

@@ -10,7 +10,7 @@ FEW = 200  # cases, which get their dots
 WIDTH = 30
 
 
-class Progress:
+class ProgressBar:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.shown = False

@@ -26,11 +26,18 @@ TRAITS = frozenset(
 GAPS = (
     Gap({"attention", "output_qk"}, "Only kNone and kQK output modes are supported"),
     Gap({"paged", "sink"}, "'head_sink' is only supported by"),
-    Gap({"wide_heads"}, "No available .* supports the quantized KV cache"),
+    *(
+        Gap({"paged", "sink", "wide_heads", phase}, "'head_sink' is only", whole=SEEN)
+        for phase in ("prompt", "chunk")
+    ),
+    *(
+        Gap({"gqa", "wide_heads", codes}, "No available .* supports the quantized KV cache", whole=SEEN)
+        for codes in sorted(QUANTISED)
+    ),
     # The node has no CUDA kernel. These are the ways in which that shows before its placement can be read.
     Gap({"float32", "float8_cache"}, "Provider type for GroupQueryAttention node .* is not set"),
     Gap({"float32", "graph_capture"}, "nodes have not been partitioned to the CUDAExecutionProvider"),
-    *(Gap({op, "float32"}, "Could not find an implementation", whole=SEEN) for op in ("gqa", "paged")),
+    Gap({"gqa", "float32"}, "Could not find an implementation", whole=SEEN),
     Gap(
         {"gqa", "output_qk"},
         "output_qk optional output is not supported|qk_output attribute is not",
@@ -44,7 +51,7 @@ GAPS = (
     Gap({"bias", "smooth_softmax"}, "attention_bias with.*smooth softmax or head_sink", whole=SEEN),
     Gap({"bias", "windowed_cache"}, "attention_bias with.*sliding_window_cache", whole=SEEN),
     Gap({"windowed_cache"}, "to equal local_window_size|to share the same buffer"),
-    Gap({"gqa", "omitted_outputs"}, "present_key and present_value are required", whole=SEEN),
+    Gap({"gqa", "omitted_outputs"}, "present_key and present_value are required"),
 )
 # The fastest backends take sinks and norms, but not beside these.
 APART = ({"sink", "softcap"}, {"sink", "growing_cache"}, {"qk_norm", "softcap"}, {"qk_norm", "sink"})

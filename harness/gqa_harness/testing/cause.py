@@ -23,7 +23,10 @@ def cause_of(
                 return expectations_of(problem, sample.limit(fault.how).run(problem), outputs, unjudged)
         return None
 
-    # Scales of unequal width cannot be swapped, as with `mixed_scales`.
+    return diagnose(features_for_faults(problem), problem, attempt, right, outputs)
+
+
+def features_for_faults(problem: Problem) -> frozenset[str]:
+    """Scales of unequal width cannot be swapped, just as `mixed_scales` cannot."""
     features = features_of(problem) | {problem.query.dtype.name}
-    features |= {"mixed_scales"} if "value_size" in features else set()
-    return diagnose(features, problem, attempt, right, outputs)
+    return features | {"mixed_scales"} if "value_size" in features else features

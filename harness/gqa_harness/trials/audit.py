@@ -1,5 +1,6 @@
 """Running seeded faults against cases."""
 
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ import numpy as np
 from gqa_references.arithmetic import STRICTER
 
 from ..case_files.abilities import EVERYTHING
-from ..case_files.coverage import PHASES
+from ..case_files.coverage import PHASES, phase_of, sizes_of
 from ..case_files.entry import MEMORY_LIMIT_GIB, Entry
 from ..faults import FAULTS
 from ..faults.corners import CORNERS, Corner
@@ -57,9 +58,14 @@ class Audit:
     ) -> None:
         entries, shown = _varied_first(_judging(entries)), time.monotonic()
         for entry in entries:
-            self._add(entry, [fault for fault in FAULTS if fault.marker in entry.case.tags], seed, False)
+            self._add(
+                entry,
+                [fault for fault in _applying(entry.features) if fault.marker in entry.case.tags],
+                seed,
+                False,
+            )
         for done, entry in enumerate(entries, 1):
-            others = [fault for fault in FAULTS if fault.marker not in entry.case.tags]
+            others = [fault for fault in _applying(entry.features) if fault.marker not in entry.case.tags]
             self._add(entry, others, seed, check_idle)
             if time.monotonic() - shown >= PROGRESS_SECONDS:
                 shown = time.monotonic()
@@ -67,7 +73,7 @@ class Audit:
 
     def _add(self, entry: Entry, faults: list[Fault], seed: int, check_idle: bool) -> None:
         case, trial = entry.case, self._trial(entry, seed)
-        for fault in (fault for fault in faults if fault.applies(entry.features)):
+        for fault in faults:
             caught = self.catches.setdefault((fault.says, case.dtype), [])
             wanted = self.enough is None or len(caught) < self.enough
             probes = check_idle and fault.ignores and fault.ignores not in case.idle
@@ -105,6 +111,11 @@ class Audit:
         return [key for key, cases in self.catches.items() if not cases]
 
 
+@functools.cache
+def _applying(features: frozenset[str]) -> list[Fault]:
+    return [fault for fault in FAULTS if fault.applies(features)]
+
+
 def _judging(entries: list[Entry]) -> list[Entry]:
     """The others judge no values, or fail no run."""
     return [
@@ -122,7 +133,12 @@ def _possible(corner: Corner, entries: list[Entry], arrays: list[Entry]) -> list
     kinds = {
         (each.case.op, each.features - other_phases) for each in entries if corner.phase in each.features
     }
-    there = {(each.case.op, each.features, each.fitted) for each in arrays if reaches(each, corner)}
+    inside = (
+        each
+        for each in arrays
+        if reaches(each, corner) and phase_of(sizes_of(each)["steps"][0]) == corner.phase
+    )
+    there = {(each.case.op, each.features, each.fitted) for each in inside}
     return sorted(
         (corner.says, fault.says, op)
         for op in {op for op, _ in kinds}

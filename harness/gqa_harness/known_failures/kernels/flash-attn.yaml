@@ -19,5 +19,5 @@
   seen: mixture
   reason: With a window, the first queries of a tile see keys ahead of them. See kernel-window-sees-ahead.
 - <<: *ahead
-  cases: ["*sized-chunk[softcap-size_128-group_2-batch_1-vast-rows_129-past_1025-*", "kernel-model-windows[*-phi3]"]
+  cases: ["*sized-chunk[*-window_1100-*", "kernel-model-windows[*-phi3]"]
   intermittent: true # how the keys are split decides, and that depends on the GPU
