@@ -184,11 +184,15 @@ def of_output(xp: Any, precision: Precision, sums: RowSums, channels: int) -> An
     against += LOGIT_VARIANCE * ((1 / sums.mass.clip(min=1e-300) - 1) * sums.logit_error) ** 2 * sums.size
     among = (shared * sums.rest_off_centre - rest).clip(min=0)
 
+    # A key may have a far larger error than the top one, as a new code that may flip does. It is one source.
+    usual = LOGIT_VARIANCE * sums.squares * xp.maximum(sums.top_error, sums.logit_error) ** 2
+    lone = rest * (1 - usual / (sums.logit_variance + 1e-300)).clip(min=0)
+
     rest += UNIFORM * precision.tiny**2 * sums.value_squares  # subnormal weights
     variance = rest + top + against + pull + among
     # The variance along the one direction that has the most
     alike = (sums.size * sums.squares / (sums.value_size + 1e-300)).clip(max=1)  # 1 if the values all are
-    widest = xp.maximum(sums.largest * sums.top_repeats, top + against) + pull + among
+    widest = xp.maximum(sums.largest * sums.top_repeats, top + against) + lone + pull + among
     widest += xp.maximum(sums.overlap, alike).clip(min=1 / channels) * rest
 
     # The output is rounded. Equal weights are all rounded one way, and so are the splits of equal values.

@@ -78,6 +78,21 @@ def test_an_honest_kernel_passes(bundled):
     assert max(result.error_ratio for result in results) > 0.5  # or the bound could be halved
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_new_key_whose_code_flips_is_one_source_of_noise(seed):
+    """Rounding in rotary moves one int4 code. Counted as the noise of many keys, that reached 0.99."""
+
+    class Fused(Honest):
+        product, logits = NumpyEngine.product, NumpyEngine.logits
+
+    sizes = "size_64-group_32-kv_2-batch_2-rows_1-past_8255"
+    (entry,) = catalogue.select(
+        f"sized-decode[float16-int4_cache-per_channel_scales-{sizes}-separate-rotated]"
+    )
+    result = Trial(entry, seed).run(Seeded(Fault("none", Fused()), frozenset({"float32_logits"})))
+    assert result.error_ratio < 0.6
+
+
 class Tampered(Seeded):
     def __init__(self, change):
         super().__init__(Fault("none", NumpyEngine()))

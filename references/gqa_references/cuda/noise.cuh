@@ -34,10 +34,13 @@ struct RowSums {
                            args.logit_variance * square((1 / fmax(mass, 1e-300) - 1) * logit_error) * size;
     const double among = fmax(shared * rest_off_centre - rest, 0.);
 
+    const double usual = args.logit_variance * squares * square(fmax(top_error, logit_error));
+    const double lone = rest * fmax(1 - usual / (logit_variance + 1e-300), 0.);
+
     rest += UNIFORM * square(args.tiny) * value_squares;
     const double all = rest + top + against + pull + among;
     const double alike = fmin(size * squares / (value_size + 1e-300), 1.);
-    const double widest = fmax(largest * top_repeats, top + against) + pull + among +
+    const double widest = fmax(largest * top_repeats, top + against) + lone + pull + among +
                           fmax(fmax(overlap, alike), 1 / channels) * rest;
 
     const double scale = args.scale_rounding / unit;
