@@ -1,8 +1,9 @@
-"""Times the default tier on ONNX Runtime beside a bare loop that only loads and runs the same models."""
+"""Times the suite on ONNX Runtime: one case beside a bare import, and the default tier beside a bare loop."""
 
 import argparse
 import multiprocessing
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -104,10 +105,24 @@ def bare_loop(provider: str, share: Share) -> tuple[float, int, int]:
     return time.perf_counter() - start - tally.untimed.value, tally.errors.value, crashes
 
 
-def timed(*command: str) -> float:
+def timed(*command: str, quiet: bool = False) -> float:
     start = time.perf_counter()
-    subprocess.run([sys.executable, *command], check=False)
+    subprocess.run([sys.executable, *command], check=False, capture_output=quiet)
     return time.perf_counter() - start
+
+
+def start_up(words: list[str]) -> None:
+    """Medians of five runs, taken in turn. The first round fills the index, and does not count."""
+    suite = "-m", "gqa_harness", "run", "-qq", *words
+    commands = [
+        ("-c", "import pytest, numpy, onnxruntime"),
+        (*suite, "--case=plain[float16]"),
+        (*suite, "-m", "paged"),
+    ]
+    rounds = [[timed(*command, quiet=True) for command in commands] for _ in range(6)][1:]
+    bare, named, declined = map(statistics.median, zip(*rounds, strict=True))
+    print(f"one named case {named:.2f} s: {named / bare:.1f} times the bare import")
+    print(f"-m paged {declined:.2f} s: {declined / named:.1f} times one named case", flush=True)
 
 
 def main() -> None:
@@ -117,14 +132,19 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-n", dest="workers", type=int, default=2)
     parser.add_argument("-m", dest="marks", default="not long")
+    parser.add_argument("--start-up", action="store_true", help="time only that")
     args = parser.parse_args()
     words = [f"--provider={args.provider}", f"--report-dir={args.report_dir}", f"--seed={args.seed}"]
+    if args.provider == "ort-cpu":  # which declines all of `-m paged`
+        start_up(words)
+    if args.start_up:
+        return
     suite = timed("-m", "pytest", "-qq", f"-n{args.workers}", "-m", args.marks, *words)
     print(f"suite {suite:.0f} s", flush=True)
 
     # Each case that was judged, up to the step at which it failed
     steps = {r.case: r.step for r in files.read(args.report_dir).results if r.verdict != "unsupported"}
-    cases = [(entry, steps[entry.case.id]) for entry in catalogue.load_all() if entry.case.id in steps]
+    cases = [(entry, steps[entry.case.id]) for entry in catalogue.load_all(patterns=list(steps))]
     loading = "onnxruntime.preload_dlls()" if args.provider == "ort-cuda" else ""
     if loading:
         onnxruntime.preload_dlls()

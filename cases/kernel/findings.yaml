@@ -74,6 +74,13 @@ cases:
     heads: {query: 2, size: 64}
     attributes: {layout: transposed}
     steps: [{new: [2]}]
+  - id: kernel-nan-in-a-large-page
+    why: FlashAttention 3 loads whole tiles of a large page, and a weight of 0 does not hide the NaN behind the last key.
+    links: [https://github.com/Dao-AILab/flash-attention/issues/2374]
+    heads: {query: 5, size: 128}
+    cache: {block_size: 256}
+    data: {unused: nan}
+    steps: [{new: [70]}]
   - id: kernel-one-key
     why: With one query and one key, a compiler may turn each matrix product into a plain one.
     heads: {query: 8, kv: 2}

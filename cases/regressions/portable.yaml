@@ -104,6 +104,18 @@ cases:
     cache: {dtype: int8}
     inputs: {value: {fill: 0.5}, v_scale: {fill: 0.0099}}
 
+  - id: constant-scale-in-float16
+    why: The same numbers. OpenVINO rounds the inverse of a constant scale to 101 in float16, which gives that tie.
+    dtype: float16
+    cache: {dtype: int8}
+    inputs: {value: {fill: 0.5}, v_scale: {fill: 0.0099, source: initializer}}
+
+  - id: attention-empty-constant-past
+    why: OpenVINO takes an initializer of no elements for a scalar.
+    op: Attention
+    past: [0]
+    inputs: {past_key: {source: initializer}, past_value: {source: initializer}}
+
   - id: float8-with-query-seqlens
     why: For a batch with these two, OpenVINO makes a Select on float8 and refuses, as the schema lets it.
     past: [1, 1]

@@ -100,7 +100,6 @@ cases:
 
   - id: nan-in-spare-rows
     why: cuDNN multiplies spare rows by a weight of 0, so NaN there reaches the output. The contract is silent.
-    level: advisory
     dtype: float16
     heads: {query: 8, size: 64}
     cache: {mode: static, capacity: 128, shared: true}

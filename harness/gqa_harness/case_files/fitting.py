@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from ..cases import expansion
 from ..cases.choosing import choose
+from ..cases.document import At
 from ..cases.usage import WIDE
-from ..features import DTYPES
+from ..features import DTYPES, FEATURES
 from .abilities import Abilities, reason_in
 from .entry import Entry
 from .grid import Grid
@@ -36,14 +37,15 @@ class Fitter:
         """Those of the file, less the features that the provider lacks, and split where it needs that."""
         found: list[Bundle] = []
         for listed in self.template.fit["bundles"]:
-            always, parts = self._for_its_heads(listed), list[Bundle]()
-            for label in (label for label in listed if self.features((*always, label)) is not None):
-                if (
-                    home := next((n for n, part in enumerate(parts) if self._joins(label, part)), None)
-                ) is None:
-                    parts.append((*always, label))
+            always, parts = self._always(listed), list[Bundle]()
+            for label in listed:
+                if self.features(alone := tuple(dict.fromkeys((*always, label)))) is None:
+                    continue
+                home = next((index for index, part in enumerate(parts) if self._joins(alone, part)), None)
+                if home is None:
+                    parts.append(alone)
                 else:
-                    parts[home] += (label,)
+                    parts[home] = tuple(dict.fromkeys(parts[home] + alone))
             found += [part for part in parts if part not in found]
         return found
 
@@ -71,20 +73,29 @@ class Fitter:
         blocks = () if "paged" in self.abilities.supplied else sizes.get("block", ())
         return Grid(self.template.fit["phase"], self.abilities, blocks, own, even)
 
-    def _for_its_heads(self, bundle: Sequence[str]) -> Bundle:
-        """A kernel that takes only latent heads, say, has that feature in every case."""
-        if self._grid(bundle).values("size"):
+    def _always(self, bundle: Sequence[str]) -> Bundle:
+        """A provider that takes only latent heads or only a growing cache has that feature in every case."""
+        if self.features(()) is not None and self._grid(bundle).values("size"):
             return ()
-        labels = (label for label in self.template.fit["features"] if self._grid([label]).values("size"))
-        return tuple(label for label in labels if self.features((label,)) is not None)[:1]
+        labels = (label for label in self.template.fit["features"] if self.features((label,)) is not None)
+        return tuple(label for label in labels if self._grid([label]).values("size"))[:1]
 
     def _features(self, labels: Bundle, size: int = SMALLEST["size"]) -> frozenset[str] | None:
         """Those of a case with these labels, if there is one and the provider takes it."""
         if not expansion.allowed((*labels, self.dtype), self.rules):
             return None
-        used, able = self._probe(labels, size), self.abilities
+        try:
+            used, able = self._probe(labels, size), self.abilities
+        except At:  # they contradict each other
+            return None
         refused = reason_in(able.lacks, used) or reason_in(able.refuses, used)
-        return None if refused or able.supplied & (used - self._probe((), size)) else used
+        return (
+            None
+            if refused
+            or not used.issuperset(FEATURES.keys() & {*labels})
+            or able.supplied & (used - self._probe((), size))
+            else used
+        )
 
     def _probe(self, labels: Bundle, size: int) -> frozenset[str]:
         phase = self.template.fit["phase"]
@@ -104,9 +115,7 @@ class Fitter:
         labels = "batch", "window", *self.template.fit.get("forms", ())
         return [label for label in labels if self._allows(bundle, label)]
 
-    def _joins(self, label: str, bundle: Bundle) -> bool:
+    def _joins(self, one: Bundle, other: Bundle) -> bool:
         """Only if neither would then miss a size that it could meet alone."""
-        both = (*bundle, label)
-        return self._doubts(both) == set() and self._beside(both) == self._beside(bundle) == self._beside(
-            (label,)
-        )
+        both = tuple(dict.fromkeys(other + one))
+        return self._doubts(both) == set() and self._beside(both) == self._beside(one) == self._beside(other)

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 from ml_dtypes import bfloat16
+from numpy.typing import DTypeLike
 
 from gqa_references import Solution, codes
 from gqa_references.arithmetic import Precision
@@ -80,14 +81,17 @@ class RoundedTwice(NumpyEngine):
         return codes.quantise(scaled, np.ones(1, np.float32), pool.cells.dtype)
 
 
-class CodedInBfloat16(NumpyEngine):
+class CodedIn16Bits(NumpyEngine):
     """The scale and the quotient are rounded. The bound also allows a product with the inverse."""
+
+    def __init__(self, dtype: DTypeLike, unit: float) -> None:
+        self.dtype, self.unit = dtype, unit
 
     def store(self, new: Bounded, pool: Pool, slots: Array) -> Bounded:
         if pool.scale is not None:
-            scale = pool.scale.astype(bfloat16).astype(np.float64)
-            rounded = (new.expected / scale).astype(bfloat16).astype(np.float64) * pool.scale
-            slack = np.abs(rounded - new.expected) + 3 * 2.0**-8 * np.abs(new.expected)
+            scale = pool.scale.astype(self.dtype).astype(np.float64)
+            rounded = (new.expected / scale).astype(self.dtype).astype(np.float64) * pool.scale
+            slack = np.abs(rounded - new.expected) + 3 * self.unit * np.abs(new.expected)
             new = Bounded(rounded, new.bound + slack)
         return super().store(new, pool, slots)
 
@@ -143,7 +147,12 @@ FAULTS = [
     Fault("V written with K's kind of scale", ValuesWithFirstScale(), "mixed_scales -empty_kv"),
     Fault("a prompt's padding read as keys and values of 0", _padding_attended, "gqa bidirectional padding"),
     Fault("float8 codes rounded to float16 first", RoundedTwice(), "float8_cache -empty_kv"),
-    Fault("codes worked out in bfloat16", CodedInBfloat16(), f"{ANY} bfloat16 -empty_kv"),
+    Fault("codes worked out in bfloat16", CodedIn16Bits(bfloat16, 2**-8), f"{ANY} bfloat16 -empty_kv"),
+    Fault(
+        "a constant scale rounded to float16",
+        CodedIn16Bits(np.float16, 2**-11),
+        f"{ANY} float16 initializer -empty_kv",
+    ),
     Fault("q_norm_epsilon and k_norm_epsilon ignored", _one_epsilon, "gqa qk_norm"),
     Fault("several tokens on a past taken for a first prompt", ChunkAsPrompt(), "gqa chunk"),
     Fault("unmapped blocks read as zeros", UnmappedAsZeros(), "paged unmapped_blocks|sanitising"),

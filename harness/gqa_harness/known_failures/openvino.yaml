@@ -81,6 +81,11 @@
   reason: With bfloat16 activations, the codes are worked out in bfloat16. See codes-in-bfloat16.
 - {<<: *codes, features: [bfloat16, int4_cache]}
 - {<<: *codes, features: [bfloat16, float8_cache]}
+- features: [float16, initializer]
+  verdict: wrong
+  fault: a constant scale rounded to float16
+  intermittent: true  # it needs a value beside a tie
+  reason: The inverse of a scale that is an initializer is rounded to float16. See constant-scale-in-float16.
 - cases: [half-a-head-rotated-by-a-node, "fusable[*-contrib-partial]"]
   verdict: wrong
   fault: partial rotary repeated over the whole head

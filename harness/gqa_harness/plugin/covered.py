@@ -24,7 +24,10 @@ def by_reason(left_out: Mapping[str, tuple[str, list[str]]]) -> list[LeftOut]:
     ]
 
 
-def sentences(info: ProviderInfo, results: Sequence[CaseResult], sizes: Mapping[str, Sizes]) -> list[str]:
+def sentences(
+    info: ProviderInfo, results: Sequence[CaseResult], sizes: Mapping[str, Sizes], whole: bool
+) -> list[str]:
+    """The run is `whole` if it had all of each covering array that it touched."""
     compared = [
         r for r in results if r.verdict in JUDGED and not r.warning and not r.message.startswith("refused")
     ]
@@ -33,10 +36,12 @@ def sentences(info: ProviderInfo, results: Sequence[CaseResult], sizes: Mapping[
     missing = list(intended.missing_in(Coverage(judged)))
     covered, lacking = _extent(judged) if judged else [], []
     if intended:
-        share = f"{len(intended) - len(missing):,} of" if missing else "all"
-        covered += [f"{share} {len(intended):,} combinations of a feature, a type, a phase and two sizes"]
+        share = f"{len(intended) - len(missing):,} of " if missing else "all " * whole
+        covered += [f"{share}{len(intended):,} combinations of a feature, a type, a phase and two sizes"]
     if judged and (absent := set(PHASES) - {phase_of(step) for case in judged for step in case["steps"]}):
         lacking += [f"any {' or '.join(sorted(absent))}"]
+    if intended and not whole:
+        lacking += ["the rest of the covering arrays"]
     if missing:
         lacking += [f"{plural(len(missing), 'combination')}, such as {min(missing)}"]
     if info.left_out:

@@ -147,9 +147,12 @@ class Recorder:
         )
         run.cases = {result.case: run.cases[result.case] for result in run.results}
         own = {name: [result for result in run.results if result.provider == name] for name in order}
+        options = self.context.options
+        narrowed = options.case or options.keyword or options.deselect or getattr(options, "lf", False)
+        narrowed = narrowed or any("::" in argument for argument in session.config.args)
         for info in run.providers:
             info.left_out = covered.by_reason(self.context.left_out[info.name])
-            info.coverage = covered.sentences(info, own[info.name], self.sizes)
+            info.coverage = covered.sentences(info, own[info.name], self.sizes, run.complete and not narrowed)
         unproven: list[str] = []
         if (self.active or runs_cases(session.config)) and session.exitstatus != pytest.ExitCode.USAGE_ERROR:
             self.unmet = requiring.unmet(run, order, self.context.required)

@@ -1,6 +1,6 @@
 """Features that a provider lacks and says so."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.specifiers import SpecifierSet
 
@@ -18,6 +18,10 @@ class Gap:
 
     def applies(self, features: frozenset[str], release: str | None) -> bool:
         return self.features <= features and (not self.releases or is_among(release, self.releases))
+
+
+def wholly(releases: str, *gaps: Gap) -> tuple[Gap, ...]:
+    return tuple(replace(gap, whole=releases) for gap in gaps)
 
 
 def is_among(release: str | None, releases: str) -> bool:

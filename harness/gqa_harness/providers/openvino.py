@@ -7,16 +7,19 @@ import onnx
 from ..jobs.job import Job
 from ..worker.protocol import Request
 from .choice import Choice
-from .gaps import Gap
+from .gaps import Gap, wholly
 from .hosted import Hosted
 
-TRAITS = frozenset({"own_wording", "reads_prompt_positions"})
+TRAITS = frozenset({"own_wording", "reads_prompt_positions", "finite_padding"})
 GAPS = (
     Gap({"sink"}, "head_sink input is not supported", "<2026.4"),
     Gap({"softcap"}, "softcap is not supported", "<=2026.4.1"),
-    Gap({"windowed_cache", "batch"}, "sliding_window_cache is only supported for batch_size == 1"),
-    Gap({"mixed_scales"}, "requires matching k_quant_type and v_quant_type"),
-    Gap({"paged"}, "No conversion rule found for operations: com.microsoft.PagedAttention"),
+    *wholly(
+        "<=2026.5.1",
+        Gap({"windowed_cache", "batch"}, "sliding_window_cache is only supported for batch_size == 1"),
+        Gap({"mixed_scales"}, "requires matching k_quant_type and v_quant_type"),
+        Gap({"paged"}, "No conversion rule found for operations: com.microsoft.PagedAttention"),
+    ),
 )
 
 

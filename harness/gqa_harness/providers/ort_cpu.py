@@ -3,7 +3,7 @@
 import platform
 
 from .choice import Choice
-from .gaps import Gap
+from .gaps import Gap, wholly
 from .hosted import Hosted
 
 TRAITS = frozenset({"checks_values", "ort_checks", "takes_query_seqlens"})
@@ -11,26 +11,26 @@ TRAITS = frozenset({"checks_values", "ort_checks", "takes_query_seqlens"})
 ARITHMETIC = {"contrib_float32_logits"} if platform.machine() in ("x86_64", "AMD64") else set()
 SEEN = "<=1.32.0"  # the releases on which the gaps were measured
 GAPS = (
-    Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported", whole=SEEN),
-    Gap({"gqa", "float8_cache"}, "Could not find an implementation for GroupQueryAttention", ">=1.27", SEEN),
-    Gap({"attention", "bfloat16"}, "Could not find an implementation for", whole=SEEN),
-    Gap({"query_seqlens"}, r"has input size 17 not in range", "<1.32", SEEN),
-    Gap({"mixed_scales"}, "requires k_quant_type == v_quant_type", whole=SEEN),
     Gap({"omitted_outputs"}, "must be provided for quantized KV cache"),
-    Gap(
-        {"windowed_cache", "bias"},
-        "attention_bias with sliding_window_cache is not implemented",
-        "<1.30",
-        SEEN,
-    ),
     Gap({"omitted_outputs"}, r"has output size \d not in range|is marked single but has an empty", "<1.27"),
-    Gap({"empty_kv"}, "'query' and 'key' shall have same dim 1", "<1.27", SEEN),
-    # The schema had quantised caches two releases before this kernel.
-    *(Gap({cache}, "Tensor type mismatch", "<1.27", SEEN) for cache in ("int8_cache", "float8_cache")),
-    Gap({"int4_cache"}, "'past_key' dimension 3 should be same as head_size", "<1.27", SEEN),
-    *(
-        Gap({cache, "float16"}, "only supports float Q dtype with quantized KV cache", "<1.29", SEEN)
-        for cache in ("int8_cache", "int4_cache")
+    *wholly(
+        SEEN,
+        Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported"),
+        Gap({"mixed_scales"}, "requires k_quant_type == v_quant_type"),
+        Gap({"gqa", "float8_cache"}, "Could not find an implementation for GroupQueryAttention", ">=1.27"),
+        Gap({"attention", "bfloat16"}, "Could not find an implementation for"),
+        Gap({"query_seqlens"}, "has input size 17 not in range", "<1.32"),
+        Gap(
+            {"windowed_cache", "bias"}, "attention_bias with sliding_window_cache is not implemented", "<1.30"
+        ),
+        Gap({"empty_kv", "gqa"}, "'query' and 'key' shall have same dim 1", "<1.27"),
+        # The schema had quantised caches two releases before this kernel.
+        *(Gap({cache}, "Tensor type mismatch", "<1.27") for cache in ("int8_cache", "float8_cache")),
+        Gap({"int4_cache"}, "'past_key' dimension 3 should be same as head_size", "<1.27"),
+        *(
+            Gap({cache, "float16"}, "only supports float Q dtype with quantized KV cache", "<1.29")
+            for cache in ("int8_cache", "int4_cache")
+        ),
     ),
 )
 

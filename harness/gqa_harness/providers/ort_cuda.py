@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..features import QUANTISED
 from .choice import Choice
-from .gaps import Gap
+from .gaps import Gap, wholly
 from .hosted import Hosted
 from .ort_cpu import SEEN
 
@@ -23,44 +23,37 @@ TRAITS = frozenset(
         "contrib_float32_logits",  # the standard operator may run as its function body
     }
 )
+CODES = sorted(QUANTISED)
 GAPS = (
     Gap({"attention", "output_qk"}, "Only kNone and kQK output modes are supported"),
     Gap({"paged", "sink"}, "'head_sink' is only supported by"),
-    *(
-        Gap({"paged", "sink", "wide_heads", phase}, "'head_sink' is only", whole=SEEN)
-        for phase in ("prompt", "chunk")
-    ),
-    *(
-        Gap({"gqa", "wide_heads", codes}, "No available .* supports the quantized KV cache", whole=SEEN)
-        for codes in sorted(QUANTISED)
-    ),
+    Gap({"windowed_cache"}, "to equal local_window_size|to share the same buffer"),
+    Gap({"gqa", "omitted_outputs"}, "present_key and present_value are required"),
     # The node has no CUDA kernel. These are the ways in which that shows before its placement can be read.
     Gap({"float32", "float8_cache"}, "Provider type for GroupQueryAttention node .* is not set"),
     Gap({"float32", "graph_capture"}, "nodes have not been partitioned to the CUDAExecutionProvider"),
-    Gap({"gqa", "float32"}, "Could not find an implementation", whole=SEEN),
-    Gap(
-        {"gqa", "output_qk"},
-        "output_qk optional output is not supported|qk_output attribute is not",
-        whole=SEEN,
+    *wholly(
+        SEEN,
+        Gap({"gqa", "float32"}, "Could not find an implementation"),
+        Gap({"gqa", "output_qk"}, "output_qk optional output is not supported|qk_output attribute is not"),
+        *(
+            Gap({"paged", "sink", "wide_heads", phase}, "'head_sink' is only")
+            for phase in ("prompt", "chunk")
+        ),
+        *(Gap({"gqa", "wide_heads", codes}, "No available .* supports the quantized") for codes in CODES),
+        *(Gap({"bias", codes}, "attention_bias with.*quantized KV cache") for codes in CODES),
+        *(
+            Gap({"bias", name}, "attention_bias with.*smooth softmax or")
+            for name in ("sink", "smooth_softmax")
+        ),
+        Gap({"bias", "windowed_cache"}, "attention_bias with.*sliding_window_cache"),
     ),
-    *(
-        Gap({"bias", codes}, "attention_bias with.*quantized KV cache", whole=SEEN)
-        for codes in sorted(QUANTISED)
-    ),
-    Gap({"bias", "sink"}, "attention_bias with.*smooth softmax or head_sink", whole=SEEN),
-    Gap({"bias", "smooth_softmax"}, "attention_bias with.*smooth softmax or head_sink", whole=SEEN),
-    Gap({"bias", "windowed_cache"}, "attention_bias with.*sliding_window_cache", whole=SEEN),
-    Gap({"windowed_cache"}, "to equal local_window_size|to share the same buffer"),
-    Gap({"gqa", "omitted_outputs"}, "present_key and present_value are required"),
 )
 # The fastest backends take sinks and norms, but not beside these.
 APART = ({"sink", "softcap"}, {"sink", "growing_cache"}, {"qk_norm", "softcap"}, {"qk_norm", "sink"})
 # With the other backends switched off, nothing is left that has these features.
 PINNED_GAPS = (
-    *(
-        Gap({f"{codes}_cache"}, "No available .* supports the quantized KV cache")
-        for codes in ("int8", "int4", "float8")
-    ),
+    *(Gap({codes}, "No available .* supports the quantized KV cache") for codes in CODES),
     *(Gap({name}, "Unfused Group Query Attention not implemented") for name in ("sink", "smooth_softmax")),
     Gap({"paged"}, "PagedAttention requires FlashAttention"),
 )

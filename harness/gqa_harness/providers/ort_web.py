@@ -4,7 +4,7 @@ import tempfile
 
 from . import ort_cpu
 from .choice import Choice
-from .gaps import Gap
+from .gaps import Gap, wholly
 from .hosted import Hosted
 
 INSTALL = "npm install onnxruntime-web, in the current folder or with NODE_PATH naming its node_modules"
@@ -13,27 +13,36 @@ REMEDIES = {
     "jsep": f"It needs Chromium or Chrome, pip install playwright, and: {INSTALL}.",
 }
 TRAITS = {"wasm": ort_cpu.TRAITS | {"contrib_float32_logits"}, "jsep": frozenset({"own_wording"})}
+SEEN = "<=1.31.1"
 COMMON = (
     Gap({"qk_norm"}, "Unrecognized attribute: [qk]_norm_epsilon"),
-    Gap({"query_seqlens"}, r"has input size 17 not in range \[min=7, max=16\]"),
+    *wholly(
+        SEEN,
+        Gap({"query_seqlens"}, r"has input size 17 not in range \[min=7, max=16\]"),
+        Gap({"attention", "window"}, "Unrecognized attribute: (left|right)_window_size"),
+        # With no kernel for the node, the runtime casts its inputs to float32, which the schema forbids.
+        Gap({"paged"}, r"InsertedPrecisionFreeCast_\w+\) of operator \(PagedAttention\)"),
+    ),
     Gap({"opset_25"}, "Unrecognized attribute: (left|right)_window_size"),
-    # With no kernel for the node, the runtime casts its inputs to float32, which the schema forbids.
-    Gap({"paged"}, r"InsertedPrecisionFreeCast_\w+\) of operator \(PagedAttention\)"),
 )
 GAPS = {
     "wasm": COMMON + ort_cpu.GAPS,
     "jsep": (
         *COMMON,
-        Gap({"softcap"}, "Softcap is not supported"),
-        Gap({"smooth_softmax"}, "Smooth softmax is not supported"),
         Gap({"interleaved_rotary"}, "Rotary interleaved is not supported"),
-        Gap({"bidirectional"}, "causal=0 is not implemented"),
-        Gap({"windowed_cache"}, "sliding_window_cache=1 is not implemented"),
-        Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported"),
         Gap({"empty_kv"}, "has zero-sized tensor.* This is not supported|Unsupported data type: 1"),
-        Gap({"output_qk"}, "Unsupported OrtValue type"),  # the kernel never makes that output
-        Gap({"int8_cache"}, "Unknown data type: 3"),
-        Gap({"int4_cache"}, "Unknown data type: 2"),
+        *wholly(
+            SEEN,
+            Gap({"gqa", "softcap"}, "Softcap is not supported"),
+            Gap({"smooth_softmax"}, "Smooth softmax is not supported"),
+            Gap({"gqa", "interleaved_rotary", "-rotary_nodes"}, "Rotary interleaved is not supported"),
+            Gap({"gqa", "bidirectional"}, "causal=0 is not implemented"),
+            Gap({"windowed_cache"}, "sliding_window_cache=1 is not implemented"),
+            Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported"),
+            Gap({"gqa", "output_qk"}, "Unsupported OrtValue type"),  # the kernel never makes that output
+            Gap({"int8_cache"}, "Unknown data type: 3"),
+            Gap({"int4_cache"}, "Unknown data type: 2"),
+        ),
     ),
 }
 
@@ -56,4 +65,5 @@ def create(choice: Choice) -> Hosted:
         config={"variant": choice.variant},
         traits=TRAITS[choice.variant],
         gaps=GAPS[choice.variant],
+        lacks={name: f"onnxruntime-web has no tensors for {name}" for name in ("bfloat16", "float8_cache")},
     )

@@ -1,28 +1,32 @@
 """`ort-webgpu`: ONNX Runtime's WebGPU plugin."""
 
 from .choice import Choice
-from .gaps import Gap
+from .gaps import Gap, wholly
 from .hosted import Hosted
 
 NO_KERNEL = r"Provider type for \w+ node with name \S+ is not set"
 GAPS = (
     Gap({"float16"}, "requires f16"),  # a limit of the device
-    Gap({"bfloat16"}, NO_KERNEL),
-    Gap({"bidirectional"}, "causal=0 is not (implemented|supported)"),
-    Gap({"windowed_cache"}, "sliding_window_cache=1 is not implemented"),
-    Gap({"output_qk"}, "(output_qk optional output|qk_output attribute) is not supported"),
     Gap({"empty_kv"}, "non-flash attention path does not support kv_sequence_length==0"),
     Gap({"qk_norm"}, "q_norm_weight / k_norm_weight require do_rotary=1"),
-    Gap({"paged", "softcap"}, "non-zero softcap is not supported yet"),
-    Gap({"paged", "qk_norm"}, "q_norm_weight/k_norm_weight inputs are not supported yet"),
-    Gap({"rotary_offset"}, "rotary_offset != 0 is not supported yet"),
-    Gap({"slot_mapping"}, "slot_mapping input is not supported yet"),
-    Gap({"latent"}, "kv_cache_layout='LATENT' is not supported yet"),
-    *(Gap({"paged", f"{codes}_cache"}, NO_KERNEL) for codes in ("int8", "int4", "float8")),
-    # The dense kernel knows nothing of quantisation, and stumbles over the cache's type or width.
-    Gap({"gqa", "int8_cache"}, "raw_hash_map<>::at"),
-    Gap({"gqa", "int4_cache"}, "dimension 3 should match the packed KV head dimension"),
-    Gap({"gqa", "float8_cache"}, "Invalid type for variable (past|present)_(key|value)"),
+    *wholly(
+        "<=0.4.0",
+        Gap({"bfloat16"}, NO_KERNEL),
+        *(Gap({op, "bidirectional"}, "causal=0 is not (implemented|supported)") for op in ("gqa", "paged")),
+        Gap({"windowed_cache"}, "sliding_window_cache=1 is not implemented"),
+        Gap({"gqa", "output_qk"}, "(output_qk optional output|qk_output attribute) is not supported"),
+        Gap({"qk_norm", "packed_qkv"}, "q_norm_weight / k_norm_weight are not supported when QKV is packed"),
+        Gap({"paged", "softcap"}, "non-zero softcap is not supported yet"),
+        Gap({"paged", "qk_norm"}, "q_norm_weight/k_norm_weight inputs are not supported yet"),
+        Gap({"rotary_offset"}, "rotary_offset != 0 is not supported yet"),
+        Gap({"slot_mapping"}, "slot_mapping input is not supported yet"),
+        Gap({"latent"}, "kv_cache_layout='LATENT' is not supported yet"),
+        *(Gap({"paged", f"{codes}_cache"}, NO_KERNEL) for codes in ("int8", "int4", "float8")),
+        # The dense kernel knows nothing of quantisation, and stumbles over the cache's type or width.
+        Gap({"gqa", "int8_cache"}, "raw_hash_map<>::at"),
+        Gap({"gqa", "int4_cache"}, "dimension 3 should match the packed KV head dimension"),
+        Gap({"gqa", "float8_cache"}, "Invalid type for variable (past|present)_(key|value)"),
+    ),
 )
 
 

@@ -60,3 +60,7 @@
           "attention-bad-scatter[literal-int32_indices]"]
   verdict: accepted
   reason: The rule is not checked.
+- cases: [attention-empty-constant-past, "attention-constant[*-prompt-past]"]
+  verdict: refused
+  message: out of the tensor rank range
+  reason: An initializer of no elements is taken for a scalar. See attention-empty-constant-past.

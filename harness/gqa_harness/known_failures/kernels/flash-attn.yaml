@@ -21,3 +21,11 @@
 - <<: *ahead
   cases: ["*sized-chunk[*-window_1100-*", "kernel-model-windows[*-phi3]"]
   intermittent: true # how the keys are split decides, and that depends on the GPU
+- features: [nan_padding, prompt]
+  providers: *third
+  verdict: wrong
+  symptoms: ["output: "]
+  seen: nan
+  intermittent: true # the size of the pages and of a tile of queries decide
+  reason: NaN in the unused rows of a large page reaches the output. See kernel-nan-in-a-large-page.
+  link: https://github.com/Dao-AILab/flash-attention/issues/2374

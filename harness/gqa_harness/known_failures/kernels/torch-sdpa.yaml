@@ -1,14 +1,10 @@
-- cases: ["negative-scale[float16]", "negative-scale[bfloat16]"]
+- cases: [negative-scale, flash-negative-scale]
   verdict: wrong
   seen: nan
-  reason: &nan >-
+  intermittent: true # the efficient backend is right, and so is any call with a mask
+  reason: >-
     With is_causal and a negative scale the fused kernels give NaN, where the math backend is right.
     Two tokens with Q = K = 0, V = 1 and scale = -1 show it.
-- cases: ["negative-scale[float32]"]
-  verdict: wrong
-  seen: nan
-  intermittent: true # it fails on a CPU, and passes on a GPU
-  reason: *nan
 - cases: ["attention-zero-scale[float16]", "attention-zero-scale[bfloat16]", "attention-zero-scale[float32]",
           kernel-scale-not-positive]
   verdict: wrong
