@@ -198,7 +198,11 @@ class Closed(pydantic.BaseModel):
     """A part of a file, in which an unknown key is a mistake."""
 
     model_config = pydantic.ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
     )
 
     @pydantic.model_validator(mode="before")

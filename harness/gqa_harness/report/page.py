@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from typing import Any
 from urllib.parse import urlencode
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined, Template
 
 from ..features import FEATURES
 from ..trials.results import ProviderInfo, Run
@@ -60,6 +60,7 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
 def _template() -> Template:
     templates = Environment(
         loader=PackageLoader("gqa_harness.report", "assets"),
+        bytecode_cache=FileSystemBytecodeCache(),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from ..gaps import Gap
 
-ARRAYS = ("numpy", "ml_dtypes")  # what a worker needs for a kernel on NumPy arrays
+ARRAYS = ("numpy", "ml_dtypes!=0.7.0")  # what a worker needs for a kernel on NumPy arrays
 
 
 @dataclass(frozen=True)
