@@ -31,4 +31,6 @@ exclude:
 cases:
   - {id: attention-sized-prompt, fit: {phase: prompt}}
   - {id: attention-sized-chunk, fit: {phase: chunk}}
-  - {id: attention-sized-decode, fit: {phase: decode}, exclude: {one token has no future: [bidirectional]}}
+  - id: attention-sized-decode
+    idle: [bidirectional]   # one token has no future, but exported decodes have is_causal=0
+    fit: {phase: decode}
