@@ -166,3 +166,52 @@ MISTAKES = (
     *("scale 2% too large", "output 2% too large", "16 keys lost", "own key lost"),
     *("float8 weights", "float8 K", "float8 V"),
 )
+
+
+Gradients = dict[str, Tensor]  # "out", "dq", "dk" and "dv"
+NAMES = ("out", "dq", "dk", "dv")
+
+
+def by_autograd(
+    attention: Attention, q: Tensor, k: Tensor, v: Tensor, dout: Tensor, **options: float
+) -> Gradients:
+    leaves = [x.detach().requires_grad_() for x in (q, k, v)]
+    out = attention(*leaves, **options)
+    return dict(zip(NAMES, (out.detach(), *torch.autograd.grad(out, leaves, dout)), strict=True))
+
+
+def fused_backward(
+    q: Tensor, k: Tensor, v: Tensor, dout: Tensor, softcap: float | None = None, mistake: str = ""
+) -> Gradients:
+    """As in FlashAttention: from the rounded output, with the factors of each product in q's type."""
+    dtype, out, logits = q.dtype, fused(q, k, v, softcap), wide_logits(q, k, softcap)
+    keys, weights = torch.arange(k.shape[2], device=k.device), logits.softmax(-1)
+    if mistake == "own key lost":
+        weights = weights * (keys != keys[-q.shape[2] :, None])
+    if mistake == "16 keys lost":
+        weights = weights * (keys // 16 != 4)
+    if mistake == "float8 weights":
+        top = weights.amax(-1, keepdim=True)
+        weights = (weights / top).to(torch.float8_e4m3fn).to(top.dtype) * top
+    delta = (_wide(dout) * _wide(out)).sum(-1, keepdim=True) * (
+        0.9 if mistake == "delta 10% too small" else 1
+    )
+    dlogits = weights * (_wide(dout) @ _wide(_for_each_head(v, q)).mT - delta)
+    if softcap:
+        dlogits = dlogits * (1 - (logits.clamp(min=-softcap) / softcap) ** 2)
+    dlogits, rows = (
+        _wide(dlogits.to(dtype)) * q.shape[3] ** -0.5,
+        slice(-1 if mistake == "last row lost" else None),
+    )
+    dq = dlogits @ _wide(_for_each_head(k, q)) * (1.03 if mistake == "dq 3% too large" else 1)
+    dk, dv = (dlogits.mT @ _wide(q)).to(dtype), _product(weights[:, :, rows].mT.to(dtype), dout[:, :, rows])
+    if mistake == "a head lost":
+        dk[:, 0] = 0
+    dk, dv = (x.unflatten(1, (k.shape[1], -1)).sum(2) for x in (dk, dv))
+    return dict(zip(NAMES, (out, dq.to(dtype), dk, dv), strict=True))
+
+
+BACKWARD_MISTAKES = (
+    *("own key lost", "delta 10% too small", "a head lost", "last row lost", "dq 3% too large"),
+    *("16 keys lost", "float8 weights"),
+)

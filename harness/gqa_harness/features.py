@@ -14,8 +14,9 @@ ALWAYS = "there is nothing to declare, and every kernel is tested on it"
 NEVER = "no plain function could get it right or wrong"
 
 DTYPES = ("float32", "float16", "bfloat16")  # that a kernel can declare
-CODES, SCALES = ("int8_cache", "float8_cache"), ("k_scale", "v_scale")
-QUANTISED = frozenset({*CODES, "int4_cache"})
+CODES = ("int8_cache", "int4_cache", "float8_cache", "e5m2_cache", "float4_cache")
+QUANTISED, SCALES = frozenset(CODES), ("k_scale", "v_scale")
+DIFFERENTIATING = ("autograd", "gradients")  # the two ways in which a kernel gives gradients
 
 # A number of keys, one number, a number for each head, or one for each head, query and key
 Kind = Literal["keys", "number", "heads", "table"]
@@ -88,9 +89,11 @@ FEATURES = {
     "rollback": Feature("tokens undone by lowering the lengths"),
     "int8_cache": Feature("an int8 cache", declares=SCALES,
         used=lambda p: p.key_pool.cells.dtype.name == "int8"),
-    "int4_cache": Feature("an int4 cache"),
+    "int4_cache": Feature("an int4 cache", declares=SCALES),
     "float8_cache": Feature("a float8 cache", declares=SCALES,
         used=lambda p: p.key_pool.cells.dtype.name == "float8_e4m3fn"),
+    "e5m2_cache": Feature("a cache of float8 codes with two bits of mantissa", declares=SCALES),
+    "float4_cache": Feature("a cache of 4-bit float codes (e2m1)", declares=SCALES),
     "per_channel_scales": Feature("a quantisation scale for each channel", by=CODES,
         used=lambda p: (x := p.key_pool.scale) is not None and x.min() < x.max()),
     "mixed_scales": Feature("K and V with different kinds of scale", by=CODES),
@@ -192,6 +195,20 @@ FEATURES = {
         needs=("float8_cache",)),
     "lse": Feature("the log-sum-exp as an output", REQUIRED, declares=(), fields=("lse",),
         used=lambda p: p.lse),
+    "key_indices": Feature("top-k attention: a list of the only keys that each query sees", REQUIRED,
+        declares=("key_indices",), by=("mask",)),
+    "sequence_scales": Feature("a quantisation scale for each sequence", REQUIRED, by=("block_scales",)),
+    "token_scales": Feature("a quantisation scale for each token", REQUIRED, by=("block_scales",)),
+    "block_scales": Feature("a quantisation scale for each block of a token's channels", REQUIRED,
+        declares=(), needs=CODES),
+    "broadcast": Feature("a mask, a bias, or K and V, that is the same along an axis", declares=()),
+    "replanned": Feature("a second run on the plan of the first", REQUIRED, by=("plan",)),
+    "backward": Feature("the gradients of Q, K and V", REQUIRED, by=DIFFERENTIATING,
+        fields=("dout", "gradients"), used=lambda p: p.dout is not None),
+    "dsink": Feature("the gradient of a sink", REQUIRED, by=DIFFERENTIATING,
+        used=lambda p: "dsink" in p.gradient_shapes),
+    "dbias": Feature("the gradient of a bias", REQUIRED, by=DIFFERENTIATING,
+        used=lambda p: "dbias" in p.gradient_shapes),
     "rejection": Feature("input that must be refused", NEVER),
 }  # fmt: skip
 OPTIONS = {name: row.option for name, row in FEATURES.items() if row.option}  # by feature
@@ -205,6 +222,11 @@ def declaration_of(feature: str) -> str:
 DECLARATIONS = {declaration_of(name): row for name, row in FEATURES.items() if row.declares is not None} | {
     "varlen": Feature("packed queries", declares=("query_starts", "key_lengths")),
     "finite_padding": Feature("no NaN in unused rows", declares=(), needs=("paged", "batch", "varlen")),
+    "packed_keys": Feature("K and V without padding", declares=("key_starts",), needs=("varlen",)),
+    "autograd": Feature("differentiable by torch.autograd", declares=()),
+    "gradients": Feature("it returns the gradients for a dout", declares=("dout",)),
+    "merge": Feature("a row that sees no key has an lse of minus infinity", declares=(), needs=("lse",)),
+    "plan": Feature("it plans once for a batch, and runs many times", declares=("plan",)),
     "top_left": Feature("the first query is always at the first key", declares=()),
     "out": Feature("a buffer for the output", declares=("out",)),
     "deterministic": Feature("the same bits in every run", declares=()),

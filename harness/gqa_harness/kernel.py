@@ -19,11 +19,18 @@ ARITHMETIC = (
     "float16_output_sum",
     "float16_sums",
     "float8_weights",
+    "int8_query",
 )
 DEVICES = ("any", "cuda", "cpu", "numpy")
 WIDEST_HEAD = 4096
 # A limit that means nothing without one of some declarations
 NEEDS = {"block_sizes": ("paged",), "batch_sizes": ("batch", "varlen")}
+CONFLICTS = (
+    ("autograd", "gradients"),
+    ("autograd", "append"),
+    ("gradients", "append"),
+    ("packed_keys", "paged"),
+)
 
 Sizes = Iterable[int] | None
 
@@ -90,6 +97,11 @@ def kernel(
             )
     if {"top_left", "query_offsets"} <= set(features):
         raise ValueError("'query_offsets' covers 'top_left', where every offset is 0; declare only one")
+    for pair in CONFLICTS:
+        if set(pair) <= set(features):
+            raise ValueError(f"a kernel cannot declare both {pair[0]!r} and {pair[1]!r}")
+    if "autograd" in features and device == "numpy":
+        raise ValueError("'autograd' needs torch tensors; with device='numpy', declare 'gradients'")
     if device not in DEVICES:
         raise ValueError(f"a kernel's device must be one of {', '.join(DEVICES)}")
     if "block_sizes" in limits and block_size is None:

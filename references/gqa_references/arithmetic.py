@@ -22,14 +22,20 @@ KINDS = {
     "float16_output_sum": "with float16 activations, the weighted values are summed in float16",
     "float16_sums": "with float16 activations, so are the weights and the products of Q and K",
     "float8_weights": "on a float8 cache, the weights are rounded to float8",
+    "int8_query": "on quantised keys, each 32 channels of Q are rounded to int8 with one scale",
 }
 STRICTER = frozenset({"float32_logits"})  # the others allow more than the default
-CONSTANT = frozenset({"float32_logits", "tf32"})  # these change a `Precision`; the others add an `allowance`
+CONSTANT = frozenset(
+    {"float32_logits", "tf32", "int8_query"}
+)  # these change a `Precision`; the others add an `allowance`
 
 FLOAT16_UNIT, FLOAT16_TINY = 2.0**-11, 2.0**-25
 FLOAT8_UNIT, FLOAT8_TINY = 2.0**-4, 2.0**-10
 FLOAT32_UNIT = 12.8 * 2.0**-24  # with room for its sums, which 16-bit kernels get free by taking float32
 TF32_UNIT = 2.0**-10  # a whole step, as tensor cores cut off where others round
+# Each of 32 channels is off by up to 1/254 of their largest. As an error of the terms of q . k, under the
+# 4-norms, that is at most so much.
+INT8_QUERY = 3 * 32**0.25 / (254 * 3**0.5)
 # float64 rounds 2^29 times more finely than float32. The factor of 32 that is left is for the reference,
 # which is no more exact than the implementation.
 FLOAT64_SHARE = 2.0**-24
@@ -53,7 +59,8 @@ def in_effect(problem: Problem) -> frozenset[str]:
         "narrow_softmax": True,
         "float16_output_sum": dtype == np.float16,
         "float16_sums": dtype == np.float16,
-        "float8_weights": (problem.value_pool or problem.key_pool).cells.dtype == codes.FLOAT8,
+        "float8_weights": (problem.value_pool or problem.key_pool).code_type in (codes.FLOAT8, codes.E5M2),
+        "int8_query": problem.key_pool.code_type is not None,
     }
     return frozenset(kind for kind in problem.arithmetic if bears[kind])
 
@@ -96,8 +103,8 @@ class Precision:
             capped=bool(problem.softcap),
             biases=(problem.bias is not None) + (problem.alibi is not None),
             stages=(problem.rotary is not None) + (problem.query_norm is not None),
-            coded_keys=problem.key_pool.scale is not None,
-            coded_values=(problem.value_pool or problem.key_pool).scale is not None,
+            coded_keys=problem.key_pool.code_type is not None,
+            coded_values=(problem.value_pool or problem.key_pool).code_type is not None,
         )
 
 
@@ -132,7 +139,8 @@ def _precision(
         # bfloat16 and float32 kernels may flush subnormals to zero.
         tiny=float(info.smallest_subnormal) / 2 if info.nexp < 8 else 2.0**-120,
         logit_rounding=roundings,
-        qk_rounding=1.5 * math.sqrt(qk_roundings / 2 * unit**2 + exact_logits * wide_unit**2),
+        qk_rounding=1.5 * math.sqrt(qk_roundings / 2 * unit**2 + exact_logits * wide_unit**2)
+        + INT8_QUERY * ("int8_query" in kinds),
         beside_qk=logit_rounding * bool(stages or coded_keys),
         scale_rounding=max(scale_rounding, unit * (tf32 or (coded_keys and not exact_logits))),
         value_roundings=int(tf32 or coded_values),

@@ -170,7 +170,7 @@ def balanced(problem: Problem, keys: Any) -> tuple[Any, Any]:
     """
     powers = keys * keys
     weights = powers.sum(0) + 1e-200
-    if problem.key_pool.scale is not None:  # `Uncertainty` has no weights
+    if problem.key_pool.code_type is not None:  # `Uncertainty` and a quantised Q have no weights
         weights = weights**0
     powers *= powers
     return weights, (powers @ (1 / weights)) ** 0.25

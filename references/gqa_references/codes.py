@@ -5,22 +5,33 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from .problem import Array
+from .problem import Array, Pool
 
 FLOAT8 = np.dtype(ml_dtypes.float8_e4m3fn)
+E5M2 = np.dtype(ml_dtypes.float8_e5m2)
+FLOAT4 = np.dtype(ml_dtypes.float4_e2m1fn)  # one code to a byte
 INT4 = np.dtype(np.uint8)  # two codes to a byte
 CODE_RANGE: dict[np.dtype[Any], tuple[int, int]] = {
     np.dtype(np.int8): (-128, 127),
     INT4: (-8, 7),
     FLOAT8: (-448, 448),
 }
+# Engines read these only as numbers; see `Pool.dequantised_from`.
+ALL_RANGES = CODE_RANGE | {E5M2: (-57344, 57344), FLOAT4: (-6, 6)}
 
 
 def quantise(x: Array, scale: Array, dtype: np.dtype[Any]) -> Array:
     """The code of each number, as float64. The contract asks for float32 arithmetic here."""
-    scaled = np.clip(x.astype(np.float32) * (np.float32(1) / scale), *CODE_RANGE[dtype])
-    codes: Array = scaled.astype(FLOAT8) if dtype == FLOAT8 else np.rint(scaled)
+    scaled = np.clip(x.astype(np.float32) * (np.float32(1) / scale), *ALL_RANGES[dtype])
+    codes: Array = np.rint(scaled) if dtype in (np.int8, INT4) else scaled.astype(dtype)
     return codes.astype(np.float64)
+
+
+def dequantised(cells: Array, scale: Array) -> Pool:
+    """`scale` broadcasts to the cells, except that each scale may be for an equal block of channels."""
+    numbers = unpack(cells)
+    numbers *= scale.repeat(numbers.shape[-1] // scale.shape[-1], -1) if scale.shape[-1] > 1 else scale
+    return Pool(numbers, dequantised_from=cells.dtype)
 
 
 def pack(x: Array, dtype: np.dtype[Any]) -> Array:

@@ -5,7 +5,7 @@ Hv channels of a value.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ Array = NDArray[Any]
 Outputs = TypeVar("Outputs")
 
 UNLIMITED = 2**31 - 1  # the reach of a side that has no window
+GRADIENTS = ("dq", "dk", "dv", "dsink", "dbias")
 
 
 def unbroadcast(x: Array) -> Array:
@@ -28,6 +29,12 @@ class Pool:
 
     cells: Array  # (blocks, rows, K, channels), with any strides. uint8 holds two int4 codes in a cell
     scale: Array | None = None  # (K, channels) float32, if the cells are int8, int4 or float8 codes
+    # The type of the codes, if the cells are their exact products with scales of any other kind
+    dequantised_from: np.dtype[Any] | None = None
+
+    @property
+    def code_type(self) -> np.dtype[Any] | None:
+        return self.dequantised_from if self.scale is None else self.cells.dtype
 
     @property
     def channels(self) -> int:
@@ -95,6 +102,8 @@ class Problem:
     # What is returned beside the output
     scores: Literal["logits", "weights"] | None = None
     lse: bool = False
+    dout: Array | None = None  # (n, N, Hv): a gradient of the output
+    gradients: tuple[str, ...] = GRADIENTS[:3]  # those that are worked out for it
     activation_type: np.dtype[Any] | None = None  # whose rounding the bound allows; by default the query's
     arithmetic: frozenset[str] = frozenset()  # kinds of arithmetic.KINDS that the bound allows for too
 
@@ -113,6 +122,24 @@ class Problem:
     @property
     def query_lengths(self) -> Array:
         return self.query_starts[1:] - self.query_starts[:-1]
+
+    @property
+    def key_starts(self) -> Array:
+        """Where each sequence begins, if the keys of all are laid end to end."""
+        return np.concatenate([[0], np.cumsum(self.key_lengths)])
+
+    @property
+    def gradient_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of those that the problem calls for."""
+        keys, (tokens, heads, size) = int(self.key_lengths.sum()), self.query.shape
+        shapes = {
+            "dq": (tokens, heads, size),
+            "dk": (keys, self.kv_heads, size),
+            "dv": (keys, self.kv_heads, self.value_size),
+            "dsink": (1, heads, 1),
+            "dbias": () if self.bias is None else self.bias.shape,
+        }
+        return {} if self.dout is None else {name: shapes[name] for name in self.gradients}
 
     @property
     def first_positions(self) -> Array:
@@ -158,7 +185,7 @@ class Bounded:
 
     expected: Array
     bound: Array
-    # Of an output and a log-sum-exp, for each token and head: the four numbers of docs/numerics.md, which are
+    # Of an output, a log-sum-exp or a gradient, for each row and head: the four numbers of docs/numerics.md:
     # the size of its rounding noise, its drift, its degrees of freedom, and how often its query is repeated
     noise: Array | None = None
 
@@ -182,6 +209,7 @@ class Solution:
     scores: Bounded | None = None  # (n, N, the longest length); 0 where a key is not visible
     new_key: Bounded | None = None  # (m, K, H) as the pool should hold them: codes, if it is quantised
     new_value: Bounded | None = None
+    gradients: dict[str, Bounded] = field(default_factory=dict)  # by name; see `Problem.gradient_shapes`
     # The pools after the write. `solve` adds them; an engine writes into those of the problem
     key_pool: Pool | None = None
     value_pool: Pool | None = None

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from . import arithmetic, codes, engines
-from .problem import Array, Engine, Pool, Problem, Solution
+from .problem import GRADIENTS, Array, Engine, Pool, Problem, Solution
 
 FLOATS = tuple(map(np.dtype, (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)))
 
@@ -49,6 +49,7 @@ def checked(problem: Problem) -> Problem:
     _check_sequences(problem)
     _check_softmax(problem)
     _check_new_tokens(problem)
+    _check_gradients(problem)
     return problem
 
 
@@ -77,7 +78,7 @@ def _shape(name: str, array: Array | None, *sizes: int | None) -> None:
 def _check_tensors(problem: Problem) -> None:
     _shape("query", problem.query, None, None, None)
     _, heads, size = problem.query.shape
-    for name in ("query", "new_key", "new_value", "bias"):
+    for name in ("query", "new_key", "new_value", "bias", "dout"):
         tensor = getattr(problem, name)
         _require(tensor is None or tensor.dtype in FLOATS, f"{name} must be float16, bfloat16, 32 or 64")
     _require(
@@ -166,3 +167,19 @@ def _check_new_tokens(problem: Problem) -> None:
         _require(
             inside.all() and len(np.unique(stored)) == len(stored), "slots must differ, and lie in the pool"
         )
+
+
+def _check_gradients(problem: Problem) -> None:
+    if problem.dout is None:
+        return
+    _shape("dout", problem.dout, *problem.query.shape[:2], problem.value_size)
+    _require(set(problem.gradients) <= set(GRADIENTS), f"gradients must be among {', '.join(GRADIENTS)}")
+    for name in ("sink", "bias"):
+        _require(
+            f"d{name}" not in problem.gradients or getattr(problem, name) is not None, f"d{name} needs {name}"
+        )
+    floats = all(pool and pool.code_type is None for pool in (problem.key_pool, problem.value_pool))
+    _require(floats, "dout needs keys and values that are not quantised, each in a pool of its own")
+    _require(
+        not (problem.rotary or problem.query_norm or problem.key_norm), "dout cannot go with rotary or a norm"
+    )

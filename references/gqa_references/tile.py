@@ -31,6 +31,21 @@ class Weighed:
     output: Array  # o: (tokens, heads, Hv)
 
 
+@dataclass(frozen=True)
+class Backward:
+    """The stages of the backward pass on a tile. engines/backward.py has the formulas."""
+
+    dweights: Array  # (tokens, heads, keys)
+    delta: Array  # (tokens, heads, 1): dout . output
+    dlogits: Array
+    slope: Array  # of the cap, or 1
+    dq: Array  # (tokens, heads, H)
+    dk: Array  # (keys, H): these tokens' part
+    dv: Array
+    dsink: Array  # (tokens, heads)
+    dbias: Array  # (tokens, heads, keys)
+
+
 def matmul(a: Array, b: Array) -> Array:
     """(tokens, heads, i) times (i, j), as one matrix product."""
     tokens, heads, inner = a.shape

@@ -3,6 +3,7 @@
 `fault` comes from --provider-option. The functions at the end differ only in what they declare.
 """
 
+import functools
 import itertools
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from gqa_harness.kernel import kernel
 
 CALLS = itertools.count(1)
+FLOAT4 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
 RANGES = {"int8": (-128, 127), "float8_e4m3fn": (-448, 448)}
 
 
@@ -24,7 +26,10 @@ def rotate(x, cos, sin, positions, interleaved, rotary_offset):
 
 
 def store(pool, new, slots, scale):
+    if (slots < 0).all():
+        return
     if scale is not None:
+        scale = scale[0, :, 0] if scale.ndim == 4 else scale
         new = np.clip(new.astype(np.float32) / scale, *RANGES[pool.dtype.name])
         new = np.rint(new) if pool.dtype == np.int8 else new
     block, row = np.divmod(slots[slots >= 0], pool.shape[2])
@@ -33,12 +38,21 @@ def store(pool, new, slots, scale):
 
 def gather(pool, table, keys, scale, heads):
     """(head, key, channel)"""
-    rows = pool[table[keys // pool.shape[2]], :, keys % pool.shape[2]].astype(float)
+    block, row = table[keys // pool.shape[2]], keys % pool.shape[2]
+    rows = pool[block, :, row].astype(float)
+    if scale is not None and scale.ndim == 4:
+        scale = np.broadcast_to(scale, (*pool.shape[:3], scale.shape[3]))[block, :, row]
+        scale = scale.repeat(rows.shape[2] // scale.shape[2], 2)
     return (rows if scale is None else rows * scale).swapaxes(0, 1).repeat(heads // pool.shape[1], 0)
 
 
 def serve(q, k, v, *, scale, query_starts, key_lengths, block_table, fault="", **more):
     get, heads = more.get, q.shape[1]
+    if k.dtype == np.uint8:  # two codes in a byte
+        numbers = FLOAT4 if "float4" in get("codes", "") else np.arange(-8, 8)
+        k, v = (numbers[np.stack([x & 15, x >> 4], -1).reshape(*x.shape[:3], -1)] for x in (k, v))
+    if fault == "stale plan":
+        v = more["plan"].setdefault("v", v)
     out = more["out"] if "out" in more else np.zeros((*q.shape[:2], v.shape[3]), get("dtype", q.dtype))
     lse = np.full(q.shape[:2], np.nan, np.float32)
     if fault == "strides":
@@ -70,6 +84,9 @@ def serve(q, k, v, *, scale, query_starts, key_lengths, block_table, fault="", *
         seen &= block_table[b][at // k.shape[2]] >= 0
         if get("tree_mask") is not None and fault != "tree":
             seen[:, length - new :] &= more["tree_mask"][b, :new, :new]
+        if get("key_indices") is not None:
+            indices = more["key_indices"][start:end]
+            seen &= ((indices.clip(0) if fault == "minus 1" else indices)[:, :, None] == at).any(1)
         if get("mask") is not None:
             seen = seen & more["mask"][start:end, :, :length].swapaxes(0, 1)
         logits = scale * q[start:end].swapaxes(0, 1) @ keys.mT
@@ -89,7 +106,8 @@ def serve(q, k, v, *, scale, query_starts, key_lengths, block_table, fault="", *
         result = (weights[..., :-1] / total @ values).swapaxes(0, 1)
         result *= 1 + {"batch": 2e-7 * len(key_lengths), "order": 1e-7 * next(CALLS)}.get(fault, 0)
         out[start : end - (fault == "unwritten")] = result[: new - (fault == "unwritten")]
-        lse[start:end] = (top + np.log(total))[..., 0].T.clip(-1e38) / (np.log(2) if fault == "base 2" else 1)
+        own = (top + np.log(total))[..., 0].T / (np.log(2) if fault == "base 2" else 1)
+        lse[start:end] = np.where(own > -1e38, own, np.inf if fault == "plus infinity" else -np.inf)
     return out, lse
 
 
@@ -102,9 +120,12 @@ ALL = (
     *BASE, "unmapped_blocks", "any_block_size", "strided", "latent", "value_size", "append", "rotary",
     "rotary_offset", "int8_cache", "float8_cache", "float8_query", "bidirectional", "window", "window_right",
     "query_offsets", "mask", "tree_mask", "empty_rows", "softcap", "bias", "alibi", "sink", "lse", "out",
-    "chunk",
+    "chunk", "key_indices", "block_scales", "e5m2_cache", "int4_cache", "broadcast", "merge", "plan",
 )  # fmt: skip
 everything = kernel(*ALL, device="numpy", arithmetic="float32_logits")(serve)
+on_float4 = kernel(*BASE, "lse", "float4_cache", "block_scales", device="numpy")(
+    functools.partial(serve, codes="float4")
+)
 in_pages_of_16 = kernel(*ALL, device="numpy", block_size=16)(serve)
 repeatable = kernel(*ALL, "deterministic", "batch_invariant", device="numpy")(serve)
 reads = kernel(*BASE, device="numpy")(plain)

@@ -17,6 +17,7 @@ from ..tensors.base import StepInputs
 from ..tensors.numbers import DTYPES
 
 MEMORY_LIMIT_GIB = 12.0
+OF_KERNELS = ("e5m2", "float4", "per_sequence", "per_token", "per_block")
 
 
 @dataclass(frozen=True)
@@ -108,8 +109,12 @@ class Entry:
         size = max(heads.size, heads.value or 0)
         cache_cell = DTYPES[case.cache.dtype or case.dtype].itemsize
         caches = 2 * self.operator.cache_rows(case, plan) * heads.kv * size * cache_cell
-        per_key = 20 * ("output_qk" in features) + 5 * len(features & {"mask", "tree_mask"})
+        per_key = 20 * ("output_qk" in features) + 5 * len(features & {"mask", "tree_mask", "key_indices"})
         per_key += 5 * DTYPES[case.dtype].itemsize // 2 * ("bias" in features)
+        per_key += 32 * ("dbias" in features)
+        # Gradients of the keys, or a cache that is dequantised as a whole
+        wide = not features.isdisjoint(("backward", "sequence_scales", "token_scales", "block_scales"))
+        caches += 48 * self.operator.cache_rows(case, plan) * heads.kv * size * wide
         per_token = 20 * (heads.query + 2 * heads.kv) * size + heads.query * plan.longest * per_key
         tables = (
             12
@@ -143,6 +148,9 @@ class Entry:
 
 
 def _check_settings(case: Case, operator: Operator) -> None:
+    for key, words in ("dtype", [case.cache.dtype]), ("scales", case.cache.scales):
+        if (word := next((word for word in words if word in OF_KERNELS), None)) and not operator.kernels_only:
+            raise At(f"only `op: Kernel` has {word}", "cache", key)
     if case.dtype not in operator.dtypes:
         raise At(f"{case.op} takes only {', '.join(operator.dtypes)}", "dtype")
     for setting in OWN_SETTINGS:

@@ -16,9 +16,9 @@ Dtype = Literal["float32", "float16", "bfloat16", "float64"]
 InputDtype = Literal[
     Dtype, "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"
 ]  # fmt: skip
-CacheDtype = Literal["int8", "int4", "float8"]
+CacheDtype = Literal["int8", "int4", "float8", "e5m2", "float4"]
 Mode = Literal["none", "growing", "static", "windowed"]
-Scales = Literal["per_tensor", "per_channel"]
+Scales = Literal["per_tensor", "per_channel", "per_sequence", "per_token", "per_block"]
 Source = Literal["feed", "initializer", "computed", "mask_sum", "mask_shape", "mask_max"]
 Design = Literal["coded", "thin", "dense", "positive"]
 Logits = Literal["even", "peaked", "high", "low", "rising", "falling", "deep", "lone"]
@@ -95,11 +95,11 @@ class CacheSettings(Closed):
     shared: bool = False
     """Past and present are one buffer."""
     dtype: Annotated[CacheDtype, one_of(CacheDtype, fp8="float8", float8e4m3fn="float8")] | None = None
-    """Quantise the cache. Brings the attributes and the scale inputs."""
+    """Quantise the cache. Brings the attributes and the scale inputs. Only Kernel has e5m2 and float4."""
     scales: Annotated[
         tuple[Annotated[Scales, one_of(Scales)], ...], Listed, Field(min_length=1, max_length=2)
     ] = ("per_tensor",)
-    """The kind of scale, or one for K and one for V."""
+    """The kind of scale, or one for K and one for V. Only Kernel has those for a sequence, token or block."""
     block_size: Size = 16
     """Tokens in a block of PagedAttention's pool."""
     blocks: Count | None = None

@@ -19,6 +19,7 @@ TRAITS = {
     "takes_query_seqlens": "query_seqlens is taken, which the schema lets all but CPU and CUDA refuse",
     "takes_qk_norm": "the norm weights are taken, which the schema lets all but CUDA and WebGPU refuse",
     "returns_lse": "the log-sum-exp is returned too, in every case",
+    "merges": "the log-sum-exp of a row that sees no key is minus infinity",
     "finite_padding": "rows of a cache that are not in use must hold finite numbers",
     "own_wording": "refusals are not in ONNX Runtime's words, so a case's error text cannot be matched",
     **KINDS,  # declared arithmetic

@@ -1,12 +1,12 @@
 """Naming a wrong result by the seeded fault that gives the same one. docs/diagnosis.md has the rules."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gqa_references.engines.numpy_engine import NumpyEngine
-from gqa_references.problem import Array, Problem
+from gqa_references.problem import GRADIENTS, Array, Problem
 
 from .. import oracle
 from ..faults import FAULTS
@@ -14,7 +14,7 @@ from ..faults.fault import Fault, Sample
 from ..judge.compare import Rows, compare
 from ..judge.expected import Expectations
 from ..operators.base import Call
-from . import shapes
+from . import backward, shapes
 from .matching import Evidence, misfit
 from .precision import Attempt, less_exact
 from .screen import Screen
@@ -57,7 +57,15 @@ def diagnose(
     """Empty if there is nothing to say. `attempt` gives the reference with a fault."""
     if not (wrong := compare(right, outputs).wrong):
         return ""
-    features |= {"lse"} & right.keys()  # a kernel may return it in any case
+    if all(rows.tensor.role == "gradient" for rows in wrong):
+        return _of_gradients(features, problem, attempt, right, outputs, wrong)
+    # A wrong output explains any gradients, so the rest is of the forward pass alone.
+    right, problem = (
+        {name: x for name, x in right.items() if x.role != "gradient"},
+        replace(problem, dout=None),
+    )
+    wrong = [rows for rows in wrong if rows.name in right]
+    features = features - {"backward"} | {"lse"} & right.keys()  # a kernel may return it in any case
     faults = [fault for fault in FAULTS if fault.applies(features)]
     ratios, values, where, part = [rows.ratios() for rows in wrong], "", "", None
     for rows, own in zip(wrong, ratios, strict=True):
@@ -96,6 +104,27 @@ def diagnose(
     there = _named(partial, single)
     said = _named(whole, single) or "; ".join(filter(None, [where, f"there it {there}" if there else values]))
     return "\n".join(filter(None, [said, remedy]))
+
+
+def _of_gradients(
+    features: frozenset[str],
+    problem: Problem,
+    attempt: Attempt,
+    right: Expectations,
+    outputs: Mapping[str, Array],
+    wrong: list[Rows],
+) -> str:
+    others = ", ".join(
+        name
+        for name in right
+        if name in ("out", "output", *GRADIENTS) and all(name != rows.name for rows in wrong)
+    )
+    lines = [f"these are right: {others}"]
+    if sample := backward.sample_of(problem, wrong):
+        evidence = Evidence({name: x for name, x in right.items() if x.role == "gradient"}, outputs, sample)
+        named = _named([Match(*each) for each in backward.matches(features, attempt, evidence)], False)
+        lines = [named or lines[0], less_exact(problem, attempt, outputs, sample)]
+    return "\n".join(filter(None, lines))
 
 
 def _worst(problem: Problem, wrong: list[Rows], ratios: list[Array]) -> Array:

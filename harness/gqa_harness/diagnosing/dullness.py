@@ -10,7 +10,7 @@ from gqa_references.problem import Array
 
 from .. import oracle
 from ..judge.compare import head_ratios
-from ..judge.expected import Expected
+from ..judge.expected import Expectations, Expected
 
 ZEROS, MEAN = "an output of zeros", "the mean of the visible values"
 SAME = 1e-4  # of the limit: a dull output that is so near is the true one, as for a query with one key
@@ -25,7 +25,9 @@ class EvenWeights:
 
     def run(self, problem: Problem) -> Solution:
         query = np.broadcast_to(np.zeros((), problem.query.dtype), problem.query.shape)
-        even = replace(problem, query=query, bias=None, alibi=None, sink=None, arithmetic=frozenset())
+        even = replace(
+            problem, query=query, bias=None, alibi=None, sink=None, dout=None, arithmetic=frozenset()
+        )
         return engines.Keeping(self.reference).run(even)
 
 
@@ -60,3 +62,17 @@ class Dullness:
                 more = f" and {len(heads) - 1} more" * (len(heads) > 1)
                 return f"{dull} in head {heads[0]}{more}"
         return ""
+
+
+def dull_gradient(right: Expectations) -> str:
+    """Such as "a dk of zeros in head 1", if that is not the true gradient and would pass."""
+    for name, expected in ((name, each) for name, each in right.items() if each.role == "gradient"):
+        ratios = head_ratios(expected, expected.values * 0)
+        heads = np.flatnonzero(
+            (ratios > SAME) & (ratios <= 1) | np.isinf(np.asarray(expected.bound.max(axis=2))).all(axis=0)
+        )
+        if len(heads) and (ratios <= 1).all():
+            return f"a {name} of zeros"
+        if len(heads) and name != "dsink":  # one number can be near 0 by chance
+            return f"a {name} of zeros in head {heads[0]}"
+    return ""

@@ -29,9 +29,10 @@ def less_exact(problem: Problem, attempt: Attempt, outputs: Mapping[str, Array],
 
 def _changes(problem: Problem) -> Iterator[Fault]:
     declared, dtype = arithmetic.in_effect(problem), problem.activation_type or problem.query.dtype
+    needs = "backward" * (problem.dout is not None)
 
     def change(says: str, kinds: frozenset[str], dtype: np.dtype[np.generic] = dtype) -> Fault:
-        return Fault(says, Changed(arithmetic=lambda _: kinds, activation_type=lambda _: dtype))
+        return Fault(says, Changed(arithmetic=lambda _: kinds, activation_type=lambda _: dtype), needs)
 
     looser = declared - arithmetic.STRICTER
     for kind in declared - looser:
@@ -51,14 +52,17 @@ def _passes(expectations: Expectations | None, outputs: Mapping[str, Array], sam
     for name, expected in expectations.items():
         if name not in outputs:
             continue
-        if sample.tokens is None or expected.role == "cache":
+        if sample.heads is None or expected.role == "cache":
             passes = compare({name: expected}, outputs).ratio <= 1
         else:
             seen = sample.of(expected.computed_rows(outputs[name]))
             expected = expected.part(sample.of)
             passes = bool((head_ratios(expected, seen) <= 1).all())
         if not passes or (
-            expected.role == "output" and head_ratios(expected, 0 * expected.values).max() <= 1
+            name != "dsink"
+            and expected.role in ("output", "gradient")
+            and expected.values.any()
+            and head_ratios(expected, 0 * expected.values).max() <= 1
         ):
             return False
     return True

@@ -2,6 +2,7 @@
 
 from . import (
     alignment,
+    backward,
     kernels,
     masks,
     memory,
@@ -16,6 +17,6 @@ from . import (
 
 KINDS = (
     *(masks, positions, weights, online, memory, quantisation),
-    *(misreadings, alignment, standard, reported, kernels),
+    *(misreadings, alignment, standard, reported, kernels, backward),
 )
 FAULTS = [fault for kind in KINDS for fault in kind.FAULTS]

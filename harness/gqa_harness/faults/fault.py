@@ -27,11 +27,6 @@ class Sample:
     tokens: Array | None = None
     heads: Array | None = None
 
-    def limit(self, engine: NumpyEngine) -> NumpyEngine:
-        limited = copy.copy(engine)
-        limited.only_tokens, limited.only_heads = self.tokens, self.heads
-        return limited
-
     def of(self, rows: Array) -> Array:
         """Its part of an array of (token, head, ...), on the host."""
         return np.asarray(rows if self.tokens is None else rows[self.tokens][:, self.heads])
@@ -58,19 +53,30 @@ class Fault:
     ignores: str = ""  # the feature that the fault switches off, if that is all that it does
     marker: str = ""  # of the cases that are made to show it, which an audit tries first
 
+    @property
+    def is_backward(self) -> bool:
+        return "backward" in self.needs.split()
+
     def applies(self, features: frozenset[str]) -> bool:
-        return all(
+        """A fault of the forward pass gives no gradients."""
+        return self.is_backward == ("backward" in features) and all(
             need[1:] not in features if need.startswith("-") else not features.isdisjoint(need.split("|"))
             for need in f"{self.needs} {self.ignores}".split()
         )
+
+    def engine(self, sample: Sample) -> NumpyEngine:
+        limited = copy.copy(self.how if isinstance(self.how, NumpyEngine) else NumpyEngine())
+        limited.only_tokens, limited.only_heads = sample.tokens, sample.heads
+        limited.differentiates = self.is_backward
+        return limited
 
     def attempt(self, call: Call, before: Call | None, sample: Sample = EVERYTHING) -> Expectations | None:
         """What an implementation with the fault gives, or None if the fault makes no sense here."""
         try:
             with np.errstate(all="ignore"):
                 if isinstance(self.how, NumpyEngine):
-                    return call.expected(sample.limit(self.how))
-                return self.how(OnEngine(**vars(call), engine=sample.limit(NumpyEngine())), before)
+                    return call.expected(self.engine(sample))
+                return self.how(OnEngine(**vars(call), engine=self.engine(sample)), before)
         except NONSENSE:
             return None
 

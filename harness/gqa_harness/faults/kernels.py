@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gqa_references import codes
 from gqa_references.engines.numpy_engine import NumpyEngine
 from gqa_references.problem import Array, Pool, Problem, Solution
 from gqa_references.tile import Tile
@@ -124,7 +125,103 @@ def _slopes_by_kv_head(problem: Problem) -> Array | None:
     return None if problem.alibi is None else problem.alibi[np.arange(heads) // (heads // problem.kv_heads)]
 
 
+class OtherScales(NumpyEngine):
+    """The codes are multiplied by other scales. `change` takes those of (block, row, head, channels)."""
+
+    def __init__(self, change: Callable[[Problem, Array], Array]) -> None:
+        self.change = change
+
+    def run(self, problem: Problem) -> Solution:
+        if isinstance(problem, KernelProblem) and problem.codes and problem.value_pool:
+            keys, values = (
+                replace(pool, cells=pool.cells * self._factor(problem, stored.scale, pool.channels))
+                for pool, stored in zip(
+                    (problem.key_pool, problem.value_pool), problem.codes.values(), strict=True
+                )
+            )
+            problem = replace(problem, key_pool=keys, value_pool=values)
+        return super().run(problem)
+
+    def _factor(self, problem: Problem, scale: Array | None, channels: int) -> Array:
+        assert scale is not None
+        return np.asarray(self.change(problem, scale) / scale).repeat(channels // scale.shape[3], 3)
+
+
+def _first_sequences(problem: Problem, scale: Array) -> Array:
+    return np.asarray(scale[problem.block_table[0, :1] % len(scale)])
+
+
+def _cells(change: Callable[[Array], Array], *pools: str) -> Changed:
+    def changed(name: str) -> Callable[[Problem], Pool | None]:
+        return lambda p: (pool := getattr(p, name)) and replace(pool, cells=change(pool.cells))
+
+    return Changed(**{name: changed(name) for name in pools or ("key_pool", "value_pool")})
+
+
+def _halves_swapped(cells: Array) -> Array:
+    return cells[..., np.arange(cells.shape[-1]) ^ 1]
+
+
+class E5m2AsE4m3(NumpyEngine):
+    def read(self, pool: Pool, slots: Array, head: int) -> Array:
+        numbers = super().read(pool, slots, head)
+        if not self.stored:
+            return numbers
+        cells = self.stored[pool is self.values].cells[*np.divmod(slots, pool.cells.shape[1]), head]
+        true, misread = cells.astype(np.float64), np.nan_to_num(cells.view(codes.FLOAT8).astype(np.float64))
+        return np.asarray(numbers * misread / np.where(true == 0, 1, true))
+
+    def run(self, problem: Problem) -> Solution:
+        own = problem.codes if isinstance(problem, KernelProblem) else None
+        self.stored, self.values = list((own or {}).values()), problem.value_pool
+        return super().run(problem)
+
+
+def _with_key(position: Callable[[Problem], Array]) -> Changed:
+    """A query that has an index of -1 sees this key of its sequence too."""
+
+    def mask(problem: Problem) -> Array | None:
+        if not isinstance(problem, KernelProblem) or problem.key_indices is None or problem.mask is None:
+            return problem.mask
+        wider, tokens = problem.mask.copy(), np.flatnonzero((problem.key_indices < 0).any(axis=1))
+        wider[tokens, :, np.repeat(position(problem), problem.query_lengths)[tokens]] = True
+        return wider
+
+    return Changed(mask=mask)
+
+
+def _first_rows(name: str) -> Changed:
+    """Every token reads the first row, or else its own, as if the table were not broadcast."""
+
+    def rows(problem: Problem) -> Array | None:
+        own, table = getattr(problem, f"{name}_rows"), getattr(problem, name)
+        return None if own is None else np.arange(len(own)) % len(table) if own[:2].sum() == 0 else own * 0
+
+    return Changed(**{f"{name}_rows": rows})
+
+
 FAULTS = [
+    Fault("the first sequence's scales for all", OtherScales(_first_sequences), "sequence_scales batch"),
+    Fault(
+        "the scale of a page's first token for all of them",
+        OtherScales(lambda _, x: x[:, :1]),
+        "token_scales",
+    ),
+    Fault(
+        "the scale of the first block of channels for all",
+        OtherScales(lambda _, x: x[..., :1]),
+        "block_scales",
+    ),
+    Fault("the two float4 codes of a byte swapped", _cells(_halves_swapped), "float4_cache"),
+    Fault("e5m2 codes read as e4m3", E5m2AsE4m3(), "e5m2_cache"),
+    Fault("key_indices ignored", without("mask"), ignores="key_indices"),
+    Fault("an index of -1 taken as key 0", _with_key(lambda p: 0 * p.key_lengths), "key_indices"),
+    Fault("an index of -1 taken as the last key", _with_key(lambda p: p.key_lengths - 1), "key_indices"),
+    Fault("a broadcast bias read with another stride", _first_rows("bias"), "broadcast bias"),
+    Fault("a broadcast mask read with another stride", _first_rows("mask"), "broadcast mask"),
+    Fault(
+        "the values of the plan's first run", _cells(lambda x: np.roll(x, 3, -1), "value_pool"), "replanned"
+    ),
     Fault("the row in a page taken by a bit mask", RowByBitMask(), "any_block_size"),
     Fault("one page looked up for each tile of 32 keys", TilesWithinAPage(), "any_block_size"),
     Fault("K and V read as if they were contiguous", StridesIgnored(), "strided -channel_stride"),

@@ -38,8 +38,8 @@ class Rows:
     def error(self) -> Array:
         with np.errstate(all="ignore"):
             error: Array = self.actual - self.expected
-        if self.tensor.role == "lse":  # of a row that sees no key, it may be anything
-            error[np.isinf(self.bound)] = 0
+        if self.tensor.role == "lse":  # of a row that sees no key, it may be anything, or be infinite
+            error[np.isinf(self.bound) | (self.actual == self.expected)] = 0
         return error
 
     def ratios(self) -> Array:

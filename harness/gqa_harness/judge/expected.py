@@ -9,7 +9,7 @@ import numpy as np
 
 from .numbers import Array
 
-Role = Literal["output", "lse", "scores", "cache"]
+Role = Literal["output", "lse", "scores", "cache", "gradient"]
 # The names of a tensor's axes. One is "head", or the last is "head*channel". The last of the others is
 # "channel" or "key", unless there is one number for each head. The rest address a row.
 Axes = tuple[str, ...]
@@ -20,13 +20,16 @@ def row_axes(axes: Axes) -> Axes:
     return tuple(axis for axis in axes if axis not in ("head", "channel", "key", MERGED))
 
 
+def has_columns(axes: Axes) -> bool:
+    return axes[-1] in ("channel", "key", MERGED)
+
+
 def by_row(tensor: Array, axes: Axes, heads: int) -> Array:
     """A view as (the axes that address a row..., head, column)."""
     if axes[-1] == MERGED:
         return tensor.reshape(*tensor.shape[:-1], heads, tensor.shape[-1] // heads)
-    return np.moveaxis(
-        tensor if axes[-1] in ("channel", "key") else tensor[..., None], axes.index("head"), -2
-    )
+    rows = np.moveaxis(tensor if has_columns(axes) else tensor[..., None], axes.index("head"), -2)
+    return rows if row_axes(axes) else rows[None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +70,7 @@ class Expected:
         address = np.nonzero(np.broadcast_to(specified, values.shape[:-2]))
         values, bound = _rows(values, address), _rows(bound, address)
         if noise is not None:
-            noise = _rows(by_row(noise, (*axes, "channel") if role == "lse" else axes, heads), address)
+            noise = _rows(by_row(noise, axes if has_columns(axes) else (*axes, "channel"), heads), address)
         return cls(
             role=role,
             axes=axes,

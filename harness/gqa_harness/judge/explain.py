@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .compare import Rows
-from .expected import row_axes
+from .expected import has_columns, row_axes
 from .noise import Figure
 from .numbers import Array
 
@@ -27,7 +27,7 @@ class Explanation:
             self.axes, self.address = ("batch", "token"), (sequence, rows.address[0] - starts[sequence])
 
     def _row(self, row: int) -> str:
-        return ", ".join(f"{axis} {index[row]}" for axis, index in zip(self.axes, self.address, strict=True))
+        return ", ".join(f"{axis} {index[row]}" for axis, index in zip(self.axes, self.address, strict=False))
 
     def worst(self) -> list[dict[str, Any]]:
         rows, elements, peaks = self.rows, [], self.peaks.ravel()
@@ -47,12 +47,11 @@ class Explanation:
         for index in np.lexsort((-error, -ratios[bad]))[:WORST]:
             pair, column = at = tuple(int(axis[index]) for axis in bad)
             row, head = (int(axis[pair]) for axis in where)
-            column_name = {"scores": f", key {column}", "lse": ""}.get(
-                rows.tensor.role, f", channel {column}"
-            )
+            axes = rows.tensor.axes
+            column_name = f", {'key' if axes[-1] == 'key' else 'channel'} {column}" * has_columns(axes)
             elements.append(
                 {
-                    "where": f"{self._row(row)}, head {head}{column_name}",
+                    "where": f"{self._row(row)}, head {head}{column_name}".removeprefix(", "),
                     "seen": float(seen[at]),
                     "due": float(due[at]),
                     "bound": float(bound[at]),

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-EXTRA_TYPES = {"bfloat16": "u2", "float8_e4m3fn": "u1"}
+EXTRA_TYPES = {"bfloat16": "u2", "float8_e4m3fn": "u1", "float8_e5m2": "u1"}
 CODES = ("int8", "uint8", "float8_e4m3fn")  # the types of a quantised cache; uint8 holds two int4 codes
 
 

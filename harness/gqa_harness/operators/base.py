@@ -204,6 +204,7 @@ class _Blank:
             scores=Bounded.zeros(*rows, problem.key_lengths.max(initial=0)) if problem.scores else None,
             new_key=new,
             new_value=new,
+            gradients={name: Bounded.zeros(*shape) for name, shape in problem.gradient_shapes.items()},
         )
 
 

@@ -133,7 +133,7 @@ class Context:
         result = self._trial.run(started.provider, started.known)
         if own and result.verdict == "pass" and (dull := self._trial.weakness(started.provider.traits)):
             result.warning = f"{dull} would pass too, as the bound is too wide for these inputs"
-        entries = started.repeater.cases_for(entry, result)
+        entries = [entry] if options.in_process else started.repeater.cases_for(entry, result)
         result.command = self._command(entries, name)
         if result.fails_run and len(entries) == 1:  # the other commands take one case
             result.next = self._next_steps(entry, result.verdict, started.provider)
@@ -148,6 +148,7 @@ class Context:
         words += ["--provider", name, *(word for option in self._trial_options() for word in option)]
         words += [f"--known-failures={file}" for file in self.options.known_failures]
         words += ["--no-known-failures"] if self.options.no_known_failures else []
+        words += ["--in-process"] if self.options.in_process else []
         return messages.encodable(shlex.join([*words, "--report-dir", REPEAT_DIR]))
 
     def _next_steps(self, entry: Entry, verdict: str, provider: Hosted) -> list[tuple[str, str]]:

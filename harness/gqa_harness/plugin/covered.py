@@ -1,7 +1,7 @@
 """The closing lines on what a provider was judged on, and on what it was not."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..case_files.coverage import PHASES, Coverage, phase_of
@@ -25,7 +25,11 @@ def by_reason(left_out: Mapping[str, tuple[str, list[str]]]) -> list[LeftOut]:
 
 
 def sentences(
-    info: ProviderInfo, results: Sequence[CaseResult], sizes: Mapping[str, Sizes], whole: bool
+    info: ProviderInfo,
+    results: Sequence[CaseResult],
+    sizes: Mapping[str, Sizes],
+    whole: bool,
+    foreseen: Container[str],
 ) -> list[str]:
     """The run is `whole` if it had all of each covering array that it touched."""
     compared = [
@@ -52,7 +56,11 @@ def sentences(
         for title, parts in (("covered", covered), ("not covered", lacking))
         if parts
     ]
-    declined = [sizes[result.case] for result in results if result.verdict == "unsupported"]
+    declined = [
+        sizes[result.case]
+        for result in results
+        if result.verdict == "unsupported" and result.message not in foreseen
+    ]
     if info.name.startswith("kernel:") and judged and (hints := list(_declarations(judged, declined))):
         remedy = f"declare {', '.join(hints)} to get more that fit"
         lines += [f"the kernel declined {plural(len(declined), 'case')}; {remedy}"]

@@ -10,6 +10,7 @@ from ..case_files import catalogue, coverage
 from ..case_files.entry import Entry
 from ..errors import DeclarationError, UserError
 from ..trials.results import FAILING, CaseInfo, CaseResult
+from ..trials.runner import declined
 from .context import Context
 
 
@@ -32,7 +33,8 @@ class CaseItem(pytest.Item):
                 self.session.shouldfail = "a kernel does not fit its declaration"
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if result.fails_run:
-            pytest.fail(describe(result), pytrace=False)
+            client, told = self.context.providers[self.provider].client, result.told()
+            raise client.error_behind(result.verdict, told) or pytest.fail.Exception(told, pytrace=False)
         if result.verdict == "unsupported":
             raise pytest.skip.Exception(f"unsupported: {result.message}", _use_item_location=True)
         if result.verdict in FAILING:
@@ -61,18 +63,6 @@ class CaseItem(pytest.Item):
             "case": info.model_dump_json(),
             "provider": provider.model_dump_json(),
             "sizes": json.dumps(coverage.sizes_of(entry)),
+            "foreseen": declined(entry, self.context.providers[self.provider]),
             "share": str(self.share),
         }
-
-
-def describe(result: CaseResult) -> str:
-    step = f" at step {result.step}" if result.step else ""
-    backend = f", backend {result.kernel}" if result.kernel else ""
-    ratio = (
-        f", {result.error_ratio:.3g} times the bound"
-        if result.verdict == "wrong" and result.error_ratio
-        else ""
-    )
-    head = "known failure is gone" if result.stale_known else result.verdict
-    lines = [f"{head}{step} on {result.provider}{backend}{ratio}", result.message, result.diagnosis]
-    return "\n".join(filter(None, [*lines, f"repeat: {result.command}"]))

@@ -79,6 +79,11 @@ def add_options(group: pytest.OptionGroup) -> None:
         help="your own, beside the shipped ones",
     )
     add("--no-known-failures", action="store_true", help="ignore the shipped known failures")
+    add(
+        "--in-process",
+        action="store_true",
+        help="no worker: print, breakpoint() and --pdb work as in any test",
+    )
     operators.add_option(add)
     add_trial_options(add)
 
@@ -92,4 +97,5 @@ def settings_of(options: argparse.Namespace, gpu: int = 0) -> Settings:
     for key, equals, _ in pairs:
         if not key or not equals:
             raise UserError(f"--provider-option takes KEY=VALUE, not {key!r}")
-    return Settings(timeout=options.step_timeout, options={key: value for key, _, value in pairs}, gpu=gpu)
+    given = {key: value for key, _, value in pairs}
+    return Settings(options.step_timeout, given, gpu, getattr(options, "in_process", False))

@@ -47,6 +47,7 @@ class Recorder:
         self.finished = 0
         self.unmet: list[str] = []
         self.sizes: dict[str, dict[str, Any]] = {}  # of each case, for the coverage
+        self.foreseen: set[str] = set()  # why cases were declined by what a provider declares
 
     def _begin(self) -> None:
         """Find what would spoil the run before it starts."""
@@ -96,6 +97,8 @@ class Recorder:
             return
         result = CaseResult.model_validate_json(record["result"])
         self.run.results.append(result)
+        if record["foreseen"]:
+            self.foreseen.add(result.message)
         if result.case not in self.run.cases:
             self.run.cases[result.case] = CaseInfo.model_validate_json(record["case"])
             self.sizes[result.case] = json.loads(record["sizes"])
@@ -152,7 +155,9 @@ class Recorder:
         narrowed = narrowed or any("::" in argument for argument in session.config.args)
         for info in run.providers:
             info.left_out = covered.by_reason(self.context.left_out[info.name])
-            info.coverage = covered.sentences(info, own[info.name], self.sizes, run.complete and not narrowed)
+            info.coverage = covered.sentences(
+                info, own[info.name], self.sizes, run.complete and not narrowed, self.foreseen
+            )
         unproven: list[str] = []
         if (self.active or runs_cases(session.config)) and session.exitstatus != pytest.ExitCode.USAGE_ERROR:
             self.unmet = requiring.unmet(run, order, self.context.required)

@@ -1,33 +1,22 @@
 """What the user named, and notes on what the run left out of that."""
 
-import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pytest
-from _pytest.mark.expression import Expression
 
-from ..case_files import catalogue
+from ..case_files import catalogue, markers
 from ..case_files.entry import Entry
 from ..providers.hosted import Hosted
 
 
-@functools.cache
 def by_markers(text: str) -> Callable[[Sequence[str]], bool]:
     """Whether `-m` selects a case with some markers, before an item is made for it."""
     try:
-        expression = Expression.compile(text) if text else None
-    except Exception:  # pytest tells of it
+        return markers.by_markers(text)
+    except ValueError:  # pytest tells of it
         return bool
-
-    @functools.cache
-    def selects(markers: Sequence[str]) -> bool:
-        if "long" in markers and "long" not in re.findall(r"[\w-]+", text):
-            return False
-        return not expression or expression.evaluate(lambda name, /, **_: name in markers)
-
-    return selects
 
 
 def naming_in(config: pytest.Config, path: Path, providers: Sequence[str]) -> tuple[list[str], bool]:

@@ -29,7 +29,7 @@ def use_the_cores(collection: Collection) -> None:
     options, paths = context.options, paths_of(context.config)
     said = getattr(options, "numprocesses", 0) is not None or options.tx or options.dist != "no"
     particular = options.case or options.keyword or options.usepdb or options.capture == "no"
-    if said or particular or not runs_cases(context.config):
+    if said or particular or options.in_process or not runs_cases(context.config):
         return
     if not all(catalogue.is_bundled(path) and path.is_dir() for path in paths):
         return

@@ -8,6 +8,7 @@ class Settings:
     timeout: float = 120  # seconds for each request
     options: dict[str, str] = field(default_factory=dict)  # from --provider-option
     gpu: int = 0  # taken modulo the number of visible GPUs
+    in_process: bool = False  # no worker
 
 
 @dataclass(frozen=True)

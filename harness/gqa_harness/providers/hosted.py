@@ -49,7 +49,11 @@ class Hosted:
         ]
         operators = [(operator.domain, operator.name) for operator in self.operators]
         config = {"options": settings.options, "gpu": settings.gpu, "operators": operators, **self.config}
-        self.client = Client(self.runtime, config, self.environment, settings.timeout)
+        if settings.in_process and (self.choice.release is not None or self.environment):
+            raise UserError(f"{self.name} needs a process of its own, so leave out --in-process.")
+        self.client = Client(
+            self.runtime, config, self.environment, settings.timeout, in_process=settings.in_process
+        )
         self.description: dict[str, Any] = {}  # what the runtime has said of itself
         self._home: Home | None = None
 

@@ -21,6 +21,8 @@ DTYPES: dict[str, np.dtype[Any]] = {
     "int8": np.dtype(np.int8),
     "int4": codes.INT4,
     "float8": codes.FLOAT8,
+    "e5m2": codes.E5M2,
+    "float4": codes.FLOAT4,
 }
 SPARE_POSITIONS = 8  # of the rotary tables, for position_ids to move into
 POISON = 256  # far above any real value, and far enough below float16's limit to be summed
@@ -92,7 +94,7 @@ def angles(rng: np.random.Generator, positions: int, rotated: int) -> Array:
 def scale(rng: np.random.Generator, dtype: np.dtype[Any], reach: float, shape: tuple[int, ...]) -> Array:
     """Scales whose largest code stands for about `reach`, so that a few numbers are clamped."""
     spread = (0.95, 1.05) if shape == (1,) else (0.7, 1.6)
-    return (reach / codes.CODE_RANGE[dtype][1] * rng.uniform(*spread, shape)).astype(np.float32)
+    return (reach / min(codes.ALL_RANGES[dtype][1], 448) * rng.uniform(*spread, shape)).astype(np.float32)
 
 
 def convert(numbers: Array, dtype: np.dtype[Any]) -> Array:

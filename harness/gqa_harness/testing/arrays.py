@@ -50,6 +50,11 @@ def _from_torch(tensor: Any) -> Array:
     # The two libraries share no bfloat16 or float8, so every type travels as integers of its size.
     own = tensor.detach()[(..., *(slice(None) if stride else slice(1) for stride in tensor.stride()))]
     bits = own.resolve_neg().cpu().view(getattr(torch, f"int{8 * tensor.itemsize}"))
+    if str(tensor.dtype) == "torch.float4_e2m1fn_x2":  # the even channel is the low half of a byte
+        pairs = np.broadcast_to(bits.numpy(), tensor.shape)
+        return (
+            np.stack([pairs & 15, pairs >> 4 & 15], -1).reshape(*pairs.shape[:-1], -1).view("float4_e2m1fn")
+        )
     return np.broadcast_to(bits.numpy().view(str(tensor.dtype).removeprefix("torch.")), tensor.shape)
 
 

@@ -20,7 +20,7 @@ def cause_of(
     def attempt(fault: Fault, sample: Sample) -> Expectations | None:
         with contextlib.suppress(*NONSENSE):
             if isinstance(fault.how, NumpyEngine):  # the others misread an operator's inputs
-                return expectations_of(problem, sample.limit(fault.how).run(problem), outputs, unjudged)
+                return expectations_of(problem, fault.engine(sample).run(problem), outputs, unjudged)
         return None
 
     return diagnose(features_for_faults(problem), problem, attempt, right, outputs)

@@ -53,7 +53,7 @@ class Scene:
         with np.errstate(all="ignore"):
             if where:
                 reach = WHERE[where](self, rows)
-                if rows.tensor.role == "cache":  # its heads are others, and its rows may be too
+                if rows.tensor.role in ("cache", "gradient"):  # its heads are others, and its rows may be too
                     by_token = not rows.kept and len(reach) == len(cells)
                     reach = np.asarray(reach.any(axis=(1, 2) if by_token else None, keepdims=True))
                 cells &= reach

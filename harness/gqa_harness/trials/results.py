@@ -90,6 +90,17 @@ class CaseResult(Record):
     def fails_run(self) -> bool:
         return not self.advisory and (self.stale_known or (self.verdict in FAILING and not self.known))
 
+    def told(self) -> str:
+        """A failure, as a test shows it."""
+        head: str = "known failure is gone" if self.stale_known else self.verdict
+        head += f" at step {self.step}" * bool(self.step) + f" on {self.provider}"
+        head += f", backend {self.kernel}" * bool(self.kernel)
+        if self.verdict == "wrong" and self.error_ratio:
+            head += f", {self.error_ratio:.3g} times the bound"
+        return "\n".join(
+            filter(None, [head, self.message, self.diagnosis, self.command and f"repeat: {self.command}"])
+        )
+
 
 class Origin(Record):
     """One of the runs that a merged report was made from."""

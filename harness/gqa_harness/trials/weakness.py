@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..diagnosing.dullness import Dullness, EvenWeights
+from ..diagnosing.dullness import Dullness, EvenWeights, dull_gradient
 from ..judge.expected import Expectations
 from ..operators.base import Call
 from .prepared_step import PreparedStep
@@ -15,6 +15,8 @@ def weakness(steps: Iterable[PreparedStep]) -> str:
     """
     dullness = Dullness()
     for step in steps:
+        if dull := dull_gradient(step.expected):
+            return dull
         add_step(dullness, step.call, step.expected, step.reference)
         if not dullness.ratios:
             break

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..judge.outcome import FUNCTION_BODY, Executed, Ran, Stopped
 from . import messages
+from .in_process import InProcess
 from .memory import OutOfMemory, is_out_of_memory
 from .process import Process
 from .protocol import Request
@@ -28,9 +29,11 @@ class Client:
     timeout: float = 120  # seconds for each step
     python: Sequence[str] = (sys.executable,)
     path: Sequence[str] = ()  # folders that come first on the worker's import path
+    in_process: bool = False
 
     def __post_init__(self) -> None:
-        self._process: Process | None = None
+        self._process: Process | InProcess | None = None
+        self._error: BaseException | None = None  # in process: what the last step raised
         self._spares: list[Process] = []
         self._lost = 0
         self.starts = 0  # of workers, so far
@@ -45,7 +48,7 @@ class Client:
         self._discard()
         config = {**self.config, "user_path": [str(Path.cwd()), *map(str, sys.path)]}
         try:
-            self._process = self._next_process()
+            self._process = InProcess(self.runtime) if self.in_process else self._next_process()
         except OSError as error:
             raise Stopped("crash", str(error)) from None
         self.starts += 1
@@ -75,6 +78,8 @@ class Client:
         if self._process and not self._process.alive and not request.first:
             self._discard()
             raise Stopped("crash", "the worker died between two steps")
+        if self._error and messages.is_device_fault(str(self._error)):
+            raise Stopped("unsupported", "an earlier case has lost the device of this process")
         self.start()
         assert self._process
         reply, outputs, self.log = self._process.request(*request.packed(), self.timeout, meanwhile)
@@ -82,12 +87,20 @@ class Client:
         if not backend or FUNCTION_BODY in (reply.get("backend") or ""):  # the log can name only a kernel
             backend = reply.get("backend")
         if "verdict" in reply:
+            self._error = self._process.error if isinstance(self._process, InProcess) else None
             raise self._stopped(reply["verdict"], reply["message"], gaps, backend)
         if reply.get("damaged"):
             self._discard()  # what writes where it must not may have spoilt the heap for later cases
         arrays = {name: tensor.array() for name, tensor in outputs.items()}
         executed = tuple(Executed(*node) for node in reply.get("executed", ()))
         return Ran(arrays, backend, tuple(reply.get("damaged", ())), remark, executed)
+
+    def error_behind(self, verdict: str, note: str) -> BaseException | None:
+        """In process, what the code under test raised, so that pytest and pdb get its frames."""
+        if not (self._error and verdict in ("refused", "crash")):
+            return None
+        self._error.add_note(note.partition("\n")[0])
+        return self._error
 
     def backend_in(self, log: str, capture: bool) -> tuple[str | None, str]:
         """The backend that served a step, and a remark on it. A replay runs no host code, and logs none."""

@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -87,7 +87,12 @@ def failure(error: Exception) -> dict[str, Any]:
     return {"verdict": "crash", "message": f"{type(error).__name__}: {error}"[:100_000]}
 
 
-def serve(runtime: Runtime, header: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
+def serve(
+    runtime: Runtime,
+    header: dict[str, Any],
+    tensors: Tensors,
+    failed: Callable[[Exception], dict[str, Any]] = failure,
+) -> tuple[dict[str, Any], Tensors]:
     model = tensors.pop("").data.tobytes()
     try:
         request = Request(model=model, feeds=tensors, **header)
@@ -95,5 +100,5 @@ def serve(runtime: Runtime, header: dict[str, Any], tensors: Tensors) -> tuple[d
             os.chdir(request.folder)
         reply = runtime.run(request)
     except Exception as error:
-        return failure(error), {}
+        return failed(error), {}
     return {"damaged": reply.damaged, "backend": reply.backend, "executed": reply.executed}, reply.outputs

@@ -31,8 +31,9 @@ class CudaEngine:
         self.pack = Pack(shared_memory, flags)
 
     def run(self, problem: Problem, keep: bool = False) -> Solution:
-        """PyTorch takes over what is rare: huge heads, huge logits, and the less exact arithmetic."""
-        if self.pack.holds(problem) and arithmetic.in_effect(problem) <= arithmetic.CONSTANT:
+        """PyTorch takes over gradients, and what is rare: huge heads or logits, and less exact kinds."""
+        plain = problem.dout is None and arithmetic.in_effect(problem) <= arithmetic.CONSTANT
+        if plain and not problem.key_pool.dequantised_from and self.pack.holds(problem):
             on_device = DeviceProblem(self.pack, problem)
             on_device.run()
             if not on_device.has_lost_rows():

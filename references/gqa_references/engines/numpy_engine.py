@@ -1,6 +1,7 @@
 """The NumPy engine: it walks a problem tile by tile.
 
-attention.py and cache.py beside it hold the mathematics, and bound.py and noise.py what rounding may do.
+attention.py, cache.py and backward.py beside it hold the mathematics. bound.py, noise.py and gradients.py
+hold what rounding may do.
 """
 
 from collections.abc import Iterator
@@ -11,18 +12,21 @@ import numpy as np
 from .. import arithmetic, noise
 from ..arithmetic import Precision
 from ..bound import HeadBound, Uncertainty
+from ..gradients import Gradients, HeadGradients
 from ..problem import Array, Bounded, Problem, Solution
 from ..tile import Tile
 from .attention import Attending, select
+from .backward import Differentiating
 from .cache import Caching
 
 TILE_LOGITS = 1 << 16  # about how many a tile holds
 
 
-class NumpyEngine(Attending, Caching):
+class NumpyEngine(Attending, Caching, Differentiating):
     # For a diagnosis on a sample: the other query tokens and query heads are left at 0
     only_tokens: Array | None = None
     only_heads: Array | None = None
+    differentiates = True  # gradients also need all tokens
 
     def run(self, problem: Problem) -> Solution:
         new_key, new_value = self.append(problem)
@@ -38,6 +42,9 @@ class NumpyEngine(Attending, Caching):
             new_value=new_value,
         )
         tokens = np.arange(len(query)) if self.only_tokens is None else self.only_tokens
+        gradients = None
+        if problem.dout is not None and self.differentiates and self.only_tokens is None:
+            gradients = Gradients(self, problem, query, problem.dout)
         for sequence, own in enumerate(np.split(tokens, tokens.searchsorted(problem.query_starts[1:-1]))):
             if not len(own):
                 continue
@@ -45,8 +52,12 @@ class NumpyEngine(Attending, Caching):
             for head in self._kv_heads(problem):
                 keys, values = self._keys_and_values(problem, slots, head)
                 bound = HeadBound(problem, precision, keys, values, slots, head, uncertainty)
+                summing = gradients.head(sequence, head, positions, keys, values) if gradients else None
                 for tile in self._tiles(problem, sequence, own, head, query, positions, keys, values):
-                    self._solve(problem, tile, bound, solution, sums)
+                    self._solve(problem, tile, bound, solution, sums, summing)
+                if summing:
+                    summing.finish()
+        solution.gradients.update({name: Bounded(*x) for name, x in gradients.arrays()} if gradients else {})
         return self._with_noise(precision, query, solution, noise.RowSums(*sums))
 
     def _with_noise(
@@ -113,7 +124,15 @@ class NumpyEngine(Attending, Caching):
                 visible=visible,
             )
 
-    def _solve(self, problem: Problem, tile: Tile, bound: HeadBound, solution: Solution, sums: Array) -> None:
+    def _solve(
+        self,
+        problem: Problem,
+        tile: Tile,
+        bound: HeadBound,
+        solution: Solution,
+        sums: Array,
+        summing: HeadGradients | None,
+    ) -> None:
         """Fill in the tile's rows of the solution, and of the table of `RowSums`."""
         weighed = self.attend(problem, tile)
         logit_error = bound.logit_error(tile, weighed)
@@ -142,3 +161,5 @@ class NumpyEngine(Attending, Caching):
                     part.bound[rows] += added
         if len(tile.keys):
             sums[:, *rows] = bound.survey.sums(tile.columns, *stages, row[:3], more, settled)
+            if summing:
+                summing.add(tile, weighed, logit_error, more)

@@ -1,9 +1,11 @@
 """The PyTorch engine: float64, on the GPU if there is one.
 
-It follows attention.py and bound.py, which explain the arithmetic. The noise is noise.py's own.
+It follows attention.py and bound.py, which explain the arithmetic. The noise and the gradients are the
+NumPy engine's own code.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +13,10 @@ from torch import Tensor
 
 from .. import arithmetic, bound, noise, transfer
 from ..arithmetic import Precision
+from ..gradients import Gradients, HeadGradients
 from ..problem import Array, Norm, Problem, Rotary, Solution
+from ..tile import Tile, Weighed
+from .backward import Differentiating
 from .cache import Caching
 from .torch_cache import BoundedTensor, TorchPool, prepare
 
@@ -25,6 +30,10 @@ class TorchEngine:
 
     def run(self, problem: Problem, keep: bool = False) -> Solution:
         return _TorchSolver(problem, self.device).solve(keep)
+
+
+class _TorchDifferentiating(Differentiating):
+    xp: Any = torch
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,7 @@ class _TorchTile:
     value_uncertainty: Tensor  # (keys,)
     near: slice  # which of the survey's keys these are
     survey: noise.Survey
+    summing: HeadGradients | None
 
 
 @dataclass(frozen=True)
@@ -80,6 +90,11 @@ class _TorchSolver:
         self.lse = BoundedTensor.zeros(tokens, heads, device=device) if problem.lse else None
         self.scores = BoundedTensor.zeros(tokens, heads, longest, device=device) if problem.scores else None
         self.sums = self.query.new_zeros(len(noise.RowSums._fields), tokens, heads)
+        self.gradients = None
+        if problem.dout is not None:
+            self.gradients = Gradients(
+                _TorchDifferentiating(), problem, self.query, self._upload(problem.dout)
+            )
 
     def solve(self, keep: bool) -> Solution:
         new_key, new_value = self._append()
@@ -88,13 +103,14 @@ class _TorchSolver:
             self._solve_sequence(sequence)
         sums, precision = noise.RowSums(*self.sums), self.precision
         sums.repeats[...] = noise.repeats(torch, self.query.flatten(0, 1)).view(self.query.shape[:2])
-        output, lse = self.output, self.lse
+        output, lse, gradients = self.output, self.lse, self.gradients.arrays() if self.gradients else ()
         return Solution(
             output=output.download(keep, noise.of_output(torch, precision, sums, self.problem.value_size)),
             lse=lse.download(keep, noise.of_lse(torch, precision, sums, lse.expected)) if lse else None,
             scores=self.scores.download(keep) if self.scores else None,
             new_key=new_key.download(keep) if new_key else None,
             new_value=new_value.download(keep) if new_value else None,
+            gradients={name: transfer.bounded(*x, keep) for name, x in gradients},
         )
 
     def _upload(self, x: Array) -> Tensor:
@@ -144,6 +160,9 @@ class _TorchSolver:
             key_error = abs(problem.scale) * (precision.qk_rounding * norms + key_uncertainty)
             value_uncertainty = self.value_uncertainty[new_tokens, head]
             survey = noise.Survey(torch, keys, values, precision)
+            summing = (
+                self.gradients.head(sequence, head, key_positions, keys, values) if self.gradients else None
+            )
             for first in range(start, end, height):
                 stop = min(first + height, end)
                 near = slice(
@@ -164,8 +183,11 @@ class _TorchSolver:
                     value_uncertainty=value_uncertainty[near],
                     near=near,
                     survey=survey,
+                    summing=summing,
                 )
                 self._solve_tile(tile)
+            if summing:
+                summing.finish()
 
     def _solve_tile(self, tile: _TorchTile) -> None:
         problem, precision = self.problem, self.precision
@@ -241,6 +263,15 @@ class _TorchSolver:
         if len(tile.keys):
             known = mean_error, uncertainty, count
             self.sums[:, *rows] = tile.survey.sums(tile.near, *stages, known, more, settled)
+            if tile.summing:
+                stages_: Any = product, logits, weights, output
+                tile.summing.add(self._as_tile(tile, query, visible), Weighed(*stages_), logit_error, more)
+
+    def _as_tile(self, tile: _TorchTile, query: Tensor, visible: Tensor) -> Tile:
+        tokens, heads = (torch.arange(x.start, x.stop, device=self.device) for x in (tile.tokens, tile.heads))
+        tensors: Any = tile.query_positions, tile.key_positions, query, tile.keys, tile.values, visible
+        rows: Any = tokens, heads
+        return Tile(tile.sequence, *rows, tile.near, *tensors)  # type: ignore[call-arg]
 
     def _visible(self, tile: _TorchTile) -> Tensor:
         first, end = self.problem.limits(tile.query_positions[:, None, None])

@@ -55,7 +55,20 @@ def source(provider: KernelProvider, request: Request, width: int) -> list[str]:
     arguments = [f"{name}=" * (name not in ("q", "k", "v")) + f"feeds[{name!r}]" for name in feeds]
     arguments += [f"**{keywords!r}"]
     spelled = [f"{name!r}: {python_source.spell(feed)}" for name, feed in feeds.items()]
-    results = "dict(zip(['output', 'lse'], result))" if "lse" in request.outputs else "{'output': result}"
+    wanted = [name for name in request.outputs if name.startswith("d")]
+    by_autograd = bool(wanted) and "autograd" in provider.declared
+    names = ["output", *["lse"] * ("lse" in request.outputs)]
+    several = len(names) > 1 or (wanted and not by_autograd)
+    results = f"dict(zip({names}, result))" if several else "{'output': result}"
+    before, after = [], []
+    if by_autograd:
+        arguments.remove("dout=feeds['dout']")
+        before = [f"    leaves = [feeds[name[1:]].requires_grad_() for name in {wanted}]"]
+        output = "result[0]" if several else "result"
+        after = [f"    found = torch.autograd.grad({output}, leaves, feeds['dout'], materialize_grads=True)"]
+        results += f" | dict(zip({wanted}, found))"
+    elif wanted:
+        results += " | result[-1]"
     on_gpu = provider.description["arrays"] == "cuda"
     return [
         *(["import ml_dtypes"] if any(feed.dtype.kind == "V" for feed in feeds.values()) else []),
@@ -64,7 +77,9 @@ def source(provider: KernelProvider, request: Request, width: int) -> list[str]:
         *python_source.listed("feeds = {", spelled, "}", width),
         *_as_given(request, provider.description["arrays"]),
         "def run():",
+        *before,
         f"    result = {function}({', '.join(arguments)})",
+        *after,
         *(["    torch.cuda.synchronize()  # or a fault of the device would go unseen"] * on_gpu),
         f"    return feeds | {results}",
     ]

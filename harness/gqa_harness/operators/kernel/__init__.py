@@ -11,6 +11,7 @@ from ...cases.plan import Plan
 from ...cases.schema import Case
 from ...judge.expected import Expectations
 from ..base import Call, Operator, Output
+from ..solved import PARTS
 from . import lowering, planning
 from .random_cases import RandomKernelCase
 from .tensors import KernelInputs
@@ -21,20 +22,25 @@ class KernelOperator(Operator):
     inputs = (
         "query", "key", "value", "key_cache", "value_cache", *planning.DERIVED,
         "q_scale", "k_scale", "v_scale", "tree_mask", *planning.TENSORS,
-        "cos_cache", "sin_cache", "positions",
+        "cos_cache", "sin_cache", "positions", "key_indices", "dout",
     )  # fmt: skip
     outputs: ClassVar[dict[str, Output]] = lowering.OUTPUTS
     attributes: ClassVar[dict[str, type]] = {
-        **dict.fromkeys(("causal", "top_left", "latent", "lse", *planning.ROTARY), int),
+        **dict.fromkeys(("causal", "top_left", "latent", "lse", "replanned", "top_k"), int),
+        **dict.fromkeys((*planning.ROTARY, *planning.BACKWARD), int),
         **{name: int if kind == "keys" else float for name, kind in planning.NUMBERS.items()},
         "scale": float,
         "layout": str,
+        "broadcast": str,
     }
     step_inputs = KernelInputs
     kernels_only = True
     own_settings = frozenset({"heads.value"})
     setting_groups = (
         "cache.dtype cache.scales inputs.q_scale inputs.k_scale inputs.v_scale",
+        "attributes.backward attributes.dsink attributes.dbias",
+        "attributes.dsink inputs.sink",
+        "attributes.dbias inputs.bias",
         "attributes.latent heads.value",
         "attributes.causal attributes.window_right",
         "attributes.do_rotary attributes.rotary_interleaved attributes.rotary_offset heads.rotary",
@@ -58,10 +64,14 @@ class KernelOperator(Operator):
 
     def call(self, case: Case, inputs: Mapping[str, Array], traits: frozenset[str]) -> Call:
         attributes = self.attributes_of(case) | {"value_size": case.heads.value or case.heads.size}
+        attributes |= {"codes": case.cache.dtype} if planning.is_requantised(case) else {}
         return Call(self, inputs, attributes, traits | ({"returns_lse"} if attributes.get("lse") else set()))
 
     def outputs_of(self, call: Call) -> dict[str, Output]:
-        return {name: each for name, each in self.outputs.items() if each.continues in ("", *call.inputs)}
+        gradients = {name: Output(*PARTS[name]) for name in lowering.gradients_of(call)}
+        return {
+            name: each for name, each in self.outputs.items() if each.continues in ("", *call.inputs)
+        } | gradients
 
     def cache_rows(self, case: Case, plan: Plan) -> int:
         return plan.capacity

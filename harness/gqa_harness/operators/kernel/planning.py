@@ -15,7 +15,10 @@ from ..contrib.idle import given
 from .problem import CHANNEL_STRIDES, LAYOUTS
 
 DERIVED = ("query_starts", "key_lengths", "block_table", "slots")
-MASKS = ("mask", "tree_mask")
+MASKS = ("mask", "tree_mask", "key_indices")
+BACKWARD = ("backward", "dsink", "dbias")
+BROADCASTS = ("batch", "heads", "queries", "all")  # the axes along which a mask or a bias is the same
+SCALES = {"per_sequence": "sequence_scales", "per_token": "token_scales", "per_block": "block_scales"}
 ROTARY = ("do_rotary", "rotary_interleaved", "rotary_offset")
 # The options of the table of features: numbers are attributes, and tensors are inputs.
 NUMBERS = {name: kind for name, kind, _ in OPTIONS.values() if kind in ("keys", "number")}
@@ -24,6 +27,17 @@ TENSORS = tuple(name for name, _, _ in OPTIONS.values() if name not in NUMBERS)
 
 def is_causal(case: Case) -> bool:
     return case.attributes.get("causal") != 0
+
+
+def is_requantised(case: Case) -> bool:
+    """Whether the case keeps its cache in floats, and quantises all of it for each call."""
+    plain = case.cache.dtype in ("int8", "float8") and SCALES.keys().isdisjoint(case.cache.scales)
+    return bool(case.cache.dtype) and not plain
+
+
+def scale_block(case: Case) -> int:
+    """The channels that share a scale: those of NVFP4, or of ggml's formats."""
+    return 16 if case.cache.dtype == "float4" else 32
 
 
 def first_position(case: Case, new: int, keys: int) -> int:
@@ -61,8 +75,6 @@ def _check(case: Case) -> None:
         raise At("a kernel has no input checks to test", "expect")
     if cache.mode != "growing":
         raise At("a kernel has a pool instead", "cache", "mode")
-    if cache.dtype == "int4":
-        raise At("a kernel takes int8 or float8 codes", "cache", "dtype")
     if any(step.rows is not None or step.total is not None or not any(step.new) for step in case.steps):
         raise At("each step needs a query, and has no `rows` or `total`", "steps")
     if (layout := attribute("layout") or LAYOUTS[0]) not in LAYOUTS:
@@ -78,14 +90,61 @@ def _check(case: Case) -> None:
         raise At("cannot go with mask, top_left or causal: 0", "inputs", "tree_mask")
     if case.names("q_scale") and cache.dtype != "float8":
         raise At("float8 queries need a float8 cache", "inputs", "q_scale")
+    _check_requantised(case)
+    _check_backward(case)
+    if case.names("key_indices") or (attribute("top_k") and (case.names("mask") or case.names("tree_mask"))):
+        raise At("`top_k` brings key_indices, and cannot go with another mask", "attributes", "top_k")
+    if not 0 < int(attribute("top_k", 1) or 1) <= 2**16:
+        raise At("must be from 1 to 65,536", "attributes", "top_k")
+    if (axes := attribute("broadcast")) not in (None, *BROADCASTS):
+        raise At(f"{axes!r} is unknown; {nearest(str(axes), BROADCASTS)}", "attributes", "broadcast")
+    even = len(set(case.past or [0])) == 1 and all(
+        len({*step.new}) == 1 and not step.undo for step in case.steps
+    )
+    if axes and not even:
+        raise At("needs sequences of the same lengths", "attributes", "broadcast")
+    if axes in ("queries", "all") and case.names("mask") and (attribute("window") or attribute("chunk")):
+        raise At(
+            "one mask for all queries would leave some no key in their window", "attributes", "broadcast"
+        )
+
+
+def _check_requantised(case: Case) -> None:
+    if not is_requantised(case):
+        return
+    cache, step = case.cache, scale_block(case) if "per_block" in case.cache.scales else 2
+    if case.attributes.get("latent"):
+        raise At("latent heads take int8 or float8, with scales for the tensor or its channels", "cache")
+    if case.heads.size % step or (case.heads.value or 0) % step:
+        raise At(f"this cache needs heads of a multiple of {step} channels", "heads")
+    if "per_sequence" in cache.scales and (cache.prefix or cache.unmapped):
+        raise At("a scale for each sequence needs blocks that are its own", "cache", "scales")
+
+
+def _check_backward(case: Case) -> None:
+    attribute = case.attributes.get
+    for name in BACKWARD[1:]:
+        if attribute(name) and not (attribute("backward") and case.names(name[1:])):
+            raise At(f"needs backward: 1 and the input {name[1:]}", "attributes", name)
+    others = case.cache.dtype, case.cache.prefix, attribute("latent"), attribute("do_rotary")
+    if attribute("backward") and (
+        any(others) or attribute("layout") == "expanded" or case.data.unused != "poison"
+    ):
+        what = "a quantised cache, shared or expanded keys, latent heads, rotary, or NaN in padding"
+        raise At(f"cannot go with {what}", "attributes", "backward")
 
 
 def features(case: Case, plan: Plan) -> dict[str, object]:
     attribute, size, layout = case.attributes.get, case.cache.block_size, case.attributes.get("layout")
-    problem = _positions(case, plan)
+    problem = positions_of(
+        case, sorted({pair for at in plan.steps for pair in zip(at.step.new, at.after, strict=True)})
+    )
     return {
         **{feature: attribute(name) or case.names(name) for feature, (name, _, _) in OPTIONS.items()},
-        **{name: attribute(name) for name in ("latent", "lse")},
+        **{name: attribute(name) for name in ("latent", "lse", "replanned", *BACKWARD)},
+        **{feature: case.cache.dtype and kind in case.cache.scales for kind, feature in SCALES.items()},
+        "key_indices": attribute("top_k"),
+        "broadcast": attribute("broadcast") or layout == "expanded",
         **rotary_features(case),
         "tree_mask": case.names("tree_mask"),
         "scale": attribute("scale") is not None,
@@ -95,9 +154,9 @@ def features(case: Case, plan: Plan) -> dict[str, object]:
         "empty_rows": _has_empty_row(problem),
         "no_queries": not problem.query_lengths.all(),
         "value_size": not attribute("latent") and case.heads.value not in (None, case.heads.size),
-        "append": any(step.append for step in case.steps),
+        "append": any(step.append for step in case.steps) and not is_requantised(case),
         "any_block_size": size < 16 or size.bit_count() > 1,
-        "strided": layout not in (None, "contiguous"),
+        "strided": layout not in (None, "contiguous", "expanded"),
         "channel_stride": layout in CHANNEL_STRIDES,
         "float8_query": case.names("q_scale"),
         "shared_blocks": case.cache.prefix and case.batch > 1,
@@ -105,11 +164,9 @@ def features(case: Case, plan: Plan) -> dict[str, object]:
     }
 
 
-def _positions(case: Case, plan: Plan) -> Problem:
-    """A problem without tensors, that has each sequence of each step and knows which keys are in reach."""
-    new, keys = np.array(
-        sorted({pair for at in plan.steps for pair in zip(at.step.new, at.after, strict=True)})
-    ).T
+def positions_of(case: Case, lengths: list[tuple[int, int]]) -> Problem:
+    """A problem without tensors that knows which keys are in reach, for sequences of (new tokens, keys)."""
+    new, keys = np.array(lengths).T
     nothing = np.zeros((0, 0, 0, 0))
     return Problem(
         **{name: case.attributes.get(name) for name in NUMBERS},  # type: ignore[arg-type]
@@ -144,6 +201,8 @@ def idle_settings(case: Case) -> list[At]:
             "heads.rotary",
             *(f"attributes.{n}" for n in ROTARY[1:]),
         )
+    if not (case.names("mask") or case.names("bias")):
+        found += given(case, "it needs a mask or a bias", "attributes.broadcast")
     if is_causal(case):
         found += given(case, "it needs the attribute causal: 0", "attributes.window_right")
     if not case.cache.dtype:

@@ -11,9 +11,11 @@ from gqa_references.problem import Array
 
 from ... import oracle
 from ...judge.outcome import Ran, Stopped
+from ...operators.solved import parts_of
 from ...worker.protocol import Request
 from ...worker.runtimes.buffers import UNWRITTEN
-from .arguments import Invocation, Prepared
+from .arguments import Invocation
+from .prepared import Prepared
 from .scope import Declared, unfit
 
 
@@ -44,7 +46,8 @@ class Adapter:
         """A call that stops must not hide a wrong one, so the reference stands in for it."""
         prepared, rows = self.prepare(problem), problem.query.shape[:2]
         self.supplied, self.layout = self.supplied | prepared.supplied, prepared.layout
-        output, lse = Bounded.zeros(*rows, problem.value_size), Bounded.zeros(*rows)
+        shapes = {"output": (*rows, problem.value_size), "lse": rows, **problem.gradient_shapes}
+        parts = {name: Bounded.zeros(*shape) for name, shape in shapes.items()}
         missing = np.zeros(rows[0], bool)
         for sequences in prepared.groups():
             invocation = Invocation(prepared, sequences)
@@ -52,8 +55,8 @@ class Adapter:
                 missing[invocation.tokens] = True
                 continue
             with np.errstate(invalid="ignore"):  # signalling NaNs
-                output.expected[invocation.tokens] = results["output"]
-                lse.expected[invocation.tokens] = results.get("lse", 0)
+                for name in parts.keys() & results.keys():
+                    invocation.collect(name, results[name], parts[name].expected)
             for name in invocation.pools:
                 prepared.pools[name].cells[...] = prepared.paging.join(results[name].swapaxes(1, 2))
             if "batch_invariant" in self.declared and len(sequences) > 1:
@@ -61,14 +64,14 @@ class Adapter:
         if self.stopped and not self.answered:
             raise self.stopped
         if missing.any():
-            engine = engines.resolve(oracle.choose("auto", oracle.work_of(problem)))
-            truth = engine.run(replace(copy.deepcopy(problem), lse=True))  # it writes to the pools
-            assert truth.lse
-            output.expected[missing], lse.expected[missing] = (
-                truth.output.expected[missing],
-                truth.lse.expected[missing],
-            )
-        return Solution(output=output, lse=lse, new_key=prepared.new_key, new_value=prepared.new_value)
+            for name, truth in parts_of(truth_of(problem, missing)).items():
+                if name in problem.gradient_shapes:
+                    parts[name].expected[...] += truth.expected
+                else:
+                    parts[name].expected[missing] = truth.expected[missing]
+        new = prepared.new_key, prepared.new_value
+        output, lse = parts.pop("output"), parts.pop("lse")
+        return Solution(output=output, lse=lse, gradients=parts, new_key=new[0], new_value=new[1])
 
     def _attempt(self, invocation: Invocation) -> dict[str, Array] | None:
         """After a call that is declined the others are still made, and after one that fails they are not."""
@@ -83,19 +86,14 @@ class Adapter:
         return results
 
     def _results(self, invocation: Invocation) -> dict[str, Array]:
-        """The output and the log-sum-exp by token, and the pools."""
+        """In the function's own layouts."""
         ran = self.call(invocation.request())
         self.damaged.update(ran.damaged)
-        results = {
-            name: invocation.by_token(x) for name, x in ran.outputs.items() if name in ("output", "lse")
-        }
-        if (
-            "out" in self.declared
-            and (_bits(results["output"]) == UNWRITTEN[results["output"].dtype.name]).any()
-        ):
+        results = dict(ran.outputs)
+        output = invocation.by_token(results["output"])
+        if "out" in self.declared and (_bits(output) == UNWRITTEN[output.dtype.name]).any():
             self.damaged.add("left cells of out unwritten")
         for name in invocation.pools:
-            results[name] = ran.outputs[name]
             # An operator may leave spare rows unspecified, but a kernel is told just where to write.
             changed = (_bits(results[name]) != _bits(invocation.arguments[name])).any(axis=(1, 3)).ravel()
             if len(stray := np.setdiff1d(np.flatnonzero(changed), invocation.arguments["slots"])):
@@ -104,13 +102,21 @@ class Adapter:
 
     def _compare_alone(self, batch: Invocation, output: Array) -> None:
         for entry in np.flatnonzero(batch.counts):
-            alone = self._attempt(Invocation(batch.prepared, batch.sequences[entry : entry + 1]))
-            if alone and (_bits(alone["output"]) != _bits(output[batch.entry == entry])).any():
+            one = Invocation(batch.prepared, batch.sequences[entry : entry + 1])
+            alone, among = self._attempt(one), batch.by_token(output)[batch.entry == entry]
+            if alone and (_bits(one.by_token(alone["output"])) != _bits(among)).any():
                 self.damaged.add(
                     f"changed the output of sequence {batch.sequences[entry]} when that ran alone, "
                     "though it declares batch_invariant"
                 )
                 return
+
+
+def truth_of(problem: Problem, tokens: Array) -> Solution:
+    """The solution with a log-sum-exp, and with the gradients that some tokens alone give."""
+    dout = None if problem.dout is None else problem.dout * tokens[:, None, None].astype(problem.dout.dtype)
+    engine = engines.resolve(oracle.choose("auto", oracle.work_of(problem)))
+    return engine.run(replace(copy.deepcopy(problem), lse=True, dout=dout))  # it writes to the pools
 
 
 def _bits(tensor: Array) -> Array:

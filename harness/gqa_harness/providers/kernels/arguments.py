@@ -1,82 +1,25 @@
 """From a problem to the arguments of a `@kernel` function, and from its results back."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gqa_references import Pool, Problem, codes
-from gqa_references.engines.cache import Caching
+from gqa_references import Pool, codes
 from gqa_references.problem import Array
 
 from ...features import OPTIONS, Option, arguments_of
-from ...operators.kernel.problem import KernelProblem
 from ...worker.protocol import Request
 from ...worker.runtimes.buffers import UNWRITTEN
 from ...worker.wire import Tensor
-from .paging import Paging
-from .scope import Declared, as_tree, handles_cells
+from .prepared import Prepared
+from .scope import handles_cells, mask_as
 from .views import views_of
 
 # In value rows that no query may see: finite, so a right kernel is unmoved, and large, so a wrong one shows.
 POISON = 1000.0
-
-
-class Prepared:
-    """A problem once the harness has done what the function does not declare. Its pools hold the new rows."""
-
-    def __init__(
-        self, problem: Problem, declared: Declared, block_size: int | None, padding: float | None
-    ) -> None:
-        self.problem, self.declared, self.padding = problem, declared, padding
-        self.layout = "packed" if "strided" in declared else "contiguous"
-        self.query_scale = None
-        if isinstance(problem, KernelProblem):
-            self.layout, self.query_scale = problem.layout, problem.query_scale
-        self.dtype = problem.activation_type or problem.query.dtype
-        self.pools = {"k": problem.key_pool, "v": problem.value_pool or problem.key_pool}
-        dense = problem.block_table.shape[1] == 1 and (problem.block_table >= 0).all()
-        self.paging = Paging(len(problem.key_pool.cells), problem.block_size, block_size if dense else None)
-        self.writes = problem.slots is not None and len(problem.slots) > 0
-        self.old = {name: pool.cells.copy() for name, pool in self.pools.items() if "append" in declared}
-        caching = Caching()
-        self.new_key, self.new_value = caching.append(problem)
-        mine = replace(problem, rotary=None) if "rotary" in declared else problem
-        self.query = caching.prepared_query(mine)
-        if "append" in declared:
-            keys = problem.new_key if self.writes else None
-            if keys is None:  # the function gets rows all the same, with slots of -1
-                keys = np.ones((len(self.query), problem.kv_heads, self.query.shape[2]))
-            self.keys = caching.prepared_query(replace(mine, query=keys, query_norm=problem.key_norm))
-            values = problem.new_value if self.writes else None
-            self.values = self.keys[..., : problem.value_size] if values is None else values
-            if values is None and problem.value_pool:
-                self.values = np.ones((*keys.shape[:2], problem.value_size))
-
-    @property
-    def supplied(self) -> set[str]:
-        problem, declared = self.problem, self.declared
-        work = {
-            "cache writes": problem.new_key is not None and "append" not in declared,
-            "batching": np.count_nonzero(problem.query_lengths) > 1 and not self.batches,
-            "norm": problem.query_norm is not None,
-            "quantisation": problem.key_pool.scale is not None and not handles_cells(declared),
-            "rotary": problem.rotary is not None and "rotary" not in declared,
-        }
-        return {name for name, done in work.items() if done}
-
-    @property
-    def batches(self) -> bool:
-        return not self.declared.isdisjoint(("batch", "varlen"))
-
-    def groups(self) -> list[Array]:
-        """The sequences of each call. Only `varlen` gets those that have no queries."""
-        active = np.flatnonzero(self.problem.query_lengths)
-        if not len(active) or not self.batches:
-            return list(active[:, None])
-        return [np.arange(len(self.problem.key_lengths)) if "varlen" in self.declared else active]
+BACKWARD_POISON = 100.0  # its product with dout must fit float16
 
 
 class Invocation:
@@ -92,6 +35,11 @@ class Invocation:
         self.starts = np.concatenate([[0], np.cumsum(self.counts)])
         self.row = np.arange(self.starts[-1]) - self.starts[self.entry]
         self.tokens = problem.query_starts[sequences][self.entry] + self.row
+        # For each key of the call: its entry and position, and its index among the problem's
+        self.key_entry = np.repeat(np.arange(len(sequences)), self.lengths)
+        self.key_starts = np.concatenate([[0], np.cumsum(self.lengths)])
+        self.position = np.arange(self.key_starts[-1]) - self.key_starts[self.key_entry]
+        self.keys = problem.key_starts[sequences][self.key_entry] + self.position
         self.slots = np.full(len(self.tokens), -1)
         if "append" in self.declared and problem.slots is not None and prepared.writes:
             self.slots = problem.slots[self.tokens]
@@ -106,6 +54,9 @@ class Invocation:
         tensors = {name: x for name, x in self.arguments.items() if isinstance(x, np.ndarray)}
         rows = list(tensors["q"].shape[:-1])
         outputs = {"output": (self.prepared.dtype.name, [*rows, self.problem.value_size])}
+        outputs |= {"lse": ("float32", rows)} if "lse" in self.declared else {}
+        for name in self.problem.gradient_shapes:
+            outputs[name] = tensors[name[1:]].dtype.name, list(tensors[name[1:]].shape)
         one_pool = not self.problem.value_pool and not self.declared.isdisjoint(("append", "strided"))
         return Request(
             first=True,  # a function keeps nothing between calls
@@ -113,8 +64,9 @@ class Invocation:
             attributes={
                 "keywords": {name: x for name, x in self.arguments.items() if name not in tensors},
                 "views": views_of(tensors, self.prepared.layout, one_pool),
+                "replanned": self.prepared.own.replanned,
             },
-            outputs={**outputs, **({"lse": ("float32", rows)} if "lse" in self.declared else {})},
+            outputs=dict(outputs),
             in_place=[*self.pools, *(["out"] if "out" in self.declared else [])],
         )
 
@@ -131,13 +83,53 @@ class Invocation:
         """The rows for `tokens`."""
         return result if "varlen" in self.declared else result[self.entry, :, self.row]
 
+    def places(self, name: str) -> tuple[tuple[Any, ...], Array]:
+        """An index that takes (row, head, ...) from a result, and those rows' places in the solution."""
+        if name in ("dk", "dv"):
+            blocks = self.problem.block_table[
+                self.sequences[self.key_entry], self.position // self.problem.block_size
+            ]
+            index: tuple[Any, ...] = self.key_entry, slice(None), self.position
+            if "packed_keys" in self.declared:
+                index = (np.arange(len(self.keys)),)
+            elif "paged" in self.declared:
+                index = blocks, slice(None), self.position % self.problem.block_size
+            return tuple(x if isinstance(x, slice) else x[blocks >= 0] for x in index), self.keys[blocks >= 0]
+        by_token = (
+            (np.arange(len(self.tokens)),)
+            if "varlen" in self.declared
+            else (self.entry, slice(None), self.row)
+        )
+        if name == "dbias" and self.problem.bias_rows is not None:  # one token for each row of the bias
+            rows, first = np.unique(self.problem.bias_rows[self.tokens], return_index=True)
+            return tuple(x if isinstance(x, slice) else x[first] for x in by_token), rows
+        return by_token, self.tokens
+
+    def collect(self, name: str, result: Array, part: Array) -> None:
+        """Put a result into its part of the problem's solution."""
+        if name == "dsink":
+            part += result[:, None]
+            return
+        index, rows = self.places(name)
+        result = result[index]
+        if name == "dbias":  # without the columns that are padding
+            keys = (
+                self.lengths.max()
+                if self.problem.bias_rows is not None
+                else self.lengths[self.entry, None, None]
+            )
+            part = part[..., : result.shape[2]]
+            result = np.where(np.arange(part.shape[2]) < keys, result[..., : part.shape[2]].astype(float), 0)
+        part[rows] = result
+
     def _arguments(self) -> dict[str, Any]:
         problem, prepared = self.problem, self.prepared
-        if prepared.query_scale is None:
+        query_scale = prepared.own.query_scale
+        if query_scale is None:
             q = self.laid_out(prepared.query.astype(prepared.dtype), prepared.padding)
         else:
-            q = self.laid_out(codes.pack(prepared.query / prepared.query_scale[:, None], codes.FLOAT8))
-        tree, rotary, value_size = as_tree(problem, self.declared), problem.rotary, problem.value_size
+            q = self.laid_out(codes.pack(prepared.query / query_scale[:, None], codes.FLOAT8))
+        mask, rotary, value_size = mask_as(problem, self.declared), problem.rotary, problem.value_size
         offered: dict[str, Callable[[], object]] = {
             **{option.name: partial(self._option, option) for option in OPTIONS.values()},
             "query_lengths": lambda: self.counts,
@@ -153,20 +145,29 @@ class Invocation:
             "positions": lambda: rotary and rotary.positions[self.tokens],
             "interleaved": lambda: bool(rotary and rotary.interleaved),
             "rotary_offset": lambda: rotary.offset if rotary else 0,
-            "k_scale": lambda: _scale(prepared.pools["k"], q.shape[-1]),
-            "v_scale": lambda: _scale(prepared.pools["v"], value_size),
-            "q_scale": lambda: prepared.query_scale,
+            "k_scale": lambda: self._scale(prepared.pools["k"], q.shape[-1]),
+            "v_scale": lambda: self._scale(prepared.pools["v"], value_size),
+            "q_scale": lambda: query_scale,
             "dtype": lambda: prepared.dtype.name,
             "causal": lambda: problem.causal,
             "window_right": lambda: None if problem.causal else problem.window_right,
-            "mask": lambda: None if tree else self._option(OPTIONS["mask"]),
-            "tree_mask": lambda: self._tree() if tree else None,
+            "mask": lambda: self._option(OPTIONS["mask"]) if mask == "mask" else None,
+            "tree_mask": lambda: self._tree() if mask == "tree_mask" else None,
+            "key_indices": lambda: self._key_indices() if mask == "key_indices" else None,
+            "key_starts": lambda: self.key_starts,
+            "dout": lambda: None if problem.dout is None else self.laid_out(problem.dout),
+            "plan": dict,
             "out": lambda: np.full((*q.shape[:-1], value_size), UNWRITTEN[prepared.dtype.name]).view(
                 prepared.dtype
             ),
         }
-        keywords = {name: _narrow(offered[name]()) for name in arguments_of(self.declared)}
-        k, v = self._cache("k", 0), self._cache("v", POISON)[..., :value_size]
+        names = [*arguments_of(self.declared), *["dout"] * (problem.dout is not None)]
+        keywords = {name: _narrow(offered[name]()) for name in names}
+        k, v = self._cache("k", 0), self._cache("v", POISON if problem.dout is None else BACKWARD_POISON)
+        v = v if problem.value_pool else v[..., :value_size]
+        if prepared.layout == "expanded":
+            heads = q.shape[1] if problem.kv_heads == 1 else problem.kv_heads
+            k, v = (np.broadcast_to(_collapsed(x, 1), (len(x), heads, *x.shape[2:])) for x in (k, v))
         return {"q": q, "k": k, "v": v, "scale": float(problem.scale), **keywords}
 
     @property
@@ -180,7 +181,8 @@ class Invocation:
             return value
         if option.kind == "heads":
             return value.astype(np.float32)
-        table = value[..., : self._width]  # a bias or a mask, which a kernel gets for every head
+        own_rows = getattr(self.problem, f"{option.name}_rows")  # of a bias or a mask
+        table = (value if own_rows is None else value[own_rows])[..., : self._width]
         rows = self.laid_out(np.pad(table, ((0, 0), (0, 0), (0, self._width - table.shape[2]))))
         if (
             self.prepared.padding
@@ -190,7 +192,14 @@ class Invocation:
         ):
             for entry, keys in zip(rows, self.lengths, strict=True):
                 entry[..., keys:] = self.prepared.padding
+        if "broadcast" in self.declared:
+            return rows if "varlen" in self.declared else _collapsed(rows, 3)
         return np.broadcast_to(rows, (len(rows), self.problem.query.shape[1], *rows.shape[2:]))
+
+    def _key_indices(self) -> Array:
+        assert self.prepared.own.key_indices is not None
+        indices = self.laid_out(self.prepared.own.key_indices[:, None], -1)
+        return indices[:, 0]
 
     def _tree(self) -> Array:
         """(sequence, new token, new token)"""
@@ -210,14 +219,33 @@ class Invocation:
                 cells, address = cells.copy(), np.divmod(self.slots[self.slots >= 0], problem.block_size)
                 cells[address] = self.prepared.old[name][address]
             return self.prepared.paging.cut(self._given(cells, pool), self.prepared.padding).swapaxes(1, 2)
-        positions = np.arange(self._width)
+        gathered = self._given(self._gathered(pool.cells), pool)
+        unseen = self._gathered(np.zeros(pool.cells.shape[:2], bool), True)
+        most = codes.ALL_RANGES.get(gathered.dtype, (0, fill))[1]
+        gathered[unseen] = self.prepared.padding or min(fill, most)
+        return gathered if "packed_keys" in self.declared else gathered.swapaxes(1, 2)
+
+    def _gathered(self, by_slot: Array, unseen: object = None) -> Array:
+        """From (block, row, ...) to (entry, key, ...), or to (key, ...) if the keys are packed."""
+        problem, positions = self.problem, np.arange(self._width)
         blocks = problem.block_table[self.sequences][:, positions // problem.block_size]
-        gathered = self._given(pool.cells[blocks, positions % problem.block_size], pool)
-        unseen = (blocks < 0) | (positions >= self.lengths[:, None])
-        gathered[unseen] = self.prepared.padding or min(
-            fill, codes.CODE_RANGE.get(gathered.dtype, (0, fill))[1]
-        )
-        return gathered.swapaxes(1, 2)
+        gathered, real = by_slot[blocks, positions % problem.block_size], positions < self.lengths[:, None]
+        if unseen is not None:
+            gathered[(blocks < 0) | ~real] = unseen
+        return np.asarray(gathered[real] if "packed_keys" in self.declared else gathered)
+
+    def _scale(self, pool: Pool, channels: int) -> Array | None:
+        if pool.scale is None:
+            return None
+        scale = pool.scale if pool.scale.ndim == 4 else pool.scale[None, None, :, :channels]
+        if "block_scales" not in self.declared:
+            return np.broadcast_to(scale[0, 0], (scale.shape[2], channels))
+        if "paged" in self.declared or scale.shape[:2] == (1, 1):
+            return scale[0] if "packed_keys" in self.declared else scale.swapaxes(1, 2)
+        gathered = self._gathered(np.broadcast_to(scale, (*pool.cells.shape[:2], *scale.shape[2:])))
+        if "packed_keys" in self.declared:
+            return gathered
+        return (gathered[:, :1] if scale.shape[1] == 1 else gathered).swapaxes(1, 2)
 
     def _given(self, cells: Array, pool: Pool) -> Array:
         if pool.scale is None or handles_cells(self.declared):
@@ -226,8 +254,12 @@ class Invocation:
         return numbers.astype(self.prepared.dtype)
 
 
-def _scale(pool: Pool, channels: int) -> Array | None:
-    return None if pool.scale is None else pool.scale[:, :channels]
+def _collapsed(x: Array, axes: int) -> Array:
+    """With a size of 1 on each of its first axes along which it is the same."""
+    for axis in range(axes):
+        first = x.take([0], axis)
+        x = first if (x == first).all() else x
+    return x
 
 
 def _narrow(value: object) -> object:

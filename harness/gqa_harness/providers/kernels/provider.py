@@ -1,6 +1,7 @@
 """`kernel:MODULE:FUNCTION`, and the shipped kernels that are built on it."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import replace
 
 from gqa_references import ContractError
@@ -13,18 +14,19 @@ from ...features import DECLARATIONS, FEATURES
 from ...judge.compare import compare, exactly
 from ...judge.expected import Expectations
 from ...judge.outcome import SUPPLIED, Ran, Stopped
+from ...kernel import Kernel
 from ...operators.base import exact_outputs
 from ...worker.protocol import Request
 from ...worker.runtimes.kernel import MISDECLARED
 from ..base import Identity, Task
-from ..choice import Choice
+from ..choice import Choice, Settings
 from ..hosted import Hosted
 from . import scope
 from .adapter import Adapter
 from .shipped import LIBRARIES
 
 # The traits that declarations bring
-TRAITS = {"unmapped_blocks": "masks_unmapped", "lse": "returns_lse"}
+TRAITS = {"unmapped_blocks": "masks_unmapped", "lse": "returns_lse", "merge": "merges"}
 
 
 class KernelProvider(Hosted):
@@ -35,11 +37,8 @@ class KernelProvider(Hosted):
         if not asked.isdecimal() or not int(asked):
             raise UserError(f"{self.name}: repeat_steps takes a whole number from 1, not {asked!r}")
         identity = super().start()
-        declared = self.declared = frozenset(self.description["declared"])
+        declared = self.declare(self.description["declared"], self.description["arithmetic"])
         self.repeats = max(int(asked), 2 if "deterministic" in declared else 1)
-        # The harness reads the operator's inputs, so a kernel has no such ground for a refusal.
-        self.traits = frozenset(WAIVED) | {trait for name, trait in TRAITS.items() if name in declared}
-        self.traits |= set(self.description["arithmetic"])
         details = {
             "declared": ", ".join(name for name in DECLARATIONS if name in declared),
             "computed by the harness": ", ".join(
@@ -48,6 +47,14 @@ class KernelProvider(Hosted):
             **({"runs of each step": str(self.repeats)} if self.repeats > 1 else {}),
         }
         return replace(identity, details=details | identity.details)
+
+    def declare(self, features: Iterable[str], arithmetic: Iterable[str]) -> scope.Declared:
+        self.declared = frozenset(features)
+        # The harness reads the operator's inputs, so a kernel has no such ground for a refusal.
+        self.traits = frozenset(
+            {*WAIVED, *arithmetic, *(TRAITS[name] for name in TRAITS.keys() & self.declared)}
+        )
+        return self.declared
 
     @functools.cached_property
     def abilities(self) -> Abilities:
@@ -131,6 +138,17 @@ def _wrong_despite(stopped: Stopped, task: Task, ran: Ran) -> Ran:
     if not ran.damaged and compare(_expected(task), ran.outputs).ratio <= 1:
         raise stopped
     return replace(ran, remark=f"{ran.remark}\nanother call ended as {stopped.verdict}: {stopped}".strip())
+
+
+def in_this_process(kernel: Kernel) -> KernelProvider:
+    """It knows its abilities before it is started, which may need a GPU."""
+    module, function = (str(getattr(kernel.function, name, "kernel")) for name in ("__module__", "__name__"))
+    choice = Choice(f"kernel:{module}:{function}", "kernel", "", None, Settings(in_process=True))
+    config = {"module": module, "function": function, "kernel": kernel}
+    provider = KernelProvider(choice, family="kernel", runtime="kernel", remedy="", config=config)
+    declared = provider.declare(kernel.features, kernel.arithmetic)
+    provider.abilities = scope.abilities_of(declared, kernel.limits, kernel.without)
+    return provider
 
 
 def create(choice: Choice) -> Hosted:

@@ -50,6 +50,8 @@ def abilities_of(
     sets = {frozenset(names): why for names, why in lacks.items()}
     sets |= {frozenset({"kernel", name}): _undeclared(name) for name in sorted(QUANTISED - declared)}
     sets |= {frozenset(names): f"the kernel declares that it takes no {_spelled(names)}" for names in without}
+    if not {"broadcast", "batch"} <= declared or "varlen" in declared:
+        sets[frozenset({"broadcast", "dbias"})] = "the kernel does not declare broadcast and batch"
     if "finite_padding" in declared:
         sets[frozenset({"nan_padding"})] = "the kernel declares finite_padding"
     return Abilities(
@@ -63,9 +65,7 @@ def abilities_of(
 def unfit(problem: Problem, declared: Declared) -> str | None:
     """Why the kernel cannot take one step. A case's features tell most of this beforehand."""
     for name, row in FEATURES.items():
-        asked = (
-            row.to_a_kernel == REQUIRED and row.used and not (name == "mask" and as_tree(problem, declared))
-        )
+        asked = row.to_a_kernel == REQUIRED and not (name == "mask" and mask_as(problem, declared) != "mask")
         if asked and not _brings(declared, name) and row.used and row.used(problem):
             return _undeclared(name)
     if not {"paged", "unmapped_blocks"} <= declared and _sees_unmapped_keys(problem):
@@ -87,9 +87,10 @@ def unfit(problem: Problem, declared: Declared) -> str | None:
     return None
 
 
-def as_tree(problem: Problem, declared: Declared) -> bool:
-    """Whether the mask goes in as `tree_mask`."""
-    return "tree_mask" in declared and isinstance(problem, KernelProblem) and problem.tree
+def mask_as(problem: Problem, declared: Declared) -> str:
+    """The argument in which the mask goes: `mask`, `tree_mask` or `key_indices`."""
+    own = problem.mask_from if isinstance(problem, KernelProblem) else "mask"
+    return own if own in declared else "mask"
 
 
 def _sees_unmapped_keys(problem: Problem) -> bool:

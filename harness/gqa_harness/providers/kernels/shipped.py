@@ -73,6 +73,11 @@ VLLM_TRITON = Library(
     ARRAYS,
     oldest="0.33",
 )
+GGML = Library(
+    "ggml:attention",
+    "Install llama.cpp from conda-forge, or build it with shared libraries, "
+    "and set GQA_HARNESS_GGML to the folder that holds libggml-cpu.",
+)
 
 # By the provider's name
 LIBRARIES = {
@@ -111,9 +116,6 @@ LIBRARIES = {
         oldest="0.29.4",
         gaps=(Gap({"window"}, "(?s)incompatible function arguments.*window_size", "<0.32.5"),),
     ),
-    "ggml": Library(
-        "ggml:attention",
-        "Install llama.cpp from conda-forge, or build it with shared libraries, "
-        "and set GQA_HARNESS_GGML to the folder that holds libggml-cpu.",
-    ),
+    "ggml": GGML,
+    "ggml:quantised": replace(GGML, function="ggml:quantised"),
 }

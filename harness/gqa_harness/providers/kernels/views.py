@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from gqa_references.problem import Array
+from gqa_references.problem import Array, unbroadcast
 
 from ...worker.runtimes.kernel_memory import View
 
-ACTIVATIONS = ("q", "k", "v", "new_k", "new_v", "out")  # the others are always contiguous
+ACTIVATIONS = ("q", "k", "v", "new_k", "new_v", "out", "dout")  # the others are always contiguous
 ALIGNED = 16  # elements; real views keep the alignment that vector loads need
 
 
@@ -17,8 +17,15 @@ def views_of(tensors: Mapping[str, Array], layout: str, latent: bool) -> dict[st
     for turn, name in enumerate(ACTIVATIONS):
         if name in tensors:
             views[name] = _alone(name, tensors[name].shape, layout, turn)
+    for name in "kv" if layout == "expanded" else ():
+        own = unbroadcast(tensors[name]).shape
+        views[name] = View(
+            name, 0, [step * (size > 1) for step, size in zip(_strides(own), own, strict=True)]
+        )
     if layout == "packed":
-        views |= _packed(tensors) | ({} if latent else _interleaved(tensors["k"], tensors["v"]))
+        views |= _packed(tensors) | (
+            {} if latent or tensors["k"].ndim == 3 else _interleaved(tensors["k"], tensors["v"])
+        )
     return views | ({"v": views["k"]} if latent else {})
 
 
@@ -32,7 +39,7 @@ def _strides(room: Sequence[int], order: Sequence[int] | None = None, step: int 
 
 def _alone(name: str, shape: Sequence[int], layout: str, turn: int) -> View:
     """`turn` makes the tensors differ, so that none can be read with another's strides."""
-    if layout in ("rows_first", "packed") and name in ("k", "v"):
+    if layout in ("rows_first", "packed") and name in ("k", "v") and len(shape) == 4:
         return View(name, 0, _strides(shape, (0, 2, 1, 3)))
     if layout == "transposed" and name != "out":
         *outer, rows, channels = range(len(shape))
@@ -48,7 +55,7 @@ def _packed(tensors: Mapping[str, Array]) -> dict[str, View]:
     """Each token's Q, K and V side by side, as one projection leaves them."""
     q = tensors["q"]
     widths = {"q": q.shape[1] * q.shape[-1]}
-    widths |= {f"new_{side}": tensors[side].shape[1] * tensors[side].shape[3] for side in "kv"}
+    widths |= {f"new_{side}": tensors[side].shape[1] * tensors[side].shape[-1] for side in "kv"}
     token, offset, views = sum(widths.values()), 0, {}
     # A padded or quantised q cannot share its buffer, and has gaps where K and V would be.
     shared = "new_k" in tensors and q.ndim == 3 and q.dtype == tensors["new_k"].dtype

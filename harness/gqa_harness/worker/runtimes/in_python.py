@@ -17,6 +17,7 @@ from ..wire import Tensor
 
 # These say nothing about the input, and must not pass for a clean refusal.
 BREAKDOWNS = (ImportError, NameError, MemoryError, OSError, subprocess.SubprocessError)
+SHOWN_FRAMES = 5  # at each end of a traceback
 
 
 def declining(error: Exception, users: Sequence[str] = ()) -> Stop | None:
@@ -38,17 +39,31 @@ def declining(error: Exception, users: Sequence[str] = ()) -> Stop | None:
 
 
 def users_line(error: Exception, users: Sequence[str]) -> str:
-    """The last line of the user's code that the error passed, to follow its message."""
-    frames = list(traceback.walk_tb(error.__traceback__))[1:]  # the first is ours
-    own = traceback.StackSummary.extract(each for each in frames if _is_users(each[0], users))
-    return "".join(f"\nat {Path(at.filename).name}:{at.lineno}: {at.line}" for at in own[-1:])
+    """To follow its message: the last line of the user's code that the error passed, and its traceback."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    first = next((index for index, each in enumerate(frames) if _is_users(each[0], users)), None)
+    if first is None:
+        return ""
+    last = traceback.StackSummary.extract(each for each in frames if _is_users(each[0], users))[-1]
+    stack = list(traceback.StackSummary.extract(iter(frames[first:])))
+    lines = [
+        f"at {Path(last.filename).name}:{last.lineno}: {last.line}",
+        "Traceback (most recent call last):",
+    ]
+    for index, at in enumerate(stack):
+        if index < SHOWN_FRAMES or index >= len(stack) - SHOWN_FRAMES:  # reports get shared, so no folders
+            lines += [f'  File "{Path(at.filename).name}", line {at.lineno}, in {at.name}', f"    {at.line}"]
+        elif index == SHOWN_FRAMES:
+            lines += ["  ..."]
+    cause = [f"caused by {type(error.__cause__).__name__}: {error.__cause__}"] * bool(error.__cause__)
+    return "\n".join(["", *lines, *cause])
 
 
 def _is_users(frame: FrameType, users: Sequence[str]) -> bool:
     """Of the package of one of the modules, or of no installed library."""
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(frame.f_code.co_filename).parts)
-    foreign = installed or package in ("torch", "gqa_harness", *sys.stdlib_module_names)
+    foreign = installed or package in ("torch", "gqa_harness", "gqa_worker", *sys.stdlib_module_names)
     return package in (module.partition(".")[0] for module in users) or not foreign
 
 

@@ -1,42 +1,61 @@
 """A plain attention function. The harness prepares its arguments, and this only makes the call.
 
-A request's feeds are the function's tensors. Its attributes are `keywords`, the other arguments, and `views`.
+A request's feeds are the function's tensors. Its attributes are `keywords`, the other arguments, `views`, and
+`replanned` if another run is to come first.
 """
 
 import importlib
 import inspect
 import math
 import sys
+from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from ...features import arguments_of
 from ...judge.numbers import dtype_named
 from ..protocol import Reply, Request, Stop
-from ..wire import Tensor
+from ..wire import Tensor, Tensors
 from .in_python import declining, users_line
 from .kernel_memory import Arena, NumpyArrays, TorchArrays, View
 
 MISDECLARED = "the function does not fit its declaration: "
+OPTIONAL = ("dsink", "dbias")  # gradients that a kernel need not give
 
 
 class KernelRuntime:
     def __init__(self, config: dict[str, Any]) -> None:
-        shipped = config["module"].startswith(".")
-        if not shipped:  # a release must not be hidden by the user's packages
-            sys.path[:0] = config["user_path"]
-        self.module = importlib.import_module(config["module"], __package__)
-        kernel: Any = getattr(self.module, config["function"], None)
+        name, shipped = config["module"], config["module"].startswith(".")
+        self.users = [] if shipped else [name]
+        kernel: Any = config.get("kernel")  # itself, in the user's own process
+        self.module = (
+            sys.modules.get(name) if kernel else self._import(name, config["user_path"] * (not shipped))
+        )
+        kernel = kernel or getattr(self.module, config["function"], None)
         if not isinstance(getattr(kernel, "features", None), frozenset):
-            raise Stop("crash", f"{config['module']} has no declared kernel {config['function']}")
+            raise Stop("crash", f"{name} has no declared kernel {config['function']}")
         self.kernel: Any = kernel
-        self.users = [] if shipped else [config["module"], str(getattr(kernel.function, "__module__", ""))]
+        self.users += [] if shipped else [str(getattr(kernel.function, "__module__", ""))]
         self.options = dict(config["options"])
         device = self.options.pop("device", self.kernel.device)
         self.options.pop("repeat_steps", None)
         self._check_signature()
         if device == "numpy":
             importlib.import_module("ml_dtypes")  # teaches NumPy bfloat16
-        self.arrays = NumpyArrays() if device == "numpy" else TorchArrays(device, config["gpu"])
+        gpu = None if "kernel" in config else config["gpu"]
+        self.arrays = NumpyArrays() if device == "numpy" else TorchArrays(device, gpu)
+
+    def _import(self, name: str, path: list[str]) -> Any:
+        sys.path[:0] = path  # none for a shipped one, whose release the user's packages must not hide
+        try:
+            return importlib.import_module(name, __package__)
+        except Exception as error:
+            raise Stop("crash", f"{type(error).__name__}: {error}{self._trace(error)}") from None
+
+    def _trace(self, error: Exception) -> str:
+        return users_line(error, self.users) if self.users else ""
 
     def _check_signature(self) -> None:
         keywords = dict.fromkeys(["scale", *arguments_of(self.kernel.features), *self.options])
@@ -49,7 +68,10 @@ class KernelRuntime:
     def describe(self) -> dict[str, Any]:
         description = self.arrays.describe()
         if version := getattr(self.module, "__version__", None):
-            description["versions"] = {self.module.__name__: str(version), **description["versions"]}
+            description["versions"] = {
+                self.users[0] if self.users else str(getattr(self.module, "__name__", "")): str(version),
+                **description["versions"],
+            }
         description["versions"] = getattr(self.module, "VERSIONS", {}) | description["versions"]
         return description | {
             "device": getattr(self.module, "DEVICE_NAME", description["device"]),
@@ -66,21 +88,38 @@ class KernelRuntime:
 
     def run(self, request: Request) -> Reply:
         views = {name: View(*view) for name, view in request.attributes["views"].items()}
+        keywords = {**self.options, **request.attributes["keywords"]}
+        wanted = [name for name in request.outputs if name.startswith("d")]
+        if request.attributes.get("replanned"):  # its memory stays in use, so that the addresses change
+            first = Arena(self.arrays, _other_numbers(request.feeds), views)
+            self._call(keywords | first.given, wanted)
         arena = Arena(self.arrays, request.feeds, views)
-        keywords = {**self.options, **request.attributes["keywords"], **arena.given}
-        positional = [keywords.pop(name) for name in "qkv"]
         dtype, shape = request.outputs["output"]
         arena.poison_free_memory(dtype_named(dtype).itemsize * math.prod(shape or ()))
-        try:
-            returned = self.kernel(*positional, **keywords)
-        except Exception as error:
-            line = users_line(error, self.users) if self.users else ""
-            refused = Stop("refused", f"{type(error).__name__}: {error}{line}")
-            raise declining(error, self.users) or refused from None
+        parts = self._call(keywords | arena.given, wanted)
         written, damaged = arena.collect(request.in_place)
-        parts = _parts(returned, "lse" in request.outputs)
-        outputs = {name: self._taken(name, part, *request.outputs[name]) for name, part in parts.items()}
+        if lacked := next((name for name in OPTIONAL if name in wanted and parts.get(name) is None), ""):
+            raise Stop("unsupported", f"the kernel gives no {lacked}; declare without=[{lacked!r}]")
+        outputs = {name: self._taken(name, parts.get(name), *due) for name, due in request.outputs.items()}
         return Reply(written | outputs, damaged)
+
+    def _call(self, arguments: dict[str, Any], wanted: list[str]) -> dict[str, Any]:
+        """The results by name, with the gradients that are `wanted`."""
+        declared, torch = self.kernel.features, getattr(self.arrays, "torch", None)
+        by_autograd = bool(wanted) and "autograd" in declared
+        dout = arguments.pop("dout") if by_autograd else None
+        leaves = {name: arguments[name[1:]].requires_grad_() for name in wanted if by_autograd}
+        positional = [arguments.pop(name) for name in "qkv"]
+        try:
+            with torch.set_grad_enabled(by_autograd) if torch else nullcontext():
+                returned = self.kernel(*positional, **arguments)
+            parts = _parts(returned, "lse" in declared, bool(wanted) and not by_autograd)
+            return parts | (_differentiated(torch, parts["output"], leaves, dout) if by_autograd else {})
+        except Stop:
+            raise
+        except Exception as error:
+            refused = Stop("refused", f"{type(error).__name__}: {error}{self._trace(error)}")
+            raise declining(error, self.users) or refused from None
 
     def _taken(self, name: str, value: Any, dtype: str, shape: list[int] | None) -> Tensor:
         tensor = self.arrays.take(value)
@@ -97,16 +136,44 @@ class KernelRuntime:
         raise Stop("wrong", text)
 
 
-def _parts(returned: Any, with_lse: bool) -> dict[str, Any]:
+def _parts(returned: Any, with_lse: bool, with_gradients: bool) -> dict[str, Any]:
     several = isinstance(returned, tuple | list)
     found = f"a {type(returned).__name__} of {len(returned)}" if several else "one value"
-    if with_lse and not (several and len(returned) == 2):
-        raise _misdeclared(f'it returned {found}, but "lse" calls for (output, lse)')
-    if several and not with_lse:
+    names = ["output", *["lse"] * with_lse, *["gradients"] * with_gradients]
+    if several and len(names) == 1:
         raise _misdeclared(
             f'it returned {found}; return the output alone, or declare "lse" for (output, lse)'
         )
-    return dict(zip(("output", "lse"), returned, strict=True)) if with_lse else {"output": returned}
+    if len(names) > 1 and not (several and len(returned) == len(names)):
+        raise _misdeclared(f'it returned {found}, but "{names[-1]}" calls for ({", ".join(names)})')
+    parts = dict(zip(names, returned if several else [returned], strict=True))
+    gradients = parts.pop("gradients", {})
+    if with_gradients and not (isinstance(gradients, dict) and gradients.keys() >= {"dq", "dk", "dv"}):
+        raise _misdeclared("with a dout, its last result must be a dict that holds dq, dk and dv")
+    return {**gradients, **parts}
+
+
+def _differentiated(torch: Any, output: Any, leaves: dict[str, Any], dout: Any) -> dict[str, Any]:
+    if not isinstance(output, torch.Tensor) or output.shape != dout.shape:
+        return {}  # `_taken` tells what is wrong with it
+    if not output.requires_grad:
+        raise _misdeclared('it declares "autograd", but its output has no graph that leads to q, k and v')
+    found = torch.autograd.grad(output, list(leaves.values()), dout.to(output.dtype), allow_unused=True)
+    # No gradient for Q, K or V is a gradient of 0, which a trainer would get without a word.
+    return {
+        name: torch.zeros_like(leaves[name]) if gradient is None and name not in OPTIONAL else gradient
+        for name, gradient in zip(leaves, found, strict=True)
+    }
+
+
+def _other_numbers(feeds: Tensors) -> Tensors:
+    """For another layer of the same batch. Each tensor's channels are rolled by another step."""
+    others = dict(feeds)
+    for step, name in enumerate(("q", "k", "v", "new_k", "new_v", "dout"), 1):
+        if (feed := feeds.get(name)) is not None:
+            bits = feed.data.view(f"u{dtype_named(feed.dtype).itemsize}").reshape(feed.shape)
+            others[name] = replace(feed, data=Tensor.of(np.roll(bits, step, -1)).data)
+    return others
 
 
 def _misdeclared(text: str) -> Stop:

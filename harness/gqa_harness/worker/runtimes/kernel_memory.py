@@ -53,17 +53,19 @@ class NumpyArrays:
 class TorchArrays:
     kind = "a torch tensor"
 
-    def __init__(self, device: str, gpu: int) -> None:
+    def __init__(self, device: str, gpu: int | None) -> None:
+        """`gpu` is None in a user's own process, whose settings are left alone."""
         import torch
 
         self.torch = torch
-        torch.set_num_threads(1)
-        torch.set_grad_enabled(False)
+        if gpu is not None:
+            torch.set_num_threads(1)
         self.on_gpu = device == "cuda" or (device == "any" and torch.cuda.is_available())
         if self.on_gpu:
             if not torch.cuda.is_available():
                 raise RuntimeError(f"the kernel needs a GPU, and torch {torch.__version__} sees none")
-            torch.cuda.set_device(gpu % torch.cuda.device_count())
+            if gpu is not None:
+                torch.cuda.set_device(gpu % torch.cuda.device_count())
 
     def describe(self) -> dict[str, Any]:
         device = self.torch.cuda.get_device_name() if self.on_gpu else cpu_name()

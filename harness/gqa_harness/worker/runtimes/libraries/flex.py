@@ -21,6 +21,8 @@ warnings.filterwarnings("ignore", "flex_attention called without torch.compile")
 @kernel(
     *DTYPES, "batch", "finite_padding", "latent", "value_size", "bidirectional", "window", "window_right",
     "query_offsets", "mask", "empty_rows", "softcap", "bias", "alibi", "sink", "lse",
+    "merge", "chunk", "plan",
+    *["autograd"] * torch.cuda.is_available(),  # PyTorch has no backward pass of it for a CPU
     arithmetic="float32_logits",
 )  # fmt: skip
 def flex(
@@ -35,6 +37,8 @@ def flex(
     causal: bool,
     window: int | None,
     window_right: int | None,
+    chunk: int | None,
+    plan: dict[str, Any],
     mask: Tensor | None,
     softcap: float | None,
     bias: Tensor | None,
@@ -49,12 +53,14 @@ def flex(
         0 if causal else 2**30 if window_right is None else window_right,
         window or 2**30,
         softcap or 1.0,
+        chunk or 2**30,
     )
-    ahead, reach, cap = (torch.tensor(x, device=q.device) for x in numbers)
+    ahead, reach, cap, width = (torch.tensor(x, device=q.device) for x in numbers)
 
     def visible(entry: Tensor, head: Tensor, row: Tensor, key: Tensor) -> Tensor:
         behind = query_offsets[entry] + row - key
         seen = (key < key_lengths[entry]) & (behind >= -ahead) & (behind < reach)
+        seen = seen if chunk is None else seen & ((key + behind) // width == key // width)
         return seen if mask is None else seen & mask[entry, head, row, key]
 
     def logit(score: Tensor, entry: Tensor, head: Tensor, row: Tensor, key: Tensor) -> Tensor:
@@ -62,9 +68,13 @@ def flex(
         score = score if alibi is None else score - alibi[head] * (query_offsets[entry] + row - key).abs()
         return score if bias is None else score + bias[entry, head, row, key]
 
-    blocks = create_block_mask(visible, batch, None if mask is None else heads, rows, k.shape[2], q.device)
+    if not plan:  # a model makes the block mask once, for all of its layers
+        own_heads = None if mask is None else heads
+        plan["blocks"] = create_block_mask(visible, batch, own_heads, rows, k.shape[2], q.device)
     attend: Callable[..., Any] = compiled if q.is_cuda else flex_attention
-    output, extra = attend(q, k, v, logit, blocks, scale, enable_gqa=True, return_aux=AuxRequest(lse=True))
+    output, extra = attend(
+        q, k, v, logit, plan["blocks"], scale, enable_gqa=True, return_aux=AuxRequest(lse=True)
+    )
     if sink is None:
         return output, extra.lse
     share = torch.sigmoid(extra.lse - sink[:, None]).nan_to_num()

@@ -15,6 +15,7 @@ from ....kernel import kernel
 from .masks import in_reach
 
 TYPES = {"float32": 0, "float16": 1, "bfloat16": 30}
+Q4_0, Q8_0, BLOCK = 2, 8, 32
 PRECISION_FLOAT32 = 10  # which llama.cpp always asks for
 FILE = {"darwin": "libggml-cpu.dylib"}.get(sys.platform, "libggml-cpu.so")
 # It brings libggml-base with it. Without the variable, the system's loader looks for it.
@@ -42,9 +43,14 @@ compute = _function("graph_compute_with_ctx", c_int, c_void_p, c_void_p, c_int)
 VERSIONS = {"ggml": _function("version", c_char_p)().decode()}
 
 
-@kernel(
+FEATURES = (
     *DTYPES, "bidirectional", "window", "window_right", "query_offsets", "mask", "empty_rows", "softcap",
-    "bias", "alibi", "sink", "latent", "value_size", device="numpy",
+    "bias", "alibi", "sink", "value_size",
+)  # fmt: skip
+
+
+@kernel(
+    *FEATURES, "latent", device="numpy",
     arithmetic=("float32_logits", "float16_output_sum"), without=[("bias", "alibi")],
 )  # fmt: skip
 def attention(
@@ -70,12 +76,15 @@ def attention(
         seen if mask is None else seen & mask, _logits(bias, alibi, query_offsets, rows, keys), -np.inf
     )
     tensors = [q.astype(np.float32), k, v, table.astype(np.float16)]
-    out = np.empty((1, rows, heads, v.shape[3]), np.float32)
+    out = np.empty((1, rows, heads, v.shape[3] * (BLOCK if v.dtype.names else 1)), np.float32)
     room = sum(x.nbytes for x in (*tensors, out)) + int(threads) * 2**22 + 4 * out.nbytes
     context = init(InitParams(room, None, False))
 
     def tensor(x: Array) -> Any:
-        made, x = new_tensor(context, TYPES[x.dtype.name], *x.shape[::-1]), np.ascontiguousarray(x)
+        kind, shape = TYPES.get(x.dtype.name), x.shape
+        if kind is None:  # blocks, of a scale and the codes
+            kind, shape = Q4_0 if x.itemsize < BLOCK else Q8_0, (*shape[:3], shape[3] * BLOCK)
+        made, x = new_tensor(context, kind, *shape[::-1]), np.ascontiguousarray(x)
         ctypes.memmove(get_data(made), x.ctypes.data, x.nbytes)
         return made
 
@@ -91,6 +100,29 @@ def attention(
     finally:
         free(context)
     return out.swapaxes(1, 2).astype(q.dtype)
+
+
+@kernel(
+    *FEATURES, "int8_cache", "int4_cache", "block_scales", device="numpy",
+    head_sizes=range(BLOCK, 1025, BLOCK),
+    arithmetic=("float32_logits", "int8_query"), without=[("bias", "alibi"), "-block_scales"],
+)  # fmt: skip
+def quantised(q: Array, k: Array, v: Array, *, k_scale: Array, v_scale: Array, **rest: Any) -> Any:
+    """On a Q8_0 or Q4_0 cache. ggml rounds Q to Q8_0 for the product with either."""
+    return attention(q, _blocks(k, k_scale), _blocks(v, v_scale), **rest)
+
+
+def _blocks(cells: Array, scale: Array) -> Array:
+    if cells.dtype == np.uint8:  # a byte of Q4_0 holds the channels j and j + 16
+        codes = np.stack([cells & 15, cells >> 4], -1).reshape(*cells.shape[:3], -1, 2, BLOCK // 2)
+        codes = codes[..., 0, :] | codes[..., 1, :] << 4
+    else:
+        codes = cells.reshape(*cells.shape[:3], -1, BLOCK)
+    if codes.shape[3] % scale.shape[3] or (scale.astype(np.float16) != scale).any():
+        raise NotImplementedError("ggml has a float16 scale for each 32 channels")
+    blocks = np.empty(codes.shape[:4], [("scale", np.float16), ("codes", codes.dtype, codes.shape[4])])
+    blocks["scale"], blocks["codes"] = scale, codes
+    return blocks
 
 
 def _logits(bias: Array | None, alibi: Array | None, offsets: Array, rows: int, keys: int) -> Any:

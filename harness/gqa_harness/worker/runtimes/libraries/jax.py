@@ -34,6 +34,8 @@ calls = itertools.count(1)
     "query_offsets",
     "mask",
     "bias",
+    "broadcast",
+    "gradients",
     device="numpy",
     arithmetic=("float32_logits",) if ON_CPU else ("float32_logits", "tf32"),
 )
@@ -51,8 +53,9 @@ def attention(
     window_right: int | None,
     mask: Array | None,
     bias: Array | None,
+    dout: Array | None = None,
     backend: str = "xla",
-) -> Array:
+) -> Any:
     rows, keys = q.shape[2], k.shape[2]
     own: dict[str, Any] = {"implementation": backend}
     if (query_lengths < rows).any() or (key_lengths < keys).any():
@@ -69,5 +72,13 @@ def attention(
         jax.clear_caches()
     # Under jit, JAX asks the CPU for a float16 product that it does not have.
     attend = eager if q.dtype == np.float16 and ON_CPU else compiled
-    out = attend(*(x.swapaxes(1, 2) for x in (q, k, v)), bias, mask, scale=scale, **own)
-    return np.asarray(out).swapaxes(1, 2)
+
+    def run(q: Any, k: Any, v: Any, bias: Any) -> Any:
+        return attend(*(x.swapaxes(1, 2) for x in (q, k, v)), bias, mask, scale=scale, **own).swapaxes(1, 2)
+
+    if dout is None:
+        return np.asarray(run(q, k, v, bias))
+    out, pull = jax.vjp(run, q, k, v, bias)
+    return np.asarray(out), jax.tree.map(
+        np.asarray, dict(zip(("dq", "dk", "dv", "dbias"), pull(dout), strict=True))
+    )

@@ -18,6 +18,5 @@ if ON_CPU:
     arithmetic="float32_logits",
     head_sizes=range(8, 257, 8),
 )
-def cudnn(q: Array, k: Array, v: Array, **rest: Any) -> Array:
-    out: Array = attention(q, k, v, backend="cudnn", **rest)
-    return out
+def cudnn(q: Array, k: Array, v: Array, **rest: Any) -> Any:
+    return attention(q, k, v, backend="cudnn", **rest)

@@ -17,7 +17,7 @@ BACKENDS = {
     "math": SDPBackend.MATH,
 }
 ON_GPU = torch.cuda.is_available()
-UNMASKED = "float16", "bfloat16", "bidirectional", "strided"
+UNMASKED = "float16", "bfloat16", "bidirectional", "strided", "autograd", "broadcast"
 MASKED = *UNMASKED, "batch", "finite_padding", "window", "window_right", "query_offsets", "mask", "bias"
 FUSED: dict[str, Any] = {"arithmetic": "float32_logits", "without": ["channel_stride"]}
 
@@ -61,9 +61,10 @@ def _mask(rows: int, keys: int, causal: bool, **given: Any) -> Tensor | None:
     seen = seen & (
         -behind <= (0 if causal else 2**30 if given["window_right"] is None else given["window_right"])
     )
-    seen = seen if given["mask"] is None else seen & given["mask"]
+    if given["mask"] is not None:  # alone, a mask or a bias keeps its broadcast shape
+        seen = given["mask"] if seen.all() else seen & given["mask"]
     if given["bias"] is not None:
-        added: Tensor = given["bias"].masked_fill(~seen, -torch.inf)
+        added: Tensor = given["bias"] if seen.all() else torch.where(seen, given["bias"], -torch.inf)
         return added
     plain = seen == (behind >= 0) if causal and not first.any() else seen
     return None if plain.all() else seen
