@@ -48,9 +48,8 @@ def rules(qkv: Qkv, dout: Tensor) -> dict[str, Rule]:
         """The true output stands in, so that only the gradients count."""
         given = given | {"out": true["out"].to(dout.dtype)}
         with mock.patch.object(engines.Keeping, "run", once), contextlib.suppress(AssertionError):
-            reference = "torch" if dout.is_cuda else "numpy"
             return assert_attention_close(
-                q=qkv[0], k=qkv[1], v=qkv[2], dout=dout, **given, arithmetic=kinds, reference=reference
+                q=qkv[0], k=qkv[1], v=qkv[2], dout=dout, **given, arithmetic=kinds, reference="numpy"
             ).ratio
         return torch.inf
 

@@ -85,14 +85,16 @@ cases:
       dtype: [float16, bfloat16, float32]
       data.logits: [peaked, high, low]
       phase: *phases
-    exclude: {bfloat16 cannot hold such logits: [bfloat16, [high, low]]}
+    exclude:
+      bfloat16 cannot hold such logits: [bfloat16, [high, low]]
+      one query's dq would be within the noise of its rounded logits: [float16, one_query, [high, low]]
 
   - id: backward-very-low-logits
     why: Spare keys of a tile have a logit of 0, whose weight overflows where the log-sum-exp is below -89.
     tags: [backward, logits]
     attributes: {causal: 0}
     idle: [bidirectional]
-    inputs: {query: {mean: -4, std: 0.2}, key: {mean: 4, std: 0.05}}
+    inputs: {query: {mean: -7, std: 0.2}, key: {mean: 1.9, std: 0.35}}
     past: [127]
     steps: [{new: [1]}]
     matrix:

@@ -51,8 +51,6 @@ def serve(q, k, v, *, scale, query_starts, key_lengths, block_table, fault="", *
     if k.dtype == np.uint8:  # two codes in a byte
         numbers = FLOAT4 if "float4" in get("codes", "") else np.arange(-8, 8)
         k, v = (numbers[np.stack([x & 15, x >> 4], -1).reshape(*x.shape[:3], -1)] for x in (k, v))
-    if fault == "stale plan":
-        v = more["plan"].setdefault("v", v)
     out = more["out"] if "out" in more else np.zeros((*q.shape[:2], v.shape[3]), get("dtype", q.dtype))
     lse = np.full(q.shape[:2], np.nan, np.float32)
     if fault == "strides":
@@ -69,6 +67,8 @@ def serve(q, k, v, *, scale, query_starts, key_lengths, block_table, fault="", *
         store(v, more["new_v"], slots, get("v_scale"))
         if fault == "spare row":
             k[-1, 0, -1, 0] = 7
+    if fault == "stale plan":
+        v = more["plan"].setdefault("v", v)
     q = q.astype(float) * (1 if get("q_scale") is None else more["q_scale"][:, None])
     for b, (start, end) in enumerate(itertools.pairwise(query_starts)):
         new, length = end - start, key_lengths[b]

@@ -10,7 +10,7 @@ from gqa_references.problem import Array, Problem
 from .. import oracle
 from ..faults import FAULTS
 from ..faults.fault import Fault, Sample
-from ..judge.compare import Rows
+from ..judge.compare import Rows, head_ratios
 from .matching import Evidence
 from .precision import Attempt
 
@@ -40,7 +40,23 @@ def sample_of(problem: Problem, wrong: list[Rows]) -> Sample | None:
 
 def matches(features: frozenset[str], attempt: Attempt, evidence: Evidence) -> Iterator[tuple[Fault, float]]:
     """The faults of the backward pass that give these gradients, each with its distance."""
-    if all(np.isfinite(seen).all() for seen, _, _ in evidence.computed.values()):  # many faults end in NaN
-        for fault in (fault for fault in FAULTS if fault.applies(features)):
-            if (faulty := attempt(fault, evidence.sample)) and (distance := evidence.distance(faulty)) <= 1:
-                yield fault, distance
+    finite = all(np.isfinite(seen).all() for seen, _, _ in evidence.computed.values())
+    for fault in FAULTS:
+        # Many faults end in NaN, so that names none unless it is the fault.
+        faulty = (
+            fault.applies(features) and finite != ("NaN" in fault.says) and attempt(fault, evidence.sample)
+        )
+        if faulty and (distance := evidence.distance(faulty)) <= 1:
+            yield fault, distance
+
+
+def factors(wrong: list[Rows]) -> str:
+    """If each wrong gradient is only a multiple of the true one, as after a scale in the wrong place."""
+    said = []
+    for rows in wrong:
+        seen, due = np.asarray(rows.actual), np.asarray(rows.expected)
+        factor = float(np.vdot(seen, due) / np.vdot(due, due))
+        if due.size < 32 or not factor or not (head_ratios(rows.tensor, rows.actual / factor) <= 1).all():
+            return ""
+        said += [f"{rows.name} is {factor:.{3 if abs(factor - 1) > 0.01 else 6}g} times the true one"]
+    return ", and ".join(said)

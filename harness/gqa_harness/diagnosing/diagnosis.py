@@ -119,7 +119,7 @@ def _of_gradients(
         for name in right
         if name in ("out", "output", *GRADIENTS) and all(name != rows.name for rows in wrong)
     )
-    lines = [f"these are right: {others}"]
+    lines = ["; ".join(filter(None, [backward.factors(wrong), f"these are right: {others}"]))]
     if sample := backward.sample_of(problem, wrong):
         evidence = Evidence({name: x for name, x in right.items() if x.role == "gradient"}, outputs, sample)
         named = _named([Match(*each) for each in backward.matches(features, attempt, evidence)], False)

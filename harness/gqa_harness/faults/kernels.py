@@ -151,15 +151,16 @@ def _first_sequences(problem: Problem, scale: Array) -> Array:
     return np.asarray(scale[problem.block_table[0, :1] % len(scale)])
 
 
-def _cells(change: Callable[[Array], Array], *pools: str) -> Changed:
-    def changed(name: str) -> Callable[[Problem], Pool | None]:
-        return lambda p: (pool := getattr(p, name)) and replace(pool, cells=change(pool.cells))
-
-    return Changed(**{name: changed(name) for name in pools or ("key_pool", "value_pool")})
+class HalvesSwapped(NumpyEngine):
+    def read(self, pool: Pool, slots: Array, head: int) -> Array:
+        return super().read(pool, slots, head)[:, np.arange(pool.channels) ^ 1]
 
 
-def _halves_swapped(cells: Array) -> Array:
-    return cells[..., np.arange(cells.shape[-1]) ^ 1]
+class ValuesOfTheFirstRun(NumpyEngine):
+    """That run had the same values, with their channels rolled by 3."""
+
+    def mix(self, weights: Array, values: Array) -> Array:
+        return super().mix(weights, np.roll(values, 3, -1))
 
 
 class E5m2AsE4m3(NumpyEngine):
@@ -212,16 +213,14 @@ FAULTS = [
         OtherScales(lambda _, x: x[..., :1]),
         "block_scales",
     ),
-    Fault("the two float4 codes of a byte swapped", _cells(_halves_swapped), "float4_cache"),
+    Fault("the two float4 codes of a byte swapped", HalvesSwapped(), "float4_cache"),
     Fault("e5m2 codes read as e4m3", E5m2AsE4m3(), "e5m2_cache"),
     Fault("key_indices ignored", without("mask"), ignores="key_indices"),
     Fault("an index of -1 taken as key 0", _with_key(lambda p: 0 * p.key_lengths), "key_indices"),
     Fault("an index of -1 taken as the last key", _with_key(lambda p: p.key_lengths - 1), "key_indices"),
     Fault("a broadcast bias read with another stride", _first_rows("bias"), "broadcast bias"),
     Fault("a broadcast mask read with another stride", _first_rows("mask"), "broadcast mask"),
-    Fault(
-        "the values of the plan's first run", _cells(lambda x: np.roll(x, 3, -1), "value_pool"), "replanned"
-    ),
+    Fault("the values of the plan's first run", ValuesOfTheFirstRun(), "replanned"),
     Fault("the row in a page taken by a bit mask", RowByBitMask(), "any_block_size"),
     Fault("one page looked up for each tile of 32 keys", TilesWithinAPage(), "any_block_size"),
     Fault("K and V read as if they were contiguous", StridesIgnored(), "strided -channel_stride"),
