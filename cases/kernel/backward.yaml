@@ -90,14 +90,17 @@ cases:
       one query's dq would be within the noise of its rounded logits: [float16, one_query, [high, low]]
 
   - id: backward-very-low-logits
-    why: Spare keys of a tile have a logit of 0, whose weight overflows where the log-sum-exp is below -89.
+    why: The spare keys and queries of a tile have a logit of 0, whose weight overflows where the log-sum-exp is below -89.
+    links: [https://github.com/NVIDIA/cudnn-frontend/issues/1072, https://github.com/pytorch/pytorch/issues/196678]
     tags: [backward, logits]
     attributes: {causal: 0}
     idle: [bidirectional]
     inputs: {query: {mean: -7, std: 0.2}, key: {mean: 1.9, std: 0.35}}
-    past: [127]
-    steps: [{new: [1]}]
     matrix:
+      lengths:
+        one_query: {past: [127], steps: [{new: [1]}]}
+        half_a_tile: {steps: [{new: [192]}], inputs.mask: {}}
+        few_keys: {steps: [{new: [40]}]}
       kind:
         float32: {dtype: float32}
         float16: {dtype: float16, needs: [float32_logits]}

@@ -225,10 +225,11 @@ class HeadGradients:
             dproduct += back.dlogits**2 * LOGIT_VARIANCE * (3 * e / problem.softcap) ** 2 * (1 - back.slope)
         dproduct += abs(back.dlogits).clip(max=self._least_dproduct) ** 2
         drift = one_way + mean_logit
-        if precision.scale_rounding:  # it moves each weight by its logit's distance from the mean
+        # A rounded scale moves each weight by its logit's distance from the mean, as do cut-off sums.
+        if scaled := precision.scale_rounding + 4 * precision.wide_rounding * (precision.unit < 1e-5):
             logits = xp.where(seen > 0, weighed.logits, 0)
             gaps = self.dot(p, abs(logits - self.dot(p, logits)[..., None] / (mass + 1e-300)))[..., None]
-            drift += precision.scale_rounding * (2.5 + gaps / 2 / (mass - top).clip(min=1e-6))
+            drift += scaled * (2.5 + gaps / 2 / (mass - top).clip(min=1e-6))
         drift += self.query_overlap * total(of_logits) ** 0.5  # like queries share the top key's error
         return _Errors(weight, dlogit, dproduct, delta, denominator, mean_logit, drift)
 

@@ -97,15 +97,22 @@ class BiasGradientThroughTheCap(NumpyEngine):
         return dproduct
 
 
-class KeysBeyondTheEnd(NumpyEngine):
-    """The last tile's spare keys count as logits of 0. Their weights overflow, and times 0 give NaN."""
+class PaddingOverflows(NumpyEngine):
+    """A tile's spare keys or queries have logits of 0. Their weights overflow, and times 0 give NaN."""
+
+    def __init__(self, *spoilt: str) -> None:
+        self.spoilt = spoilt
 
     def backward(self, problem: Problem, tile: Tile, weighed: Weighed, dout: Array) -> Backward:
         right = super().backward(problem, tile, weighed, dout)
         lse = self.log_sum_exp(np.where(tile.visible, weighed.logits, -np.inf), self.sink(problem, tile))
-        spare = problem.key_lengths[tile.sequence] % (4 * TILE) > 0
-        overflows = spare & (lse > -np.inf) & (-lse > np.log(np.finfo(np.float32).max))
-        return replace(right, dq=np.where(overflows[..., None], np.nan, right.dq))
+        low = ((lse > -np.inf) & (-lse > np.log(np.finfo(np.float32).max)))[..., None]
+        if self.spoilt == ("dq",):
+            return replace(
+                right, dq=np.where(low & (problem.key_lengths[tile.sequence] % 128 > 0), np.nan, right.dq)
+            )
+        nan = np.nan if low.any() and problem.query_lengths[tile.sequence] == 1 else 0
+        return replace(right, dk=right.dk + nan, dv=right.dv + nan)
 
 
 def _row(problem: Problem, tile: Tile) -> Array:
@@ -237,8 +244,13 @@ FAULTS = [
     ),
     _fault(
         "NaN in dq from the spare keys of a tile, where all logits are very low",
-        KeysBeyondTheEnd(),
+        PaddingOverflows("dq"),
         "-sink -softcap",
+    ),
+    _fault(
+        "NaN in dk and dv of one query whose logits are all very low",
+        PaddingOverflows("dk", "dv"),
+        "decode -sink -softcap",
     ),
     _fault(
         "NaN in the gradients of a query that sees no key",

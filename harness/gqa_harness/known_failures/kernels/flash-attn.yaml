@@ -14,7 +14,7 @@
   reason: A sink far above the logits makes the log-sum-exp infinite. See kernel-high-sink.
 - &ahead
   cases: [kernel-window-sees-ahead]
-  providers: *third
+  providers: [flash-attn, "flash-attn:3", "flash-attn:packed"]
   verdict: wrong
   seen: mixture
   reason: With a window, the first queries of a tile see keys ahead of them. See kernel-window-sees-ahead.

@@ -19,3 +19,9 @@
   seen: leftover
   intermittent: true # only on a GPU that takes the cuDNN backend
   reason: For cuDNN, a boolean mask adds -65,504 and not minus infinity. See kernel-padding-far-above.
+- cases: ["backward-very-low-logits[one_query-*]", "backward-*logits[*-low-one_query]"]
+  verdict: wrong
+  fault: NaN in dk and dv of one query whose logits are all very low
+  intermittent: true # only on a GPU that takes the cuDNN backend
+  reason: cuDNN's backward pass gives NaN for one query with very low logits. See backward-very-low-logits.
+  link: https://github.com/NVIDIA/cudnn-frontend/issues/1072

@@ -87,6 +87,7 @@ LIBRARIES = {
     "torch-flex": Library("flex:flex", "Install it with: pip install torch"),
     "flash-attn": FLASH_ATTN,
     "flash-attn:3": FLASH_ATTN,
+    "flash-attn:packed": replace(FLASH_ATTN, function="flash_attn:packed"),
     "flash-attn:4": Library(
         "flash_attn_4:attention",
         "It needs a Hopper GPU or a later one. Install it with: pip install --pre flash-attn-4",

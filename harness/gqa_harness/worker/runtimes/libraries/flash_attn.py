@@ -1,5 +1,7 @@
 """`flash-attn`: FlashAttention 3 on a paged cache, as vLLM's wheel builds it. It has no wheel of its own."""
 
+from typing import Any
+
 import torch
 import vllm
 from torch import Tensor
@@ -21,14 +23,22 @@ UNEQUAL_WIDTHS = [
 
 @kernel(
     *("float16", "bfloat16", "varlen", "paged", "any_block_size", "strided", "latent", "value_size"),
-    *("float8_cache", "float8_query", "bidirectional", "window", "window_right", "empty_rows"),
+    *(
+        "float8_cache",
+        "float8_query",
+        "block_scales",
+        "bidirectional",
+        "window",
+        "window_right",
+        "empty_rows",
+    ),
     *("softcap", "sink", "lse", "out", "deterministic"),
     device="cuda",
     arithmetic=("float32_logits", "float8_weights"),
     head_sizes=[*range(8, 257, 8), *UNEQUAL_WIDTHS],
     without=[
         *(("float8_cache", "-float8_query"), ("float8_query", "float16"), "per_channel_scales"),
-        *(("sink", "value_size"), ("sink", "latent")),
+        *(("sink", "value_size"), ("sink", "latent"), "token_scales", "block_scales"),
     ],
 )
 def attention(
@@ -56,8 +66,9 @@ def attention(
         raise NotImplementedError("the sinks must be bfloat16")
     more = {}
     if q_scale is not None:
-        scales = {"q": q_scale.view(k.shape[1], -1), "k": k_scale, "v": v_scale}
-        more = {f"{name}_descale": x[:, 0].expand(len(key_lengths), -1) for name, x in scales.items()}
+        scales = {"q": q_scale.view(1, k.shape[1], -1, 1), "k": k_scale, "v": v_scale}
+        for name, x in scales.items():  # one for each sequence and KV head
+            more[f"{name}_descale"] = x[block_table[:, 0] % len(x), :, 0, 0].contiguous()
     if q.shape[2] > v.shape[3] >= 256 and k.data_ptr() == v.data_ptr():  # MLA's decode multiplies V twice
         more["q_v"], q, k = q[..., : v.shape[3]], q[..., v.shape[3] :], k[..., v.shape[3] :]
     _, lse = flash.flash_attn_varlen_func(
@@ -79,5 +90,33 @@ def attention(
         num_splits=int(splits),
         fa_version=3,
         **more,
+    )
+    return out, lse.T
+
+
+@kernel(
+    *("float16", "bfloat16", "varlen", "packed_keys", "bidirectional", "window", "window_right", "softcap"),
+    *("empty_rows", "lse"),
+    device="cuda",
+    arithmetic="float32_logits",
+    head_sizes=range(8, 257, 8),
+)
+def packed(
+    q: Tensor, k: Tensor, v: Tensor, *, query_starts: Tensor, key_starts: Tensor, causal: bool, **rest: Any
+) -> tuple[Tensor, Tensor]:
+    """The call for keys and values without padding or pages."""
+    right = 0 if causal else -1 if rest["window_right"] is None else rest["window_right"]
+    out, lse = flash.flash_attn_varlen_func(
+        *(q, k, v),
+        max_seqlen_q=int(query_starts.diff().max()),
+        cu_seqlens_q=query_starts,
+        max_seqlen_k=int(key_starts.diff().max()),
+        cu_seqlens_k=key_starts,
+        softmax_scale=rest["scale"],
+        causal=causal,
+        window_size=[(rest["window"] or 0) - 1, right],
+        softcap=rest["softcap"] or 0.0,
+        return_softmax_lse=True,
+        fa_version=3,
     )
     return out, lse.T

@@ -18,5 +18,9 @@ if ON_CPU:
     arithmetic="float32_logits",
     head_sizes=range(8, 257, 8),
 )
-def cudnn(q: Array, k: Array, v: Array, **rest: Any) -> Any:
-    return attention(q, k, v, backend="cudnn", **rest)
+def cudnn(q: Array, k: Array, v: Array, *, mask: Any, bias: Any, **rest: Any) -> Any:
+    """It broadcasts a mask or a bias over the batch and the heads, but not over the queries."""
+    if rest["dout"] is not None and bias is not None and bias.shape[2] < q.shape[2]:
+        raise NotImplementedError("cuDNN has no gradient of one bias for all queries")
+    mask, bias = (x if x is None else x.repeat(q.shape[2] // x.shape[2], 2) for x in (mask, bias))
+    return attention(q, k, v, mask=mask, bias=bias, backend="cudnn", **rest)
