@@ -26,7 +26,7 @@ def plainly_sound(entry):
     """A look at the last two tokens settles nearly every case, at a fraction of the cost."""
     call = entry.operator.call(entry.case, entry.step_inputs(0).step(0, None), stricter(entry))
     problem, *others = call.lower().problems
-    if others:  # they may widen the bound
+    if others or problem.dout is not None:  # they may widen the bound, and a gradient needs all tokens
         return False
     engine = NumpyEngine()
     engine.only_tokens = last = np.arange(len(problem.query))[-2:]
