@@ -13,7 +13,7 @@ from gqa_harness.kernel import kernel
 
 CALLS = itertools.count(1)
 FLOAT4 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
-RANGES = {"int8": (-128, 127), "float8_e4m3fn": (-448, 448)}
+RANGES = {"int8": (-128, 127), "uint8": (-8, 7), "float8_e4m3fn": (-448, 448)}
 
 
 def rotate(x, cos, sin, positions, interleaved, rotary_offset):
@@ -31,7 +31,8 @@ def store(pool, new, slots, scale):
     if scale is not None:
         scale = scale[0, :, 0] if scale.ndim == 4 else scale
         new = np.clip(new.astype(np.float32) / scale, *RANGES[pool.dtype.name])
-        new = np.rint(new) if pool.dtype == np.int8 else new
+        new = np.rint(new) if pool.dtype.kind in "iu" else new
+        new = new[..., ::2] + 8 + 16 * (new[..., 1::2] + 8) if pool.dtype == np.uint8 else new
     block, row = np.divmod(slots[slots >= 0], pool.shape[2])
     pool[block, :, row] = new[slots >= 0].astype(pool.dtype)
 
@@ -48,10 +49,11 @@ def gather(pool, table, keys, scale, heads):
 
 def serve(q, k, v, *, scale, query_starts, key_lengths, block_table, fault="", **more):
     get, heads = more.get, q.shape[1]
-    if k.dtype == np.uint8:  # two codes in a byte
-        numbers = FLOAT4 if "float4" in get("codes", "") else np.arange(-8, 8)
-        k, v = (numbers[np.stack([x & 15, x >> 4], -1).reshape(*x.shape[:3], -1)] for x in (k, v))
-    out = more["out"] if "out" in more else np.zeros((*q.shape[:2], v.shape[3]), get("dtype", q.dtype))
+    out = (
+        more["out"]
+        if "out" in more
+        else np.zeros((*q.shape[:2], v.shape[3] * (1 + (v.dtype == np.uint8))), get("dtype", q.dtype))
+    )
     lse = np.full(q.shape[:2], np.nan, np.float32)
     if fault == "strides":
         k, v = (as_strided(x, strides=np.empty(x.shape, x.dtype).strides) for x in (k, v))
@@ -67,6 +69,9 @@ def serve(q, k, v, *, scale, query_starts, key_lengths, block_table, fault="", *
         store(v, more["new_v"], slots, get("v_scale"))
         if fault == "spare row":
             k[-1, 0, -1, 0] = 7
+    if k.dtype == np.uint8:  # two codes in a byte
+        numbers = FLOAT4 if "float4" in get("codes", "") else np.arange(-8, 8)
+        k, v = (numbers[np.stack([x & 15, x >> 4], -1).reshape(*x.shape[:3], -1)] for x in (k, v))
     if fault == "stale plan":
         v = more["plan"].setdefault("v", v)
     q = q.astype(float) * (1 if get("q_scale") is None else more["q_scale"][:, None])

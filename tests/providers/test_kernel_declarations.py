@@ -23,6 +23,9 @@ cases:
   - id: fp8
     cache: {mode: static, capacity: 21, dtype: float8, scales: per_channel}
     steps: [{new: [18]}, {new: [1]}]
+  - id: int4
+    cache: {mode: static, capacity: 21, dtype: int4, scales: per_channel}
+    steps: [{new: [18]}, {new: [1]}]
   - id: no-append
     past: [6]
     steps: [{new: [2], append: false}]
@@ -65,8 +68,8 @@ def result_of(provider, case):
 @pytest.mark.parametrize("function", ["everything", "in_pages_of_16"])
 def test_a_kernel_that_does_all_itself_passes_under_every_operator(provider, function):
     seen = results(provider(f"kernel:serving:{function}"), OPERATORS)
-    assert [(result.verdict, result.message) for result in seen] == [("pass", "")] * 6
-    assert [result.kernel for result in seen] == [f"{function}; harness: norm", *[function] * 5]
+    assert [(result.verdict, result.message) for result in seen] == [("pass", "")] * 7
+    assert [result.kernel for result in seen] == [f"{function}; harness: norm", *[function] * 6]
     assert [result.shown_verdict for result in seen[:2]] == ["pass (assisted)", "pass"]
 
 

@@ -11,7 +11,9 @@ import training
 from gqa_harness.case_files import catalogue
 from gqa_harness.errors import DeclarationError
 from gqa_harness.kernel import kernel
+from gqa_harness.providers.kernels.provider import in_this_process
 from gqa_harness.testing import cases_for
+from gqa_harness.trials import known
 from gqa_harness.trials.runner import Trial
 
 HERE = Path(__file__).parent
@@ -50,6 +52,19 @@ def test_a_wrong_gradient_is_told(provider, name, fault, verdict, says):
     seen = result(provider, f"training:{name}", "backward-smoke[dsink]", fault=fault)
     assert seen.verdict == verdict
     assert says in seen.told()
+
+
+def test_a_known_fault_of_the_forward_pass_excuses_its_gradients_too(tmp_path):
+    @kernel(*training.eager.features)
+    def too_wide(q, k, v, *, window, **more):
+        return training.padded(q, k, v, window=window + 1, **more)
+
+    file = tmp_path / "known.yaml"
+    file.write_text("- {features: window, verdict: wrong, fault: a window one key too wide, reason: so}")
+    mine, trial = in_this_process(too_wide), Trial(*catalogue.select("backward-smoke[window]"))
+    mine.start()
+    assert "matches the reference with a window one key too wide" in trial.run(mine).diagnosis
+    assert trial.run(mine, known.load(file)).known
 
 
 def test_a_hidden_key_gets_exactly_0(provider):

@@ -102,3 +102,20 @@ def test_a_case_expects_the_same_in_either_place(reference, stay):
         stay(True)
         for theirs, ours in zip(on_host, outputs(entry), strict=True):
             assert {n: x.tobytes() for n, x in ours.items()} == {n: x.tobytes() for n, x in theirs.items()}
+
+
+@pytest.mark.parametrize("reference", REFERENCES)
+@pytest.mark.parametrize("spoilt", ["", "dq", "dk", "dbias"])
+def test_gradients_are_judged_as_on_the_host(spoilt, reference, stay):
+    _, *qkv = call(queries=60)
+    bias, dout = torch.randn(8, 60, 60).to(qkv[0]), torch.randn_like(qkv[0])
+    leaves = [x.double().requires_grad_() for x in (*qkv, bias)]
+    out = torch.nn.functional.scaled_dot_product_attention(*leaves, enable_gqa=True)
+    found = zip(("dq", "dk", "dv", "dbias"), torch.autograd.grad(out, leaves, dout.double()), strict=True)
+    keywords = {name: x.half() * (1.5 if name == spoilt else 1) for name, x in found}
+    keywords |= {"dout": dout, "bias": bias, "causal": False, "reference": reference}
+    stay(False)
+    on_host = said(out.half(), *qkv, **keywords)
+    stay(True)
+    assert said(out.half(), *qkv, **keywords) == on_host
+    assert (f"{spoilt} is 1.5 times the true one" in on_host) if spoilt else not on_host

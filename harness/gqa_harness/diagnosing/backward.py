@@ -9,7 +9,7 @@ from gqa_references.problem import Array, Problem
 
 from .. import oracle
 from ..faults import FAULTS
-from ..faults.fault import Fault, Sample
+from ..faults.fault import EVERYTHING, Fault, Sample
 from ..judge.compare import Rows, head_ratios
 from .matching import Evidence
 from .precision import Attempt
@@ -31,10 +31,10 @@ class Group(Sample):
 def sample_of(problem: Problem, wrong: list[Rows]) -> Sample | None:
     heads, work = problem.query.shape[1], oracle.work_of(problem)
     if "dbias" in problem.gradients and problem.gradient_shapes["dbias"][1] < heads:  # a sum over all heads
-        return Sample() if work <= MOST_WORK else None
+        return EVERYTHING if work <= MOST_WORK else None
     by_head, group = np.asarray(wrong[0].ratios().max(axis=2)).max(axis=0), heads // problem.kv_heads
     kv_head = int(by_head.argmax()) * problem.kv_heads // len(by_head)
-    sample = Group(None, np.arange(kv_head * group, (kv_head + 1) * group), kv_head, heads)
+    sample = Group(None, np.arange(kv_head * group, (kv_head + 1) * group), True, kv_head, heads)
     return sample if work / problem.kv_heads <= MOST_WORK else None
 
 

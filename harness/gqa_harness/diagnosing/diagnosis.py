@@ -87,11 +87,7 @@ def diagnose(
         by_token = worst.size and all(
             right[name].values.shape[:2] == worst.shape for name in evidence.computed
         )
-        one = (
-            Sample(*(np.array([at]) for at in np.unravel_index(worst.argmax(), worst.shape)))
-            if by_token
-            else None
-        )
+        one = Sample(*np.divmod([worst.argmax()], worst.shape[1])) if by_token else None
         noisy = any(rows.failed and rows.tensor.role == "output" for rows in wrong)
         remedy = less_exact(problem, attempt, outputs, *filter(None, [one, evidence.sample]))
         for fault in _screened(faults, problem, attempt, right, outputs, one, noisy) if one else faults:

@@ -29,10 +29,9 @@ def less_exact(problem: Problem, attempt: Attempt, outputs: Mapping[str, Array],
 
 def _changes(problem: Problem) -> Iterator[Fault]:
     declared, dtype = arithmetic.in_effect(problem), problem.activation_type or problem.query.dtype
-    needs = "backward" * (problem.dout is not None)
 
     def change(says: str, kinds: frozenset[str], dtype: np.dtype[np.generic] = dtype) -> Fault:
-        return Fault(says, Changed(arithmetic=lambda _: kinds, activation_type=lambda _: dtype), needs)
+        return Fault(says, Changed(arithmetic=lambda _: kinds, activation_type=lambda _: dtype))
 
     looser = declared - arithmetic.STRICTER
     for kind in declared - looser:

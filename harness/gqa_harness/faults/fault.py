@@ -26,13 +26,14 @@ class Sample:
 
     tokens: Array | None = None
     heads: Array | None = None
+    gradients: bool = False  # whether those are worked out too
 
     def of(self, rows: Array) -> Array:
         """Its part of an array of (token, head, ...), on the host."""
         return np.asarray(rows if self.tokens is None else rows[self.tokens][:, self.heads])
 
 
-EVERYTHING = Sample()
+EVERYTHING = Sample(gradients=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,13 +54,9 @@ class Fault:
     ignores: str = ""  # the feature that the fault switches off, if that is all that it does
     marker: str = ""  # of the cases that are made to show it, which an audit tries first
 
-    @property
-    def is_backward(self) -> bool:
-        return "backward" in self.needs.split()
-
     def applies(self, features: frozenset[str]) -> bool:
-        """A fault of the forward pass gives no gradients."""
-        return self.is_backward == ("backward" in features) and all(
+        """Cases with gradients are for the faults of the backward pass alone."""
+        return ("backward" in self.needs) == ("backward" in features) and all(
             need[1:] not in features if need.startswith("-") else not features.isdisjoint(need.split("|"))
             for need in f"{self.needs} {self.ignores}".split()
         )
@@ -67,7 +64,7 @@ class Fault:
     def engine(self, sample: Sample) -> NumpyEngine:
         limited = copy.copy(self.how if isinstance(self.how, NumpyEngine) else NumpyEngine())
         limited.only_tokens, limited.only_heads = sample.tokens, sample.heads
-        limited.differentiates = self.is_backward
+        limited.differentiates = sample.gradients
         return limited
 
     def attempt(self, call: Call, before: Call | None, sample: Sample = EVERYTHING) -> Expectations | None:

@@ -76,7 +76,7 @@ class Failure:
         if faulty is None or isinstance(self.outcome, Stopped):
             return {}
         still = {}
-        for name in {symptom.rows.name for symptom in self.symptoms if symptom.rows} & faulty.keys():
+        for name in {symptom.rows.name for symptom in self.symptoms if symptom.rows}:
             comparison = compare({name: faulty[name]}, self.outcome.outputs)
             # A fault that leaves more cells unspecified than the truth does would match too easily.
             if faulty[name].row_count >= self.step.expected[name].row_count and not comparison.malformed:

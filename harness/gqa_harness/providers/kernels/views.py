@@ -55,7 +55,9 @@ def _packed(tensors: Mapping[str, Array]) -> dict[str, View]:
     """Each token's Q, K and V side by side, as one projection leaves them."""
     q = tensors["q"]
     widths = {"q": q.shape[1] * q.shape[-1]}
-    widths |= {f"new_{side}": tensors[side].shape[1] * tensors[side].shape[-1] for side in "kv"}
+    for side in "kv":  # a pool of 4-bit codes is narrower than its new rows
+        rows = tensors.get(f"new_{side}", tensors[side])
+        widths[f"new_{side}"] = rows.shape[1] * rows.shape[-1]
     token, offset, views = sum(widths.values()), 0, {}
     # A padded or quantised q cannot share its buffer, and has gaps where K and V would be.
     shared = "new_k" in tensors and q.ndim == 3 and q.dtype == tensors["new_k"].dtype
