@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ..errors import UserError
-from . import attention, gqa, kernel, paged
+from . import attention, gqa, kernel, mha, paged
 from .base import Operator
 
 OPERATORS: dict[str, Operator] = {
-    module.OPERATOR.name: module.OPERATOR for module in (gqa, paged, attention, kernel)
+    module.OPERATOR.name: module.OPERATOR for module in (gqa, paged, attention, mha, kernel)
 }
 
 

@@ -19,6 +19,10 @@ GAPS = (
         Gap({"mixed_scales"}, "requires k_quant_type == v_quant_type"),
         Gap({"gqa", "float8_cache"}, "Could not find an implementation for GroupQueryAttention", ">=1.27"),
         Gap({"attention", "bfloat16"}, "Could not find an implementation for"),
+        *(
+            Gap({"mha", form}, "Packed Q?KV .*not implemented for CPU")
+            for form in ("packed_qkv", "packed_kv")
+        ),
         Gap({"query_seqlens"}, "has input size 17 not in range", "<1.32"),
         Gap(
             {"windowed_cache", "bias"}, "attention_bias with sliding_window_cache is not implemented", "<1.30"

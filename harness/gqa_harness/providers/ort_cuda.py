@@ -29,6 +29,7 @@ GAPS = (
     Gap({"paged", "sink"}, "'head_sink' is only supported by"),
     Gap({"windowed_cache"}, "to equal local_window_size|to share the same buffer"),
     Gap({"gqa", "omitted_outputs"}, "present_key and present_value are required"),
+    Gap({"mha", "omitted_outputs"}, "shall be all provided, or all empty"),
     # The node has no CUDA kernel. These are the ways in which that shows before its placement can be read.
     Gap({"float32", "float8_cache"}, "Provider type for GroupQueryAttention node .* is not set"),
     Gap({"float32", "graph_capture"}, "nodes have not been partitioned to the CUDAExecutionProvider"),

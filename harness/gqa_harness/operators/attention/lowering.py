@@ -37,7 +37,7 @@ def lower(call: Call) -> Lowering[Expectations]:
         for name, (cells, new) in zip((*PRESENT, *UPDATED), sides * 2, strict=True):
             if name in outputs:
                 assert new is not None and keys.new_rows is not None  # noqa: PT018
-                expected[name] = _cache(outputs[name], cells, keys.new_rows, new)
+                expected[name] = expected_cache(outputs[name], cells, keys.new_rows, new)
         if SCORES in outputs:
             scored = solutions[-1:] if unmasked else attended
             scores = _loosest([each.scores for each in scored if each.scores])
@@ -124,18 +124,18 @@ def _all_columns(scores: Bounded, total: int, hidden: float) -> Bounded:
 def _computed(call: Call, output: Output, tokens: Bounded) -> Expected:
     batch, heads = len(call.inputs["Q"]), tokens.expected.shape[1]
     values, bound, *noise = (
-        _laid_out(x.reshape(batch, len(x) // batch, *x.shape[1:]), output) for x in tokens.arrays
+        laid_out(x.reshape(batch, len(x) // batch, *x.shape[1:]), output) for x in tokens.arrays
     )
     return Expected.computed(
         output.role, output.axes, call.dtype.name, values, bound, heads, True, None, *noise
     )
 
 
-def _cache(output: Output, cells: Array, new_rows: Array, new: Bounded) -> Expected:
+def expected_cache(output: Output, cells: Array, new_rows: Array, new: Bounded) -> Expected:
     address = np.repeat(np.arange(len(cells)), new_rows.shape[1]), new_rows.ravel()
     kept = np.ones(cells.shape[:2], bool)
     kept[address] = False
-    stored = _laid_out(cells, output)
+    stored = laid_out(cells, output)
     return Expected(
         role="cache",
         axes=output.axes,
@@ -149,7 +149,7 @@ def _cache(output: Output, cells: Array, new_rows: Array, new: Bounded) -> Expec
     )
 
 
-def _laid_out(x: Array, output: Output) -> Array:
+def laid_out(x: Array, output: Output) -> Array:
     """From (batch, token, head, column) to the output's own axes."""
     if output.axes[-1] == MERGED:
         return x.reshape(*x.shape[:2], x.shape[2] * x.shape[3])
