@@ -11,3 +11,34 @@ cases:
     graph: {omit: [present_key, present_value]}
     past: [2]
     steps: [{new: [1]}]
+
+  - id: mha-beams-with-lengths
+    why: Each beam reads the other's past, whichever kind of mask there is.
+    cache: {mode: static, shared: true, capacity: 2}
+    inputs: {cache_indirection: {values: [[[1, 0], [0, 1]]]}, key_padding_mask: {values: [2, 2]}}
+    idle: [mask]
+    past: [1, 1]
+    steps: [{new: [1, 1]}]
+
+  - id: mha-bias-of-each-beam
+    why: attention_bias has an entry for each row of the batch, and each beam is one.
+    cache: {mode: static, shared: true, capacity: 2}
+    inputs: {cache_indirection: {values: [[[0, 0], [1, 1]]]}, attention_bias: {}}
+    past: [1, 1]
+    steps: [{new: [1, 1]}]
+
+  - id: mha-prompt-in-shared-buffer
+    why: Several new tokens go into a buffer that past and present share.
+    heads: {query: 2, kv: 2}
+    cache: {mode: static, shared: true, capacity: 4}
+    steps: [{new: [2]}]
+
+  - id: mha-mask-in-cross-attention
+    why: The mask is as long as the keys, and not as the queries.
+    inputs: {key_padding_mask: {values: [2]}}
+    steps: [{new: [3], rows: 2}]
+
+  - id: mha-one-bias-for-two-entries
+    why: A bias with one batch entry serves all.
+    inputs: {attention_bias: {shape: [1, null, null, null]}}
+    steps: [{new: [2, 2]}]

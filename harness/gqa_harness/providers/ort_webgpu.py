@@ -18,6 +18,8 @@ GAPS = (
         Gap({"qk_norm", "packed_qkv"}, "q_norm_weight / k_norm_weight are not supported when QKV is packed"),
         Gap({"paged", "softcap"}, "non-zero softcap is not supported yet"),
         Gap({"paged", "qk_norm"}, "q_norm_weight/k_norm_weight inputs are not supported yet"),
+        *(Gap({"mha", form}, "Packed Q?KV .*not implemented for") for form in ("packed_qkv", "packed_kv")),
+        *(Gap({"mha", kind}, "`key_padding_mask` not implemented") for kind in ("mask", "mask_filter_value")),
         Gap({"rotary_offset"}, "rotary_offset != 0 is not supported yet"),
         Gap({"slot_mapping"}, "slot_mapping input is not supported yet"),
         Gap({"latent"}, "kv_cache_layout='LATENT' is not supported yet"),

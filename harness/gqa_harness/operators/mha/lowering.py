@@ -4,11 +4,13 @@ Tensors come out as (batch, token, head, channel).
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
+import ml_dtypes
 import numpy as np
 
-from gqa_references import Pool, Problem, Solution
+from gqa_references import Bounded, Pool, Problem, Solution
 from gqa_references.problem import Array, Lowering
 from gqa_references.rules import both, real, require, scale_of, shaped
 
@@ -64,7 +66,8 @@ def lower(call: Call) -> Lowering[Expectations]:
                 expected[name] = Expected.computed(
                     output.role, output.axes, call.dtype.name, values, bound, heads, specified, None, *noise
                 )
-        for name, cells, written in zip(PRESENT, caches, (solution.new_key, solution.new_value), strict=True):
+        news = _biased_rows(call) if "bias" in call.inputs else (solution.new_key, solution.new_value)
+        for name, cells, written in zip(PRESENT, caches, news, strict=True):
             if written and name in outputs:
                 expected[name] = cache = expected_cache(outputs[name], cells, new_rows, written)
                 assert cache.kept is not None
@@ -105,6 +108,14 @@ def qkv(call: Call) -> tuple[Array, Array, Array]:
     if "key" in inputs and inputs["key"].ndim == 4:  # they come from a cache, and have had theirs
         return query, key, value
     return query, key + biases[1].reshape(heads, -1), value + biases[2].reshape(heads, -1)
+
+
+def _biased_rows(call: Call) -> Iterator[Bounded]:
+    """The new keys and values of a present. They are sums, and so may be rounded once."""
+    info = ml_dtypes.finfo(call.dtype)
+    for x in qkv(replace(call, inputs={**call.inputs, "bias": call.inputs["bias"].astype(np.float64)}))[1:]:
+        rows = x.reshape(-1, *x.shape[2:]).astype(np.float64)
+        yield Bounded(rows, 1.25 * float(info.eps) / 2 * np.abs(rows) + float(info.smallest_subnormal))
 
 
 def _split(x: Array, heads: int, name: str) -> Array:
