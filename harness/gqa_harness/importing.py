@@ -1,6 +1,7 @@
 """A case for each kind of attention layer in a model."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pydantic
@@ -9,16 +10,20 @@ from .case_files.entry import Entry
 from .cases.document import At
 from .cases.schema import Case
 from .errors import UserError
-from .models import scope, skeleton
+from .models import folder, scope, skeleton
 from .operators import OPERATORS, node_types
 from .operators.base import Hints
 from .trials.runner import Trial
 
 
 def cases_of(path: Path, name: str | None, hints: Hints) -> list[Case]:
+    export = folder.locate(path)
+    hints = replace(hints, head_size=hints.head_size or export.genai.model.decoder.head_size)
+    hints = replace(hints, shared=hints.shared or export.genai.search.past_present_share_buffer)
     found = [
         (operator, node, within)
-        for node, within in scope.nodes(skeleton.load(path))
+        for file in (export.model, *export.others)
+        for node, within in scope.nodes(skeleton.load(file))
         if (operator := OPERATORS.get(node.op_type)) and scope.domain_of(node.domain) == operator.domain
     ]
     if not found:
@@ -41,7 +46,13 @@ def cases_of(path: Path, name: str | None, hints: Hints) -> list[Case]:
         kinds.setdefault(key, (case, []))[1].append(index)
 
     # Builders call every model model.onnx, and name its folder.
-    name = name or (path.absolute().parent.name if path.stem == "model" else path.stem)
+    name = name or (
+        path.resolve().name
+        if path.is_dir()
+        else path.absolute().parent.name
+        if path.stem == "model"
+        else path.stem
+    )
     name = re.sub(r"[^\w.]+", "-", name).strip("-")[:100] or "model"
     return [
         case.model_copy(

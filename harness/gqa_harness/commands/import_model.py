@@ -11,7 +11,7 @@ from ..operators.base import Hints
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="an .onnx file")
+    add("model", type=Path, metavar="MODEL", help="an .onnx file, or a folder such as genai's builder writes")
     add("-o", "--output", type=Path, metavar="FILE", help="default: standard output")
     add("--id", metavar="NAME", help="default: the name of the file, or of the folder of a model.onnx")
     add("--shared", action="store_true", help="the application binds one buffer as past and present")

@@ -1,5 +1,7 @@
 """One model on one provider: a pass with taps that is judged, and a pass without them."""
 
+import copy
+import functools
 import math
 import sys
 import time
@@ -10,23 +12,26 @@ from pathlib import Path
 from ..case_files.entry import Entry
 from ..judge.outcome import FUNCTION_BODY, KERNEL, Executed, Ran, Stopped
 from ..operators.base import Call
-from ..operators.node_reader import attributes_of
+from ..operators.contrib import Contrib
+from ..operators.mha import FOREIGN_TRAITS
 from ..providers.hosted import Hosted
 from ..worker import messages
-from . import recording
+from . import holding, recording
 from .feeding import Feeder, Feeds
 from .layers import Budget, LayerCheck
-from .model import Tap
 from .stepping import take_steps
 from .tapping import Trace, effect_of
+from .taps import Reading, Tap
 
 PROGRESS_SECONDS = 5
+MANY_STEPS = 4  # beyond which the pass without taps shows its progress too
 
 
 @dataclass
 class ModelCheck:
     provider: Hosted
     feeder: Feeder
+    dues: list[list[holding.Due]]  # of each layer
     reference: str
     tensor_file: Path  # for the first wrong call
     notes: list[str] = field(default_factory=list)
@@ -39,8 +44,13 @@ class ModelCheck:
     def __post_init__(self) -> None:
         self.model, budget = self.feeder.model, Budget()
         self.layers = [
-            LayerCheck(tap, self.reference, self.provider.pinned_backend, budget) for tap in self.model.taps
+            LayerCheck(tap, self.reference, self.provider.pinned_backend, budget, copy.deepcopy(dues))
+            for tap, dues in zip(self.model.taps, self.dues, strict=True)
         ]
+        for layer in (layer for layer in self.layers if layer.dues):
+            stated = holding.in_graph(self.model, layer.tap, self.feeder.hints)
+            for due in layer.dues:
+                layer.hold(due, stated)
         presents = {cache.present for cache in self.feeder.caches.values()}
         compared = [name for name in self.model.outputs if name not in presents] or self.model.outputs
         self._tapped, self._plain = Trace(compared), Trace(compared)
@@ -62,7 +72,7 @@ class ModelCheck:
             return
         self.progress("the same steps without taps")
         try:
-            take_steps(self.provider, self.feeder, self.model.outputs, lambda *step: self._plain.add(step[2]))
+            take_steps(self.provider, self.feeder, self.model.outputs, self._trace_step)
         except Stopped as stop:
             self.stopped = True
             self.notes.append(f"without taps, the model stopped {stop}")
@@ -71,6 +81,11 @@ class ModelCheck:
         self.notes += filter(None, [effect.says])
         self.doubtful |= effect.grave
         self.caution = effect.says if effect.grave else ""
+
+    def _trace_step(self, index: int, _: Feeds, ran: Ran) -> None:
+        self._plain.add(ran)
+        if self.feeder.steps > MANY_STEPS:
+            self.progress(f"step {index + 1} of {self.feeder.steps}, without taps")
 
     def _judge_step(self, index: int, feeds: Feeds, ran: Ran) -> None:
         self._tapped.add(ran)
@@ -88,22 +103,22 @@ class ModelCheck:
             if tap.obstacle or (node and node.fallback):
                 layer.skip(index + 1, tap.obstacle or f"the runtime placed it on {node and node.fallback}")
                 continue
-            call, outputs = self._call(tap, step), self._outputs(tap, step)
             own = [wire for wire in tap.inputs.values() if self._uses[wire] == 1]
             damaged = tuple(text for text in ran.damaged if any(text.endswith(f" {wire}") for wire in own))
             unblamed.difference_update(damaged)
             backend, remark = backends.get(tap.alias) or (self._backend(tap, node, ran), "")
-            layer.add(index + 1, call, Ran(outputs, backend, damaged, remark))
-            if layer.failure and not self.first_wrong:
+            read = functools.partial(self._read, tap, step)
+            call = layer.add(index + 1, read, Ran({}, backend, damaged, remark), self.feeder.progress)
+            if call and layer.failure and not self.first_wrong:
                 self.first_wrong = layer
                 self._record(tap, call)
         self.notes += [f"at step {index + 1} the provider {text}" for text in sorted(unblamed)]
         self.doubtful |= bool(unblamed)
 
-    def _call(self, tap: Tap, step: Feeds) -> Call:
+    def _read(self, tap: Tap, step: Feeds) -> Reading:
         inputs = {role: self.model.tensor(wire, step) for role, wire in tap.inputs.items()}
-        opset, traits = self.model.scope.opset, self.provider.traits
-        return Call(tap.operator, inputs, attributes_of(tap.node), traits, opset, frozenset(tap.outputs))
+        traits = self.provider.traits - (frozenset() if isinstance(tap.operator, Contrib) else FOREIGN_TRAITS)
+        return tap.read(inputs, self._outputs(tap, step), traits, self.model.scope.opset)
 
     def _outputs(self, tap: Tap, step: Feeds) -> Feeds:
         """With the caches that the node updates in place and has no output for."""
@@ -116,15 +131,18 @@ class ModelCheck:
 
     @staticmethod
     def _backend(tap: Tap, node: Executed | None, ran: Ran) -> str | None:
-        if tap.operator.domain:
+        if tap.operator.domain or not tap.is_operator:
             return None
         if node:
             return {tap.operator.name: KERNEL, FUNCTION_BODY: FUNCTION_BODY}.get(node.op)
         return ran.backend if ran.backend in (KERNEL, FUNCTION_BODY) else None
 
     def _record(self, tap: Tap, call: Call) -> None:
+        if not tap.is_operator:
+            self.notes.append(f"{tap.name} cannot be written as a case: no case holds {tap.form}")
+            return
         model = self.model
-        constants = frozenset(role for role, wire in tap.inputs.items() if wire in model.initializers)
+        constants = frozenset(role for role, wire in tap.inputs.items() if wire in model.constants)
         shapes = (model.scope.known(name).shape for name in model.inputs)
         literal = all(shape is not None and all(isinstance(n, int) for n in shape) for shape in shapes)
         try:

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import helper
 
 from gqa_references.problem import Array
 
 from ..errors import UserError
 from ..operators.base import Hints
-from .model import Tap, TappedModel
+from ..operators.node_reader import PROMPT
+from .caches import Sizes, find_caches, slack_of
+from .model import TappedModel
 
 Feeds = dict[str, Array]
-TOKENS, MASK = "input_ids", "attention_mask"
-SPARE_ROWS = 5  # of a cache that does not grow
+MASK, EMBEDDINGS = "attention_mask", "inputs_embeds"
+USUAL_DECODES = 3
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Progress:
 
     mask: Array  # (batch, tokens), with 0 for padding
     new: int
-    blocks: int  # of a paged cache
+    room: int  # the blocks of a paged cache, or the rows of another
 
     @property
     def lengths(self) -> Array:
@@ -36,27 +38,29 @@ class Progress:
 COUNTED: dict[str, Callable[[Progress], Any]] = {
     MASK: lambda at: at.mask,
     "position_ids": lambda at: np.maximum(at.mask.cumsum(axis=1) - 1, 0)[:, -at.new :],
+    "token_type_ids": lambda at: np.zeros((len(at.mask), at.new), int),
     "seqlens_k": lambda at: at.lengths - 1,
     "total_sequence_length": lambda at: [at.mask.shape[1]],
+    "past_sequence_length": lambda at: [at.mask.shape[1] - at.new],
+    "cache_indirection": lambda at: np.zeros((len(at.mask), 1, at.room), int),  # one beam
     "nonpad_kv_seqlen": lambda at: at.lengths,
     "past_seqlens": lambda at: at.lengths - at.new,
     "cumulative_sequence_length": lambda at: [0, at.new],
     # Backwards, so that no fault can hide behind consecutive ids
-    "block_table": lambda at: [np.arange(at.blocks)[::-1]],
+    "block_table": lambda at: [np.arange(at.room)[::-1]],
     "attention_metadata": lambda at: [at.new, at.mask.shape[1], at.mask.shape[1]],
 }
-
-
-@dataclass(frozen=True)
-class CacheInput:
-    present: str  # the output that continues it
-    axes: tuple[str, ...] = ("batch", "head", "row", "channel")
-    tap: Tap | None = None  # the node that it feeds directly
-    in_place: bool = False
+NO_LENGTHS = {MASK, "position_ids", "token_type_ids"}  # a file may give these, and the rest is still counted
+# Inputs for which any numbers will do: embeddings, sound, images, and what an encoder made of those
+RANDOM = re.compile(
+    rf"{EMBEDDINGS}|(audio|input)_features|pixel_values|encoder_hidden_states|past.*(cross|encoder).*"
+)
 
 
 @dataclass
 class Feeder:
+    """A model without token ids is given some all the same, under the empty name. They count its steps."""
+
     model: TappedModel
     given: list[Feeds]  # for the first steps
     decodes: int | None  # how many steps follow those; None for as many as is usual, if the model can
@@ -64,46 +68,37 @@ class Feeder:
     seed: int
     decoded: list[Array] = field(default_factory=list)  # kept, so that a second pass takes the same tokens
 
-    USUAL_DECODES = 3
-
     def __post_init__(self) -> None:
-        self.roles = {wire: role for tap in self.model.taps for role, wire in tap.inputs.items()}
-        self.roles |= {name: name for name in self.model.inputs if name in COUNTED}
-        self.caches = self._find_caches()
+        model, self.ids = self.model, self.model.ids
+        self.roles = {wire: role for tap in model.taps for role, wire in tap.inputs.items()}
+        self.roles |= {name: name for name in model.inputs if name in COUNTED or RANDOM.fullmatch(name)}
+        renamed = model.genai.model.decoder.inputs.items()
+        self.roles |= {str(name): role for role, name in renamed if role in (*COUNTED, EMBEDDINGS)}
+        self.caches = find_caches(model, self.hints)
         if self.decodes and not self.caches:
             raise UserError("the model returns no cache that it also takes, so it cannot decode")
-        usual = self.USUAL_DECODES if self.caches else 0
+        usual = USUAL_DECODES if self.caches else 0
         self.steps = len(self.given) + (usual if self.decodes is None else self.decodes)
         self.given = [{name: self._fitted(name, x) for name, x in each.items()} for each in self.given]
+        for feeds in () if self.ids else self.given:
+            for name in [name for name in feeds if self._is(name, EMBEDDINGS)]:
+                feeds[""] = np.zeros(feeds[name].shape[:-1], int)
         self._check_all_can_be_made()
-        self.rewind()
+        self.rewind(on_cpu=True)
 
-    def _find_caches(self) -> dict[str, CacheInput]:
-        model, caches = self.model, {}
-        for name in model.inputs:
-            if (
-                present := re.sub(r"^past(_key_values)?", "present", name)
-            ) != name and present in model.outputs:
-                caches[name] = CacheInput(present)
-        for tap in (tap for tap in model.taps if not tap.obstacle):
-            for role, output in tap.operator.outputs.items():
-                past = tap.inputs.get(output.continues, "")
-                present = tap.outputs.get(role, f"{past} afterwards")
-                if past in model.inputs and (output.in_place or present in model.outputs):
-                    caches[past] = CacheInput(present, output.axes, tap, output.in_place or self.hints.shared)
-        if self.hints.shared and not any(cache.in_place for cache in caches.values()):
-            raise UserError("--shared needs caches that go straight into an attention node, and out of it")
-        return caches
+    def _is(self, name: str, role: str) -> bool:
+        return self.roles.get(name) == role
 
     def _check_all_can_be_made(self) -> None:
         counting = True  # whether we know how long each sequence is
         for index in range(self.steps):
             given = self.given[index] if index < len(self.given) else {}
-            lengths = {name for name in given if self.roles.get(name) in COUNTED} - {MASK, "position_ids"}
+            lengths = {self.roles.get(name) for name in given} & (COUNTED.keys() - NO_LENGTHS)
             counting = counting and not lengths and given.keys().isdisjoint(self.caches)
-            counting = counting and TOKENS in self.model.inputs and (TOKENS in given or not given)
+            counting = counting and (self.ids in given or not given)
             for name in self.model.inputs:
-                made = counting and (name == TOKENS or self.roles.get(name) in COUNTED)
+                role = self.roles.get(name, "")
+                made = counting and (name == self.ids or role in COUNTED or RANDOM.fullmatch(role))
                 if not (made or name in given or name in self.caches):
                     raise UserError(
                         f"step {index + 1} lacks the input {name}, which cannot be made up. "
@@ -115,86 +110,97 @@ class Feeder:
         """The feed that each output shares its buffer with."""
         return {cache.present: name for name, cache in self.caches.items() if cache.in_place}
 
-    def rewind(self) -> None:
+    def rewind(self, on_cpu: bool) -> None:
         self._carried: Feeds = {}
-        self._mask: Array | None = None
+        self._kept: Feeds = {}  # the features that a file gave, which stay the same while a model decodes
+        self.progress: Progress | None = None  # of the last step, if its tokens are known
+        prompts = [np.atleast_2d(each[self.ids]) for each in self.given if self.ids in each]
+        tokens = sum(x.shape[1] for x in prompts) + self._width * (self.steps - len(self.given))
+        batch = len(prompts[0]) if prompts else None
+        self._sizes = Sizes(self.model, self.hints, batch, tokens, slack_of(self.model, on_cpu))
+
+    @property
+    def _width(self) -> int:
+        return self.model.prompt_axes[-1] or 1
 
     def feeds(self, index: int) -> Feeds:
         """Call it for each step in turn, with `advance` in between."""
         decode = index - len(self.given)
         feeds = (
-            dict(self.given[index]) if decode < 0 else {TOKENS: self._fitted(TOKENS, self.decoded[decode])}
+            dict(self.given[index])
+            if decode < 0
+            else {self.ids: self._fitted(self.ids, self.decoded[decode])}
         )
-        if TOKENS in feeds:
-            at = self._progress(feeds)
-            for name in self.model.inputs:
-                if name not in feeds and (role := self.roles.get(name)) in COUNTED:
-                    feeds[name] = self._counted(name, np.asarray(COUNTED[role](at)))
+        at = self.progress = self._progress(feeds) if self.ids in feeds else None
         for name in self.caches.keys() - feeds.keys():
             feeds[name] = self._fitted(name, self._carried[name]) if index else self._empty_cache(name)
+        for name in (name for name in self.model.inputs if name not in feeds):
+            assert at
+            if role := COUNTED.get(self.roles[name]):
+                feeds[name] = self._counted(name, np.asarray(role(at)))
+            else:
+                feeds[name] = self._kept[name] if name in self._kept else self._random(name, at, index)
+        steady = (name for name in feeds if RANDOM.fullmatch(name) and not self._is(name, EMBEDDINGS))
+        self._kept = {name: feeds[name] for name in steady}
         return {name: feeds[name] for name in self.model.inputs}
 
-    def advance(self, index: int, feeds: Feeds, outputs: Mapping[str, Array]) -> None:
+    def advance(self, index: int, outputs: Mapping[str, Array]) -> None:
         self._carried = {name: outputs[cache.present] for name, cache in self.caches.items()}
         if index + 1 < len(self.given) + len(self.decoded) or index + 1 == self.steps:
             return
-        last = feeds[TOKENS]
-        shape = (*last.shape[:-1], self.model.scope.known(TOKENS).size(-1) or 1)
-        tokens = made_up_tokens(self.model, shape, self.seed + index + 1)
-        if "logits" in outputs and (logits := outputs["logits"]).ndim == last.ndim + 1:
+        last = self.given[-1][self.ids]
+        tokens = made_up_tokens(self.model, (*last.shape[:-1], self._width), self.seed + index + 1)
+        logits = outputs.get(str(self.model.genai.model.decoder.outputs.get("logits", "logits")))
+        if logits is not None and logits.ndim == last.ndim + 1:
             tokens[..., 0] = logits[..., -1, :].astype(np.float32).argmax(axis=-1)
         self.decoded.append(tokens)
 
     def _progress(self, feeds: Feeds) -> Progress:
-        new = np.ones(np.atleast_2d(feeds[TOKENS]).shape, np.int64)
-        if MASK in feeds and feeds[MASK].ndim == 2:
-            used = np.flatnonzero(feeds[MASK].any(axis=0)).max(initial=0) + 1
-            self._mask = feeds[MASK][:, :used].astype(np.int64)
-        elif self._mask is not None and len(self._mask) != len(new):
-            raise UserError(f"{TOKENS} has {len(new)} sequences, and had {len(self._mask)} a step before")
+        new, before = np.ones(np.atleast_2d(feeds[self.ids]).shape, np.int64), self.progress
+        given = next((x for name, x in feeds.items() if self._is(name, MASK) and x.ndim == 2), None)
+        if given is not None:
+            used = np.flatnonzero(given.any(axis=0)).max(initial=0) + 1
+            mask = given[:, : max(used, len(new[0]))].astype(np.int64)
+        elif before and len(before.mask) != len(new):
+            raise UserError(f"the step has {len(new)} sequences, and the one before had {len(before.mask)}")
         else:
-            self._mask = new if self._mask is None else np.concatenate([self._mask, new], axis=1)
-        pools = (name for name, cache in self.caches.items() if "block" in cache.axes)
-        return Progress(self._mask, len(new[0]), next((self._size(name, 0) for name in pools), 0))
+            mask = np.concatenate([before.mask, new], axis=1) if before else new
+        fixed = ((name, cache) for name, cache in self.caches.items() if cache.in_place and name not in feeds)
+        rooms = (self._sizes.of(name, cache)[0 if "block" in cache.axes else -2] for name, cache in fixed)
+        return Progress(mask, len(new[0]), before.room if before else next(rooms, 0))
 
     def _counted(self, name: str, values: Array) -> Array:
         """In the rank and the fixed sizes that the model declares."""
         known = self.model.scope.known(name)
         rank, width = len(known.shape) if known.shape is not None else values.ndim, known.size(-1)
-        if rank != values.ndim:
+        if rank == 3 and self._is(
+            name, "position_ids"
+        ):  # text has the same position along each axis of an image
+            values = np.tile(values, (known.size(0) or 3, 1, 1))
+        elif rank != values.ndim:
             values = values.reshape([-1, *[1] * rank][:rank])
-        if width and name == MASK and rank == 2:
+        if width and self._is(name, MASK) and rank == 2:
             values = np.pad(values, ((0, 0), (0, max(width - values.shape[1], 0))))
         elif self.roles[name] in ("block_table", "attention_metadata"):
             values = values[..., :width]
         return self._fitted(name, values.astype(self._dtype(name)))
 
-    def _empty_cache(self, name: str) -> Array:
-        return np.zeros([self._size(name, axis) for axis in range(4)], self._dtype(name))
+    def _random(self, name: str, at: Progress, index: int) -> Array:
+        known = self.model.scope.known(name)
+        rank = len(known.shape or ())
+        usual = {rank - 2: None if name == "pixel_values" else PROMPT, 0: len(at.mask)}
+        if self._is(name, EMBEDDINGS):
+            usual |= {rank - 2: at.new, rank - 1: self.model.genai.model.decoder.hidden_size}
+        shape = [known.size(axis) or usual.get(axis) or 0 for axis in range(rank)]
+        if not (shape and all(shape)):
+            raise UserError(
+                f"cannot make up {name}, as its shape is left open. Give it with --inputs FILE.npz"
+            )
+        rng = np.random.default_rng([self.seed, index, self.model.inputs.index(name)])
+        return self._fitted(name, rng.standard_normal(shape, np.float32))
 
-    def _size(self, name: str, axis: int) -> int:
-        """Of a cache that the user has not given."""
-        cache, known = self.caches[name], self.model.scope.known(name)
-        if known.shape is not None and len(known.shape) != len(cache.axes):
-            raise UserError(f"cannot make up the cache {name}, as its rank is not 4. Give it with --inputs")
-        if (size := known.size(axis)) is not None:
-            return size
-        prompts = [np.atleast_2d(each[TOKENS]) for each in self.given if TOKENS in each]
-        if prompts and cache.axes[axis] in ("batch", "block", "row"):
-            width = self.model.scope.known(TOKENS).size(-1) or 1
-            room = sum(x.shape[1] for x in prompts) + width * (self.steps - len(self.given)) + SPARE_ROWS
-            if "block" in cache.axes:
-                return self.hints.block_size if axis else -(-room // self._size(name, 1))
-            return (room if cache.in_place else 0) if axis else len(prompts[0])
-        try:
-            if not (cache.tap and prompts):
-                raise ValueError("its shape is left open. Give it with --inputs")
-            heads = cache.tap.operator.case_of(cache.tap.node, self.model.scope, self.hints)["heads"]
-        except ValueError as error:
-            raise UserError(f"cannot make up the cache {name}: {error}") from None
-        is_value = self.roles[name] == "past_value" and "value" in heads
-        channels = heads["value" if is_value else "size"] // (2 if known.type == TensorProto.UINT8 else 1)
-        return int(heads["kv"] if cache.axes[axis] == "head" else channels)
+    def _empty_cache(self, name: str) -> Array:
+        return np.zeros(self._sizes.of(name, self.caches[name]), self._dtype(name))
 
     def _dtype(self, name: str) -> np.dtype[Any]:
         if not (kind := self.model.scope.known(name).type):
@@ -203,10 +209,12 @@ class Feeder:
 
     def _fitted(self, name: str, tensor: Array) -> Array:
         """In the type of the model's input. Raises UserError if it is no value for that."""
+        if not name:
+            return tensor
         if name not in self.model.inputs:
             raise UserError(f"the model has no input {name}. It has: {', '.join(self.model.inputs[:12])}")
         dtype, known = self._dtype(name), self.model.scope.known(name)
-        if not tensor.size and (name in (TOKENS, MASK) or not len(tensor)):
+        if not tensor.size and (name in (self.ids, MASK, EMBEDDINGS) or not len(tensor)):
             raise UserError(
                 f"{name} has the shape {list(tensor.shape)}, and a step needs a sequence and a token"
             )
@@ -228,11 +236,7 @@ class Feeder:
 
 def vocabulary(model: TappedModel) -> int | None:
     """The rows of the embedding, or the width of the logits."""
-    lookups = (
-        node for node in model.proto.graph.node if "Gather" in node.op_type and TOKENS in node.input[1:2]
-    )
-    rows = [model.scope.known(node.input[0]).size(0) for node in lookups]
-    return next(filter(None, [*rows, model.scope.known("logits").size(-1)]), None)
+    return model.embedding.size(0) or model.scope.known("logits").size(-1)
 
 
 def made_up_tokens(model: TappedModel, shape: tuple[int, ...], seed: int) -> Array:

@@ -1,86 +1,67 @@
 """A user's model in memory, with a tap on each tensor around its attention nodes. Its files are only read."""
 
 import functools
-from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
-from onnx import GraphProto, NodeProto, TensorProto, external_data_helper, inliner, numpy_helper
+from onnx import GraphProto, TensorProto, external_data_helper, numpy_helper
 
 from gqa_references.problem import Array
 
 from ..errors import UserError
 from ..models import scope, skeleton
-from ..operators import OPERATORS, node_types
-from ..operators.base import Operator
-from ..operators.node_reader import attributes_of
+from ..models.folder import Genai
+from . import finding
 
 LARGEST_MESSAGE = 2**31 - 2**24  # protobuf's limit, less some room for the graph
-
-
-@dataclass(frozen=True)
-class Tap:
-    """One attention node. `inputs` and `outputs` give the graph's name for each of the operator's."""
-
-    name: str  # as the model has it, and unique
-    alias: str  # as the runtime sees it: a plain word, which can be found in a log
-    operator: Operator
-    node: NodeProto
-    inputs: dict[str, str]
-    outputs: dict[str, str]
-    obstacle: str  # why it cannot be judged, if that is plain from the graph
+KEPT_CONSTANTS = 8  # enough for the rotary tables that all layers share, and not for each layer's weights
 
 
 class TappedModel:
-    def __init__(self, path: Path) -> None:
-        outline = skeleton.load(path)  # finds a bad file before its weights are read
-        self.path, self.scope = path, next((within for _, within in scope.nodes(outline)), scope.Scope())
-        proto = onnx.load_model_from_string(path.read_bytes())
-        self.proto = inliner.inline_local_functions(proto) if proto.functions else proto
+    def __init__(self, path: Path, genai: Genai | None = None, prefix: str = "") -> None:
+        """`prefix` goes before the name of each layer."""
+        self.path, self.genai = path, genai or Genai()
+        self.proto = skeleton.read(path, refer=True)
+        outline = skeleton.inferred(self.proto, path)
+        self.scope = next((within for _, within in scope.nodes(outline)), scope.Scope())
         graph = self.proto.graph
-        self.initializers = {tensor.name: tensor for tensor in graph.initializer}
-        self.inputs = [each.name for each in graph.input if each.name not in self.initializers]
+        self.constants = {tensor.name: tensor for tensor in graph.initializer}
+        self.inputs = [each.name for each in graph.input if each.name not in self.constants]
         self.outputs = [each.name for each in graph.output]
-        self.taps, self.strangers = self._find_taps()
+        spelled = (
+            (node, each) for node in graph.node if node.op_type == "Constant" for each in node.attribute
+        )
+        self.constants |= {node.output[0]: each.t for node, each in spelled if each.name == "value"}
+        ids = self.genai.model.decoder.inputs.get("input_ids", "input_ids")
+        self.ids: str = ids if ids in self.inputs else ""  # the input that takes the tokens
+        self.taps, self.strangers = finding.find(graph, self.scope, prefix)
+        self.judged = [tap for tap in self.taps if not tap.obstacle]
         self.folder, self._external_bytes = self._locate_weights()
-        self.constant = functools.cache(self._constant)
+        self.constant = functools.lru_cache(KEPT_CONSTANTS)(self._constant)
 
-    def _find_taps(self) -> tuple[list[Tap], Counter[str]]:
-        """Also counts the nodes that are attention by their name, and of no operator that we know."""
-        taps, strangers, names = list[Tap](), Counter[str](), set[str]()
-        for node, nested in _nodes(self.proto.graph):
-            operator = OPERATORS.get(node.op_type)
-            if not operator or scope.domain_of(node.domain) != operator.domain:
-                if "Attention" in node.op_type:
-                    strangers[f"{node.domain}.{node.op_type}"] += 1
-                continue
-            name = node.name or f"{node.op_type} {len(taps)}"
-            name = f"{name} ({len(taps)})" if name in names else name
-            names.add(name)
-            node.name = f"gqa_harness_attention_{len(taps)}"
-            inputs = {role: wire for role, wire in zip(operator.inputs, node.input, strict=False) if wire}
-            outputs = {role: wire for role, wire in zip(operator.outputs, node.output, strict=False) if wire}
-            obstacle = "it lies in the body of an If or a Loop" if nested else self._unknown(operator, node)
-            taps.append(Tap(name, node.name, operator, node, inputs, outputs, obstacle))
-        if not taps:
-            raise UserError(
-                f"{self.path} has no {node_types()} node"
-                + (f", only {', '.join(strangers)}" if strangers else "")
-                + ". torch.onnx.export writes Attention with dynamo=True and an opset_version of 23 or more"
-            )
-        if all(tap.obstacle for tap in taps):
-            raise UserError(f"{self.path}: no node can be judged. {taps[0].name}: {taps[0].obstacle}")
-        return taps, strangers
+    @property
+    def prompt_axes(self) -> list[int | None]:
+        """The batch and the tokens, where the model fixes them. With a paged cache there is no batch axis."""
+        known = self.scope.known(self.ids or "inputs_embeds")
+        rank = len(known.shape) - (not self.ids) if known.shape else 2
+        return [known.size(axis) for axis in range(max(rank, 1))]
 
-    @staticmethod
-    def _unknown(operator: Operator, node: NodeProto) -> str:
-        """The reference would pass over these, and then blame the provider."""
-        if any(node.input[len(operator.inputs) :]) or any(node.output[len(operator.outputs) :]):
-            return f"it has more inputs or outputs than this release knows of {operator.name}"
-        unknown = sorted(attributes_of(node).keys() - operator.attributes.keys())
-        return f"this release does not know its attribute {unknown[0]}" if unknown else ""
+    @functools.cached_property
+    def embedding(self) -> scope.Known:
+        """The table of the tokens. One that is quantised has rows, but no width that tells anything."""
+        lookups = (node for node in self.proto.graph.node if "Gather" in node.op_type and self.ids)
+        for node in (node for node in lookups if self.ids in node.input[1:2]):
+            table = self.scope.known(node.input[0])
+            return table if node.op_type == "Gather" else scope.Known(table.type, (table.size(0), None))
+        return scope.Known()
+
+    @functools.cached_property
+    def context(self) -> int | None:
+        """The most tokens that the model is known to take."""
+        limits = [self.genai.model.context_length, self.genai.search.max_length]
+        limits += [self.scope.known(tap.inputs.get("cos_cache", "")).size(0) for tap in self.judged]
+        return min(filter(None, [*limits, self.scope.known("attention_mask").size(-1)]), default=None)
 
     def _locate_weights(self) -> tuple[Path, int]:
         """The one folder that holds all external weights, and their size.
@@ -103,7 +84,7 @@ class TappedModel:
 
     def _constant(self, name: str) -> Array:
         tensor = TensorProto()
-        tensor.CopyFrom(self.initializers[name])  # reading an external tensor changes it
+        tensor.CopyFrom(self.constants[name])  # reading an external tensor changes it
         try:
             return numpy_helper.to_array(tensor, str(self.folder))
         except (ValueError, OSError, onnx.checker.ValidationError) as error:
@@ -115,9 +96,8 @@ class TappedModel:
 
     @functools.cached_property
     def tapped_outputs(self) -> list[str]:
-        taps = [tap for tap in self.taps if not tap.obstacle]
-        wires = [wire for tap in taps for wire in (*tap.inputs.values(), *tap.outputs.values())]
-        given = {*self.inputs, *self.initializers}
+        wires = [wire for tap in self.judged for wire in (*tap.inputs.values(), *tap.outputs.values())]
+        given = {*self.inputs, *self.constants}
         return list(dict.fromkeys([*self.outputs, *(wire for wire in wires if wire not in given)]))
 
     def serialise(self, outputs: list[str], embed: bool) -> bytes:
@@ -135,16 +115,7 @@ class TappedModel:
         return data
 
 
-def _nodes(graph: GraphProto, nested: bool = False) -> Iterator[tuple[NodeProto, bool]]:
-    for node in graph.node:
-        yield node, nested
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _nodes(attribute.g, True)
-
-
 def _tensors(graph: GraphProto) -> Iterator[TensorProto]:
     yield from graph.initializer
-    for node, _ in _nodes(graph):
-        for attribute in node.attribute:
-            yield from (attribute.t, *attribute.g.initializer)
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        yield from (attribute.t, *(_tensors(attribute.g) if attribute.HasField("g") else ()))

@@ -1,16 +1,23 @@
 """What the user gives for the first steps: files of tensors, text, token ids or only a length."""
 
 import zipfile
+from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import UserError
-from ..operators.node_reader import PROMPT
-from .feeding import TOKENS, Feeds, made_up_tokens, vocabulary
+from ..operators.base import Hints
+from ..operators.node_reader import CHUNK, LONGEST_WINDOW, PROMPT, attributes_of
+from .caches import find_caches, slack_of
+from .feeding import USUAL_DECODES, Feeds, made_up_tokens, vocabulary
 from .model import TappedModel
 
 TOKENIZER = "tokenizer.json"
+LONGEST_STEP = (
+    512  # tokens, of a prompt that we choose. The tensors of all layers for one step must fit in memory
+)
 
 
 def from_file(path: Path) -> Feeds:
@@ -46,24 +53,46 @@ def from_text(model: TappedModel, text: str, tokenizer: Path | None) -> Feeds:
 
 def from_tokens(model: TappedModel, tokens: list[int]) -> Feeds:
     size = vocabulary(model) or 2**31
+    if not model.ids:
+        raise UserError(f"the model takes no token ids. Its inputs are: {', '.join(model.inputs[:12])}")
     if not tokens:
         raise UserError("the prompt has no token")
     if outside := [token for token in tokens if not 0 <= token < size]:
         raise UserError(f"the token {outside[0]} is not among the model's {size:,}")
-    return {TOKENS: np.tile(tokens, (*_batch(model), 1))}
+    return {model.ids: np.tile(tokens, (*_batch(model), 1))}
 
 
-def made_up(model: TappedModel, length: int | None, seed: int) -> Feeds:
-    length = length or model.scope.known(TOKENS).size(-1) or PROMPT
-    return {TOKENS: made_up_tokens(model, (*_batch(model), length), seed)}
+def made_up(model: TappedModel, length: int, seed: int) -> Feeds:
+    return {model.ids: made_up_tokens(model, (*_batch(model), length), seed)}
 
 
-def _batch(model: TappedModel) -> tuple[int, ...]:
-    """A model with a paged cache takes its tokens in one run, without this axis."""
-    if TOKENS not in model.inputs:
-        raise UserError(
-            f"the model has no input {TOKENS}. Give its inputs with --inputs FILE.npz: "
-            + ", ".join(model.inputs[:12])
-        )
-    known = model.scope.known(TOKENS)
-    return () if len(known.shape or ()) == 1 else (known.size(0) or 1,)
+def reaching(model: TappedModel, hints: Hints, masked: Iterable[int | None], seed: int) -> list[Feeds]:
+    """A prompt that goes past every window that it can. `masked` are those that only a mask may show."""
+    if fixed := model.prompt_axes[-1]:
+        return [made_up(model, fixed, seed)]
+    caches, lengths = find_caches(model, hints), [PROMPT]
+    slack, stated = slack_of(model, on_cpu=True), [attributes_of(tap.node) for tap in model.judged]
+    windows = [each.get("local_window_size") or each.get("left_window_size", -1) + 1 for each in stated]
+    lengths += [window + CHUNK for window in (*windows, *masked) if window and window <= LONGEST_WINDOW]
+    for window in {
+        cache.window for cache in caches.values() if cache.window and cache.window <= LONGEST_WINDOW
+    }:
+        # A sliding cache evicts slack + 1 rows at a time. It does so in the prompt and the second decode.
+        lengths += [window + slack + 1, next(n for n in count(window + 2 * slack, slack + 1) if n >= PROMPT)]
+    rows = [
+        model.scope.known(name).size(-2)
+        for name, cache in caches.items()
+        if cache.in_place and not cache.window
+    ]
+    paged = any("block" in cache.axes for cache in caches.values())
+    room = min(filter(None, [model.context, *rows * (not paged)]), default=2**31) - USUAL_DECODES * bool(
+        caches
+    )
+    length = max((n for n in lengths if n <= room), default=max(room, 1))
+    tokens = made_up(model, length, seed)[model.ids]
+    steps = -(-length // LONGEST_STEP) if caches and tokens.size == length else 1
+    return [{model.ids: part} for part in np.array_split(tokens, steps, axis=-1)]
+
+
+def _batch(model: TappedModel) -> list[int]:
+    return [size or 1 for size in model.prompt_axes[:-1]]

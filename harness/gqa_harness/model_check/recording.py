@@ -91,6 +91,9 @@ def _inputs(entry: Entry) -> dict[str, Array]:
 def _unpacked(call: Call, entry: Entry) -> dict[str, Array]:
     """A case gives Q, K and V apart, and packs them itself."""
     heads, names = entry.case.heads, call.operator.step_inputs.qkv
+    if (packed := call.inputs[names[0]]).ndim == 5:  # each head has its Q, K and V side by side
+        apart = np.moveaxis(packed, 3, 0).reshape(3, *packed.shape[:2], -1)
+        return dict(call.inputs) | dict(zip(names, apart, strict=True))
     edges = np.cumsum([heads.query, heads.kv]) * heads.size
     parts = dict(zip(names, np.split(call.inputs[names[0]], edges, axis=-1), strict=True))
     return dict(call.inputs) | {name: part for name, part in parts.items() if part.shape[-1]}
@@ -99,7 +102,7 @@ def _unpacked(call: Call, entry: Entry) -> dict[str, Array]:
 def _by_head(name: str, tensor: Array, entry: Entry) -> Array:
     """With the heads on an axis of their own, so that a smaller case can take fewer or narrower ones."""
     names, heads = entry.operator.step_inputs.qkv, entry.case.heads
-    if name not in names or tensor.ndim == 4:
+    if name not in names or tensor.ndim >= 4:
         return tensor
     return tensor.reshape(*tensor.shape[:-1], heads.query if name == names[0] else heads.kv, -1)
 

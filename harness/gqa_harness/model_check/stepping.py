@@ -29,11 +29,11 @@ def take_steps(
 ) -> None:
     """Hands each step to `each`, and keeps nothing of it but the caches. Raises Stopped."""
     model = feeder.model
-    taps = [tap for tap in model.taps if not tap.obstacle]
+    taps = model.judged
     data, loaded = model.serialise(outputs, embed=provider.runtime not in READ_WEIGHTS), b""
     host = {wire for tap in taps for role, wire in tap.inputs.items() if role in tap.operator.host_inputs}
     unknown = OutputType(np.dtype(np.void), None)
-    feeder.rewind()
+    feeder.rewind(on_cpu=provider.runtime == "ort")
     with tempfile.TemporaryDirectory() as scratch:
         try:
             for index in range(feeder.steps):
@@ -57,7 +57,7 @@ def take_steps(
                 if missing := [name for name in (*outputs, *feeder.shared) if name not in ran.outputs]:
                     raise Stopped("unsupported", f"it did not return {missing[0]}")
                 each(index, feeds, ran)
-                feeder.advance(index, feeds, ran.outputs)
+                feeder.advance(index, ran.outputs)
                 del ran, job, request
         except Stopped as stop:
             names = {tap.alias: tap.name for tap in taps}

@@ -1,6 +1,6 @@
 """From finished checks to a run's results, and to the lines for the terminal."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..errors import UserError
@@ -8,13 +8,15 @@ from ..report.table import plural
 from ..trials import known
 from ..trials.results import CaseInfo, CaseResult, ProviderInfo
 from ..trials.runner import Trial
+from . import holding
 from .check import ModelCheck
+from .model import TappedModel
 
 
 def results_of(check: ModelCheck, info: ProviderInfo, memory_limit: float | None) -> list[CaseResult]:
-    """Of the nodes that a step reached. With a `memory_limit`, the first wrong call is tried alone."""
+    """Of the layers with a step or a flaw. With a `memory_limit`, the first wrong call is tried alone."""
     results = []
-    for layer in (layer for layer in check.layers if layer.ratios):
+    for layer in (layer for layer in check.layers if layer.ratios or layer.flaws):
         result = layer.result(info.name)
         short = len(layer.ratios) < check.feeder.steps and result.verdict == "pass"
         cautions = [result.warning, check.caution, "it did not take every step" * short]
@@ -46,10 +48,11 @@ def _alone(check: ModelCheck, info: ProviderInfo, memory_limit: float) -> Iterat
 
 
 def cases_of(checks: Sequence[ModelCheck]) -> dict[str, CaseInfo]:
+    """The checks are of one model, as they are below."""
     model = checks[0].model
     return {
         tap.name: CaseInfo(
-            op=tap.operator.name,
+            op=tap.form,
             why=f"Layer {position} of {len(model.taps)}, on the inputs that the model gave it.",
             file=str(model.path),
             features=sorted(set[str]().union(*(check.layers[position].features for check in checks))),
@@ -58,12 +61,36 @@ def cases_of(checks: Sequence[ModelCheck]) -> dict[str, CaseInfo]:
     }
 
 
-def notes_on_model(checks: Sequence[ModelCheck]) -> Iterator[str]:
-    for op, count in checks[0].model.strangers.items():
+def unjudged(model: TappedModel) -> Iterator[str]:
+    """The attention that has no result of its own."""
+    for op, count in model.strangers.items():
         yield f"not judged: {plural(count, 'node')} of {op}, for which there is no reference"
-    idle = [layer for layer in checks[0].layers if layer.engine and layer.window_is_idle]
-    if idle:
-        yield f"the window of {plural(len(idle), 'layer')} hid no key. A longer prompt would test it"
+    for why in () if model.judged else dict.fromkeys(tap.obstacle for tap in model.taps):
+        names = [tap.name for tap in model.taps if tap.obstacle == why]
+        yield f"not judged: {plural(len(names), 'layer')} of {model.path.name}, such as {names[0]}: {why}"
+
+
+def unreached(checks: Sequence[ModelCheck]) -> Iterator[str]:
+    """What layers can do, and did in no step on some provider that took them all."""
+    layers = [layer for check in checks if not check.stopped for layer in check.layers]
+    idle = {(what, layer.tap.name) for layer in layers for what, done in layer.reached.items() if not done}
+    for what, count in sorted(Counter(what for what, _ in idle).items(), reverse=True):
+        yield what.format(plural(count, "layer"))
+
+
+def held(checks: Sequence[ModelCheck]) -> Iterator[str]:
+    """Which settings were compared with the source's in every layer that has them."""
+    dues = [layer.dues[0] for check in checks for layer in check.layers]
+    compared = [
+        name
+        for name in holding.NAMES
+        if any(name in due.compared for due in dues)
+        and all(name in due.compared or due.settings.get("rotary") is False for due in dues)
+    ]
+    if compared:
+        yield f"compared with {dues[0].file}: {', '.join(compared)}"
+    if rest := [name for name in holding.NAMES if name not in compared]:
+        yield f"not compared, as {dues[0].file} or the graph leaves them open: {', '.join(rest)}"
 
 
 def lines_of(check: ModelCheck, info: ProviderInfo, results: list[CaseResult]) -> Iterator[str]:
@@ -76,7 +103,7 @@ def lines_of(check: ModelCheck, info: ProviderInfo, results: list[CaseResult]) -
         counts = ", ".join(f"{len(found)} {word}" for found, word in words if found)
         steps = plural(max(len(result.step_ratios) for result in results), "step")
         yield f"  {plural(len(results), 'attention node')} in {steps}: {counts}"
-    if wrong := by_verdict["wrong"]:
+    if wrong := [result for result in by_verdict["wrong"] if result.step]:  # the others have only flaws
         first = min(wrong, key=lambda result: result.step or 0)
         ratio = f", {first.error_ratio:.3g} times the bound" if first.error_ratio else ""
         backend = f", backend {first.kernel}" if first.kernel else ""
@@ -91,9 +118,14 @@ def lines_of(check: ModelCheck, info: ProviderInfo, results: list[CaseResult]) -
         yield f"  the largest error is {share}, in layer {position[nearest.case]}"
     remarks = defaultdict[str, list[int]](list)
     for result in results:
-        since = f"from step {result.step}, " if (result.step or 0) > 1 else ""
+        layer, since = (
+            check.layers[position[result.case]],
+            f"from step {result.step}, " * ((result.step or 0) > 1),
+        )
         said = [
-            f"{since}{result.message}" if result.verdict == "unsupported" else "",
+            since + result.message.partition("\n")[0] if result.verdict == "unsupported" else "",
+            *layer.flaws.values(),
+            str(layer.quantisation),
             "the runtime ran the function body, not a kernel" if result.by_body else "",
             result.warning.removesuffix(check.caution).removesuffix("; "),
         ]

@@ -3,6 +3,7 @@
 A tap makes an inner tensor an output, and that can keep a runtime from fusing the nodes around it.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from ..judge.outcome import Ran
 SAMPLE = 2**18  # the last elements of each output, which hold the last token's logits
 # These only move data, which more outputs are bound to need.
 COPIES = ("MemcpyToHost", "MemcpyFromHost", "Input", "Output", "Const", "Reorder")
+FUSED_ATTENTION = re.compile("Attention|Softmax|SDPA|MHA", re.IGNORECASE)
 
 
 @dataclass
@@ -47,6 +49,11 @@ def effect_of(tapped: Trace, plain: Trace) -> Effect:
     if tapped.nodes != plain.nodes:
         lost, gained = (_listed(a.nodes - b.nodes) for a, b in ((plain, tapped), (tapped, plain)))
         said.append(f"tapping changed a fusion or a placement: it took away {lost}, and added {gained}")
+    unjudged = Counter(
+        {op: n for op, n in (plain.nodes - tapped.nodes).items() if FUSED_ATTENTION.search(op)}
+    )
+    if unjudged:
+        said.append(f"what ran without taps was not judged: {_listed(unjudged)}")
     gaps = [
         (_gap(with_taps[name], without[name]), name, number, _half_the_digits(without[name]))
         for number, (with_taps, without) in enumerate(zip(tapped.samples, plain.samples, strict=True), 1)
@@ -60,7 +67,7 @@ def effect_of(tapped: Trace, plain: Trace) -> Effect:
         said.append(f"without taps, {name} differs {size} at step {number}{meaning}")
     elif said:
         said.append("the model's outputs stayed exactly the same")
-    return Effect("; ".join(said), bool(grave))
+    return Effect("; ".join(said), bool(grave or unjudged))
 
 
 def _listed(nodes: Counter[str]) -> str:
