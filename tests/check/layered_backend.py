@@ -14,6 +14,7 @@ PLAIN = {
     "Gather": lambda table, ids: table[ids],
     "MatMul": lambda a, b: (a @ b).astype(a.dtype),
     "Add": np.add,
+    "NovelAttention": np.add,
     "Sub": np.subtract,
     "Concat": lambda *parts: np.concatenate(parts, axis=-1),
     "ReduceSum": lambda x, axes: x.sum(axis=tuple(axes)),

@@ -136,7 +136,7 @@ def test_nan_from_elsewhere_is_no_pass_and_no_accusation(check):
 
 
 def test_dull_inputs_and_an_idle_window_are_told(check):
-    done = check(decoder(gains={0: 0}, attributes={2: {"local_window_size": 64}}))
+    done = check(decoder(gains={0: 0}, attributes={2: {"local_window_size": 64}}), "--length", 37)
     assert (done.status, done.run["unproven"]) == (5, True)
     assert ["too dull" in result.get("warning", "") for result in done.results] == [True, False, False]
     assert "layer 0: its inputs are too dull to judge: the mean" in done.text
@@ -179,11 +179,13 @@ def test_a_node_that_is_not_understood_is_not_judged(check):
 def test_a_node_without_a_reference_leaves_the_model_unproven(check):
     model = decoder()
     inputs = [model.graph.node[0].output[0]] * 3
-    stranger = helper.make_node("MultiHeadAttention", inputs, ["unused"], domain="com.microsoft", num_heads=1)
+    stranger = helper.make_node("NovelAttention", inputs[:2], ["unused"], domain="com.microsoft")
     model.graph.node.append(stranger)
-    done = check(model)
+    done = check(model, *faulty())
     assert (done.status, done.verdicts) == (5, ["pass"] * 3), done.text
-    assert "for which there is no reference" in done.text
+    assert "1 node of com.microsoft.NovelAttention, for which there is no reference" in done.text
+    alone = check(one_node("MultiHeadAttention", "x"))
+    assert (alone.status, "not judged: 1 node of x.MultiHeadAttention" in alone.text) == (5, True)
 
 
 def test_a_damaged_archive_is_named(check):
@@ -248,7 +250,9 @@ def test_weights_too_large_for_a_message_stay_outside_it(check, monkeypatch):
     monkeypatch.setattr(tapped_model, "LARGEST_MESSAGE", 1000)
     onnx.save(decoder(), "model.onnx", save_as_external_data=True, location="weights")
     model = tapped_model.TappedModel(Path("model.onnx"))
-    assert len(model.serialise(model.tapped_outputs, embed=True)) < Path("weights").stat().st_size / 10
+    assert (
+        len(model.serialise(model.outputs_with(model.taps), embed=True)) < Path("weights").stat().st_size / 10
+    )
 
 
 def test_text_tokens_and_files_give_the_same_steps(check):
@@ -279,9 +283,9 @@ def with_input(name):
     return model
 
 
-def without_attention():
-    graph = helper.make_graph([helper.make_node("MultiHeadAttention", [], ["y"], domain="x")], "g", [], [])
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("x", 1)])
+def one_node(op, domain):
+    graph = helper.make_graph([helper.make_node(op, [], ["y"], domain=domain)], "g", [], [])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid(domain, 1)])
 
 
 @pytest.mark.parametrize(
@@ -289,7 +293,7 @@ def without_attention():
     [
         (lambda: "absent.onnx", [], {}, "absent.onnx: No such file"),
         (lambda: "given.npz", [], {}, "is no ONNX model"),
-        (without_attention, [], {}, "only x.MultiHeadAttention"),
+        (lambda: one_node("Noise", "x"), [], {}, "model.onnx has no attention"),
         (lambda: with_input("pixels"), [], {}, "step 1 lacks the input pixels"),
         (decoder, ["--tokens", VOCABULARY], {}, "the token 50 is not among the model's 50"),
         (decoder, ["--tokens", ""], {}, "has no token"),

@@ -161,7 +161,10 @@ def test_weights_inside_the_model_are_not_read():
         (lambda path: path.write_bytes(b""), "no ONNX model"),
         (lambda path: path.write_text("version https://git-lfs"), "no ONNX model"),
         (lambda path: (save(decoder()), path.write_bytes(path.read_bytes()[:5000])), "cut off"),
-        (lambda path: save(decoder([])), "has no GroupQueryAttention, PagedAttention or Attention"),
+        (
+            lambda path: save(decoder([])),
+            "has no GroupQueryAttention, PagedAttention, Attention or MultiHeadAttention",
+        ),
         (lambda path: save(decoder([{"novel": 1}])), "'attn0': attributes.novel"),
         (lambda path: save(decoder([{"causal": 2}])), "causal must be 0 or 1"),
     ],

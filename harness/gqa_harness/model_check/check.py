@@ -20,7 +20,7 @@ from . import holding, recording
 from .feeding import Feeder, Feeds
 from .layers import Budget, LayerCheck
 from .stepping import take_steps
-from .tapping import Trace, effect_of
+from .tapping import Trace, effect_of, listed, lost_fusions
 from .taps import Reading, Tap
 
 PROGRESS_SECONDS = 5
@@ -42,45 +42,61 @@ class ModelCheck:
     recorded: Entry | None = None  # its call, as a case
 
     def __post_init__(self) -> None:
-        self.model, budget = self.feeder.model, Budget()
+        self.model = self.feeder.model
+        presents = {cache.present for cache in self.feeder.caches.values()}
+        self._plain = Trace(
+            [name for name in self.model.outputs if name not in presents] or self.model.outputs
+        )
+        self._begin(self.model.taps)
+        self._uses = Counter(
+            wire for node in self.model.proto.graph.node for wire in {*node.input, *node.output}
+        )
+
+    def _begin(self, taps: list[Tap]) -> None:
+        budget, self._tapped, self._executed = Budget(), Trace(self._plain.outputs), dict[str, Executed]()
         self.layers = [
             LayerCheck(tap, self.reference, self.provider.pinned_backend, budget, copy.deepcopy(dues))
-            for tap, dues in zip(self.model.taps, self.dues, strict=True)
+            for tap, dues in zip(taps, self.dues, strict=True)
         ]
         for layer in (layer for layer in self.layers if layer.dues):
             stated = holding.in_graph(self.model, layer.tap, self.feeder.hints)
             for due in layer.dues:
                 layer.hold(due, stated)
-        presents = {cache.present for cache in self.feeder.caches.values()}
-        compared = [name for name in self.model.outputs if name not in presents] or self.model.outputs
-        self._tapped, self._plain = Trace(compared), Trace(compared)
-        self._executed: dict[str, Executed] = {}
-        self._uses = Counter(
-            wire for node in self.model.proto.graph.node for wire in {*node.input, *node.output}
-        )
 
     def progress(self, text: str) -> None:
         print(f"[{self.provider.name}] {text}", file=sys.stderr, flush=True)
 
     def run(self) -> None:
-        self.progress("loading the model, with taps")
+        which = ""
         try:
-            take_steps(self.provider, self.feeder, self.model.tapped_outputs, self._judge_step)
-        except Stopped as stop:
-            self.stopped = True
-            self.notes.append(f"the model stopped {stop}")
-            return
-        self.progress("the same steps without taps")
-        try:
+            self.progress("loading the model, with taps")
+            take_steps(self.provider, self.feeder, self.model.outputs_with(self.model.taps), self._judge_step)
+            self.progress("the same steps without taps")
+            which = "without taps, "
             take_steps(self.provider, self.feeder, self.model.outputs, self._trace_step)
+            which = "with its taps further out, "
+            self._judge_fused()
         except Stopped as stop:
             self.stopped = True
-            self.notes.append(f"without taps, the model stopped {stop}")
+            self.notes.append(f"{which}the model stopped {stop}")
             return
         effect = effect_of(self._tapped, self._plain)
         self.notes += filter(None, [effect.says])
         self.doubtful |= effect.grave
         self.caution = effect.says if effect.grave else ""
+
+    def _judge_fused(self) -> None:
+        """If the taps kept attention from being fused, takes the verdicts of wider ones."""
+        lost, taps = lost_fusions(self._tapped, self._plain), [tap.wider for tap in self.model.taps]
+        if not lost or self.first_wrong or all(tap.inputs == tap.wider.inputs for tap in self.model.taps):
+            return
+        self.progress("the same steps with the taps further out")
+        self._begin(taps)
+        take_steps(self.provider, self.feeder, self.model.outputs_with(taps), self._judge_step)
+        if fused := lost - lost_fusions(self._tapped, self._plain):
+            self.notes.append(
+                f"judged as the runtime fuses it ({listed(fused)}), with the projections of Q, K and V"
+            )
 
     def _trace_step(self, index: int, _: Feeds, ran: Ran) -> None:
         self._plain.add(ran)

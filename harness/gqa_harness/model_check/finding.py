@@ -51,7 +51,9 @@ def _tap(node: NodeProto, matcher: Matcher, name: str, alias: str, obstacle: str
     if not (chain := matcher.chain(node)):
         return WrittenOutTap(name, alias, OPERATORS["Attention"], node, {}, {}, obstacle or UNMATCHED)
     inputs, outputs = {wire: wire for wire in wires_of(chain)}, {"Y": chain.second.output[0]}
-    return WrittenOutTap(name, alias, OPERATORS["Attention"], node, inputs, outputs, obstacle, chain)
+    return WrittenOutTap(
+        name, alias, OPERATORS["Attention"], node, inputs, outputs, obstacle, chain, matcher.block(chain)
+    )
 
 
 def _wires(

@@ -100,7 +100,7 @@ class LayerCheck:
         longest, reached = int(problem.key_lengths.max(initial=0)), {}
         for due in self.dues:
             self.hold(due, holding.in_step(self.tap, problem, due, at))
-            if due.causal and due.settings.get("window") and not problem.window:
+            if due.causal and due.settings.get("window") and not problem.window and at and at.mask.all():
                 reached[HIDING_KEYS] = "window" in due.compared
         if problem.window:
             reached[HIDING_KEYS] = longest > problem.window

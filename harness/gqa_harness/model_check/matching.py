@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from onnx import GraphProto, NodeProto
 
 from ..models.scope import Scope
+from ..operators.node_reader import attributes_of
 
 PRODUCTS = ("MatMul", "FusedMatMul")
 COPIES = ("Cast", "Identity", "Dropout", "Reshape")
@@ -14,6 +15,7 @@ COPIES = ("Cast", "Identity", "Dropout", "Reshape")
 ON_LOGITS = dict.fromkeys((*COPIES, "Div", "Sub", "Tanh"), (0,)) | {
     "Mul": (0, 1), "Add": (0, 1), "Max": (0, 1), "Where": (1, 2),
 }  # fmt: skip
+BERT_ORDERS = [[[0, 2, 1, 3]], [[0, 2, 3, 1]], [[0, 2, 1, 3]]]  # the one Transpose on each of Q, K and V
 FARTHEST = 12  # nodes from a softmax to either product
 
 
@@ -43,6 +45,14 @@ class Chain:
     logits: list[Link]
     weights: list[Link]
     second: NodeProto
+
+
+@dataclass(frozen=True)
+class Block:
+    """The wider piece that ONNX Runtime fuses into one node, from the projections to the merged heads."""
+
+    projections: list[dict[str, str]]  # for Q, K and V: the `input`, `weights`, `bias` and new `shape`
+    output: str
 
 
 class Matcher:
@@ -85,6 +95,34 @@ class Matcher:
         walks = [self._operand(wire, wire in first.input) for wire in (*first.input, second.input[1])]
         sources, operands = zip(*walks, strict=True)
         return Chain(operands, sources, first, logits, weights, second)
+
+    def block(self, chain: Chain) -> Block | None:
+        """Only as BERT has it."""
+        orders = [[attributes_of(link.node).get("perm") for link in links] for links in chain.operands]
+        after = self._only_user(self._only_user(chain.second, "Transpose"), "Reshape")
+        if orders != BERT_ORDERS or chain.first.op_type != "MatMul" or not after:
+            return None
+        projections = []
+        for source in chain.sources:
+            split = self._made_by(source, "Reshape")
+            add = split and self._made_by(split.input[0], "Add")
+            bias, wire = sorted(add.input, key=lambda each: each not in self.fixed) if add else ("", "")
+            if not (split and (product := self._made_by(wire, "MatMul"))):
+                return None
+            constants = {"weights": product.input[1], "bias": bias, "shape": split.input[1]}
+            if not self.scope.constants.issuperset(constants.values()):
+                return None
+            projections.append({"input": product.input[0], **constants})
+        merges = attributes_of(self.producers[after.input[0]]).get("perm") == BERT_ORDERS[0][0]
+        return Block(projections, after.output[0]) if merges else None
+
+    def _made_by(self, wire: str, op: str) -> NodeProto | None:
+        node = self.producers.get(wire)
+        return node if node and node.op_type == op else None
+
+    def _only_user(self, node: NodeProto | None, op: str) -> NodeProto | None:
+        users = self.consumers[node.output[0]] if node else []
+        return users[0] if [user.op_type for user in users] == [op] else None
 
     def _logits(self, wire: str, depth: int) -> tuple[NodeProto, list[Link]] | None:
         node = self.producers.get(wire)

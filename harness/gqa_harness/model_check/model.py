@@ -1,7 +1,7 @@
 """A user's model in memory, with a tap on each tensor around its attention nodes. Its files are only read."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import onnx
@@ -13,6 +13,7 @@ from ..errors import UserError
 from ..models import scope, skeleton
 from ..models.folder import Genai
 from . import finding
+from .taps import Tap
 
 LARGEST_MESSAGE = 2**31 - 2**24  # protobuf's limit, less some room for the graph
 KEPT_CONSTANTS = 8  # enough for the rotary tables that all layers share, and not for each layer's weights
@@ -85,18 +86,33 @@ class TappedModel:
     def _constant(self, name: str) -> Array:
         tensor = TensorProto()
         tensor.CopyFrom(self.constants[name])  # reading an external tensor changes it
+        self._embed(tensor)
         try:
-            return numpy_helper.to_array(tensor, str(self.folder))
-        except (ValueError, OSError, onnx.checker.ValidationError) as error:
+            return numpy_helper.to_array(tensor)
+        except ValueError as error:
             raise UserError(f"{self.path}: cannot read the weight {name}: {error}") from None
+
+    def _embed(self, tensor: TensorProto) -> None:
+        """onnx's own reader refuses a file that has a second hard link, as a model in a package cache has."""
+        if not external_data_helper.uses_external_data(tensor):
+            return
+        place = {entry.key: entry.value for entry in tensor.external_data}
+        try:
+            with (self.folder / place["location"]).open("rb") as file:
+                file.seek(int(place.get("offset", 0)))
+                tensor.raw_data = file.read(int(place.get("length", -1)))
+        except (KeyError, ValueError, OSError) as error:
+            raise UserError(f"{self.path}: cannot read the weight {tensor.name}: {error}") from None
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
 
     def tensor(self, wire: str, step: Mapping[str, Array]) -> Array:
         """`step` holds the feeds and the outputs of one run."""
         return step[wire] if wire in step else self.constant(wire)
 
-    @functools.cached_property
-    def tapped_outputs(self) -> list[str]:
-        wires = [wire for tap in self.judged for wire in (*tap.inputs.values(), *tap.outputs.values())]
+    def outputs_with(self, taps: Iterable[Tap]) -> list[str]:
+        taps = (tap for tap in taps if not tap.obstacle)
+        wires = [wire for tap in taps for wire in (*tap.inputs.values(), *tap.outputs.values())]
         given = {*self.inputs, *self.constants}
         return list(dict.fromkeys([*self.outputs, *(wire for wire in wires if wire not in given)]))
 
@@ -107,10 +123,8 @@ class TappedModel:
         for name in outputs[len(self.outputs) :]:
             proto.graph.output.add(name=name)
         if embed and self._external_bytes + proto.ByteSize() < LARGEST_MESSAGE:
-            try:
-                external_data_helper.load_external_data_for_model(proto, str(self.folder))
-            except (ValueError, OSError, onnx.checker.ValidationError) as error:
-                raise UserError(f"{self.path}: cannot read its weights: {error}") from None
+            for tensor in _tensors(proto.graph):
+                self._embed(tensor)
         data: bytes = proto.SerializeToString()
         return data
 

@@ -31,7 +31,7 @@ class ProjectingTap(Tap):
 
     def read(self, inputs: Tensors, outputs: Tensors, traits: frozenset[str], opset: int) -> Reading:
         attributes = attributes_of(self.node)
-        projected, error = _projected(inputs, "tf32" in traits)
+        projected, error = project(inputs, "tf32" in traits)
         widths = attributes.get("qkv_hidden_sizes") or [projected.shape[2] // 3] * 3
         require(len(widths) == 3 and sum(widths) == projected.shape[2], "the weights must hold Q, K and V")
         edges = np.cumsum(widths[:2])
@@ -45,10 +45,10 @@ class ProjectingTap(Tap):
         seen = {"output": outputs["output"], **dict(zip(PRESENT, outputs.get("present", ()), strict=False))}
         own = {name: value for name, value in attributes.items() if name not in ATTRIBUTES}
         call = Call(self.operator, tensors, own, traits, opset, frozenset(seen))
-        return Reading(call, seen, functools.partial(_widened, call, np.split(error, edges, axis=2)))
+        return Reading(call, seen, functools.partial(widened, call, np.split(error, edges, axis=2)))
 
 
-def _projected(inputs: Tensors, tf32: bool) -> tuple[Array, Array]:
+def project(inputs: Tensors, tf32: bool) -> tuple[Array, Array]:
     """Q, K and V side by side, and how far from each of these numbers the node's own may be."""
     dtype, (*_, terms) = inputs["input"].dtype, shaped(inputs, "input", None, None, None).shape
     x, weights = inputs["input"].astype(np.float64), shaped(inputs, "weights", terms, None).astype(np.float64)
@@ -62,6 +62,8 @@ def _projected(inputs: Tensors, tf32: bool) -> tuple[Array, Array]:
     error = 2.0**-23 * math.sqrt(terms) * (spread + np.abs(product) + np.abs(result))
     info = ml_dtypes.finfo(dtype)
     error += float(info.eps) / 2 * (np.abs(product) + 2 * np.abs(result)) + float(info.smallest_subnormal)
+    if dtype.itemsize == 2:  # a runtime that works in float32 may round the input for our tap alone
+        error += float(info.eps) * spread
     if tf32 and dtype == np.float32:  # cutting off shrinks all terms alike
         error += 2 * TF32_UNIT * (2 * spread + np.abs(product))
     return result.astype(dtype), error
@@ -76,7 +78,7 @@ def _mask(mask: Array, batch: int, total: int) -> Tensors:
     return {} if one_column else {"key_padding_mask": mask}
 
 
-def _widened(call: Call, errors: list[Array], expected: Expectations, engine: str) -> Expectations:
+def widened(call: Call, errors: list[Array], expected: Expectations, engine: str) -> Expectations:
     """The errors of the projections move each logit, and each value. Their noise is not modelled."""
     problem = call.lower().problems[0]
     assert problem.value_pool
@@ -93,12 +95,11 @@ def _widened(call: Call, errors: list[Array], expected: Expectations, engine: st
         replace(problem, value_pool=sizes, new_key=None, new_value=None, slots=None)
     )
     size, of_mean = np.split(means.output.expected.reshape(*of_logit.shape[:3], -1), 2, axis=3)
-    added = {
-        "output": np.expm1(2 * of_logit) * size + of_mean,
-        "present_key": of_key,
-        "present_value": of_value,
-    }
+    added = dict(zip(PRESENT, (of_key, of_value), strict=True))
+    of_output = np.expm1(2 * of_logit) * size + of_mean
     return {
-        name: replace(each, bound=np.asarray(each.bound) + added[name][each.address], noise=None)
+        name: replace(
+            each, bound=np.asarray(each.bound) + added.get(name, of_output)[each.address], noise=None
+        )
         for name, each in expected.items()
     }

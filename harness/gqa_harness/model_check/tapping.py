@@ -18,6 +18,7 @@ from ..judge.outcome import Ran
 SAMPLE = 2**18  # the last elements of each output, which hold the last token's logits
 # These only move data, which more outputs are bound to need.
 COPIES = ("MemcpyToHost", "MemcpyFromHost", "Input", "Output", "Const", "Reorder")
+GONE = "fused node"  # stands for one of ours that another has replaced
 FUSED_ATTENTION = re.compile("Attention|Softmax|SDPA|MHA", re.IGNORECASE)
 
 
@@ -34,7 +35,7 @@ class Trace:
         self.nodes = self.nodes or Counter(
             f"{node.op} on {node.fallback}" if node.fallback else node.op
             for node in ran.executed
-            if node.op not in COPIES
+            if node.op not in (*COPIES, GONE)
         )
 
 
@@ -44,16 +45,18 @@ class Effect:
     grave: bool  # the verdicts may not hold for the model without taps
 
 
+def lost_fusions(tapped: Trace, plain: Trace) -> Counter[str]:
+    """The nodes of attention that ran only without taps."""
+    return Counter({op: n for op, n in (plain.nodes - tapped.nodes).items() if FUSED_ATTENTION.search(op)})
+
+
 def effect_of(tapped: Trace, plain: Trace) -> Effect:
     said = []
     if tapped.nodes != plain.nodes:
-        lost, gained = (_listed(a.nodes - b.nodes) for a, b in ((plain, tapped), (tapped, plain)))
+        lost, gained = (listed(a.nodes - b.nodes) for a, b in ((plain, tapped), (tapped, plain)))
         said.append(f"tapping changed a fusion or a placement: it took away {lost}, and added {gained}")
-    unjudged = Counter(
-        {op: n for op, n in (plain.nodes - tapped.nodes).items() if FUSED_ATTENTION.search(op)}
-    )
-    if unjudged:
-        said.append(f"what ran without taps was not judged: {_listed(unjudged)}")
+    if unjudged := lost_fusions(tapped, plain):
+        said.append(f"what ran without taps was not judged: {listed(unjudged)}")
     gaps = [
         (_gap(with_taps[name], without[name]), name, number, _half_the_digits(without[name]))
         for number, (with_taps, without) in enumerate(zip(tapped.samples, plain.samples, strict=True), 1)
@@ -70,7 +73,7 @@ def effect_of(tapped: Trace, plain: Trace) -> Effect:
     return Effect("; ".join(said), bool(grave or unjudged))
 
 
-def _listed(nodes: Counter[str]) -> str:
+def listed(nodes: Counter[str]) -> str:
     return ", ".join(f"{count} {op}" for op, count in nodes.most_common()) or "nothing"
 
 

@@ -45,6 +45,11 @@ class Tap:
     def is_operator(self) -> bool:
         return self.form == self.operator.name
 
+    @property
+    def wider(self) -> "Tap":
+        """The same layer with its taps further out, if it has such a place. They judge less sharply."""
+        return self
+
     def read(self, inputs: Tensors, outputs: Tensors, traits: frozenset[str], opset: int) -> Reading:
         """May raise ContractError or Unjudgeable."""
         call = Call(self.operator, inputs, attributes_of(self.node), traits, opset, frozenset(self.outputs))

@@ -1,7 +1,8 @@
 """Attention that is written out, as one call of the standard Attention operator."""
 
+import functools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from ..judge.verdict import Unjudgeable
 from ..operators.base import Call
 from ..operators.mha.lowering import HIDING
 from ..operators.node_reader import attributes_of
-from .matching import Chain, Link
+from .matching import Block, Chain, Link
+from .projecting import project, widened
 from .taps import Reading, Tap, Tensors
 
 FORM = "written-out attention"
@@ -33,10 +35,19 @@ class WrittenOutTap(Tap):
     """`node` is the softmax. Its inputs go by the graph's own names."""
 
     chain: Chain | None = None
+    block: Block | None = None
 
     @property
     def form(self) -> str:
         return FORM
+
+    @property
+    def wider(self) -> Tap:
+        if not (self.chain and self.block):
+            return self
+        inputs = {wire: wire for wire in self.inputs if wire not in self.chain.sources}
+        inputs |= {wire: wire for each in self.block.projections for wire in each.values()}
+        return BlockTap(**vars(replace(self, inputs=inputs, outputs={"Y": self.block.output})))
 
     def read(self, inputs: Tensors, outputs: Tensors, traits: frozenset[str], opset: int) -> Reading:
         chain = self.chain
@@ -78,6 +89,21 @@ class WrittenOutTap(Tap):
         attributes |= {"softcap": logits.factor} if logits.inner else {}
         attributes |= {"softmax_precision": max(logits.narrow)} if logits.narrow else {}
         return Reading(Call(self.operator, tensors, attributes, traits, 23, frozenset("Y")), {"Y": seen})
+
+
+class BlockTap(WrittenOutTap):
+    """Taps before the projections and after the merge of the heads. We work out Q, K and V ourselves."""
+
+    def read(self, inputs: Tensors, outputs: Tensors, traits: frozenset[str], opset: int) -> Reading:
+        assert self.chain and self.block  # noqa: PT018
+        inputs, errors = dict(inputs), []
+        for source, wires in zip(self.chain.sources, self.block.projections, strict=True):
+            x, error = project({role: inputs[wire] for role, wire in wires.items()}, "tf32" in traits)
+            inputs[source] = x.reshape([n or x.shape[axis] for axis, n in enumerate(inputs[wires["shape"]])])
+            errors.append(error.reshape(inputs[source].shape))
+        seen = outputs["Y"].reshape(*errors[0].shape[:3], -1).swapaxes(1, 2)
+        reading = super().read(inputs, {"Y": seen}, traits, opset)
+        return replace(reading, widen=functools.partial(widened, reading.call, errors))
 
 
 def _operands(chain: Chain, inputs: Tensors) -> tuple[Array, Array, Array, float]:

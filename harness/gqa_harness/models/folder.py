@@ -57,7 +57,7 @@ class Genai(BaseModel):
 
 
 @dataclass(frozen=True)
-class Export:
+class ModelFiles:
     """What a path on the command line stands for."""
 
     model: Path
@@ -66,18 +66,18 @@ class Export:
     source: Path | None = None  # the configuration of the model that it was made from
 
 
-def locate(path: Path) -> Export:
+def locate(path: Path) -> ModelFiles:
     if not path.is_dir():
-        return Export(path)
+        return ModelFiles(path)
     source = path / SOURCE if (path / SOURCE).is_file() else None
     if not (path / GENAI).is_file():
-        return Export(_only_model(path), source=source)
+        return ModelFiles(_only_model(path), source=source)
     genai = read_json(path / GENAI, Genai)
     if not genai.model.decoder.filename:
         raise UserError(f"{path / GENAI} has no model.decoder.filename. Name one of the .onnx files instead")
     parts = (part for part in (genai.model.model_extra or {}).values() if isinstance(part, dict))
     others = [path / str(part["filename"]) for part in parts if part.get("filename")]
-    return Export(path / genai.model.decoder.filename, others, genai, source)
+    return ModelFiles(path / genai.model.decoder.filename, others, genai, source)
 
 
 def _only_model(folder: Path) -> Path:
