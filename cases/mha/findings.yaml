@@ -42,3 +42,22 @@ cases:
     why: A bias with one batch entry serves all.
     inputs: {attention_bias: {shape: [1, null, null, null]}}
     steps: [{new: [2, 2]}]
+
+  - id: mha-one-bias-for-two-heads
+    why: A bias with one head serves all, in each batch entry.
+    heads: {query: 2, kv: 2}
+    inputs: {attention_bias: {shape: [null, 1, null, null]}}
+    steps: [{new: [2, 2]}]
+
+  - id: mha-two-keys
+    why: An attribute that is taken must be acted on.
+    steps: [{new: [2]}]
+    matrix: {with: {unidirectional: {attributes.unidirectional: 1}, scale: {attributes.scale: 0.9}}}
+
+  - id: mha-bias-in-bfloat16
+    why: A key plus its bias is rounded to the nearest number, and not cut off.
+    dtype: bfloat16
+    graph: {outputs: [present_key, present_value]}
+    inputs: {bias: {std: 0.1}}
+    heads: {size: 64}
+    steps: [{new: [2]}]

@@ -17,13 +17,14 @@ from ..operators.mha import FOREIGN_TRAITS
 from ..providers.hosted import Hosted
 from ..worker import messages
 from . import holding, recording
-from .feeding import Feeder, Feeds
+from .feeding import Feeder, Feeds, Progress
 from .layers import Budget, LayerCheck
 from .stepping import take_steps
 from .tapping import Trace, effect_of, listed, lost_fusions
 from .taps import Reading, Tap
 
 PROGRESS_SECONDS = 5
+MOST_KEPT_BYTES = 2**26
 MANY_STEPS = 4  # beyond which the pass without taps shows its progress too
 
 
@@ -47,6 +48,7 @@ class ModelCheck:
         self._plain = Trace(
             [name for name in self.model.outputs if name not in presents] or self.model.outputs
         )
+        self._kept: list[tuple[int, Feeds, Ran, Progress | None, str]] = []
         self._begin(self.model.taps)
         self._uses = Counter(
             wire for node in self.model.proto.graph.node for wire in {*node.input, *node.output}
@@ -70,13 +72,14 @@ class ModelCheck:
         which = ""
         try:
             self.progress("loading the model, with taps")
-            take_steps(self.provider, self.feeder, self.model.outputs_with(self.model.taps), self._judge_step)
+            take_steps(self.provider, self.feeder, self.model.outputs_with(self.model.taps), self._keep_step)
             self.progress("the same steps without taps")
             which = "without taps, "
-            take_steps(self.provider, self.feeder, self.model.outputs, self._trace_step)
+            take_steps(self.provider, self.feeder, self.model.outputs, self._trace_step, self._judge_kept)
             which = "with its taps further out, "
             self._judge_fused()
         except Stopped as stop:
+            self._judge_kept()
             self.stopped = True
             self.notes.append(f"{which}the model stopped {stop}")
             return
@@ -92,7 +95,8 @@ class ModelCheck:
             return
         self.progress("the same steps with the taps further out")
         self._begin(taps)
-        take_steps(self.provider, self.feeder, self.model.outputs_with(taps), self._judge_step)
+        take_steps(self.provider, self.feeder, self.model.outputs_with(taps), self._keep_step)
+        self._judge_kept()
         if fused := lost - lost_fusions(self._tapped, self._plain):
             self.notes.append(
                 f"judged as the runtime fuses it ({listed(fused)}), with the projections of Q, K and V"
@@ -103,12 +107,23 @@ class ModelCheck:
         if self.feeder.steps > MANY_STEPS:
             self.progress(f"step {index + 1} of {self.feeder.steps}, without taps")
 
-    def _judge_step(self, index: int, feeds: Feeds, ran: Ran) -> None:
+    def _keep_step(self, index: int, feeds: Feeds, ran: Ran) -> None:
+        """Small steps wait, and are judged while the worker loads the model a second time."""
         self._tapped.add(ran)
+        self._kept.append((index, feeds, ran, self.feeder.progress, self.provider.client.log))
+        tensors = (x for _, fed, each, *_ in self._kept for x in (*fed.values(), *each.outputs.values()))
+        if sum(x.nbytes for x in tensors) > MOST_KEPT_BYTES:
+            self._judge_kept()
+
+    def _judge_kept(self) -> None:
+        while self._kept:
+            self._judge_step(*self._kept.pop(0))
+
+    def _judge_step(self, index: int, feeds: Feeds, ran: Ran, at: Progress | None, log: str) -> None:
         self._executed = {node.name: node for node in ran.executed} or self._executed
         # An output that shares a buffer has a name of its own, so each feed is here as it went in.
         step, unblamed = ran.outputs | feeds, set(ran.damaged)
-        backends, shown = messages.backends_in(self.provider.client.log), -math.inf
+        backends, shown = messages.backends_in(log), -math.inf
         for position, layer in enumerate(self.layers):
             if time.monotonic() - shown >= PROGRESS_SECONDS:
                 shown = time.monotonic()
@@ -124,7 +139,7 @@ class ModelCheck:
             unblamed.difference_update(damaged)
             backend, remark = backends.get(tap.alias) or (self._backend(tap, node, ran), "")
             read = functools.partial(self._read, tap, step)
-            call = layer.add(index + 1, read, Ran({}, backend, damaged, remark), self.feeder.progress)
+            call = layer.add(index + 1, read, Ran({}, backend, damaged, remark), at)
             if call and layer.failure and not self.first_wrong:
                 self.first_wrong = layer
                 self._record(tap, call)

@@ -61,6 +61,7 @@ class LayerCheck:
     engine: str = ""
     # Whether any step so far did each thing that the layer can do
     reached: dict[str, bool] = field(default_factory=dict)
+    _shapes: set[tuple[int, ...]] = field(default_factory=set)  # of the queries so far
     _passes: list[Judgement] = field(default_factory=list)
     _dullness: Dullness = field(default_factory=Dullness)
     _before: Call | None = None
@@ -122,8 +123,10 @@ class LayerCheck:
         right = judge.add(Demand(number=number, expected=lambda: expected), ran)
         if not right and _not_finite(call):  # a kernel may spread it to rows that the reference keeps clean
             raise Unjudgeable
-        judgement, features = judge.conclude(), features_of(call)
-        self.features |= features
+        judgement, first = judge.conclude(), next(iter(call.inputs.values())).shape
+        if first not in self._shapes:  # one decode has the features of another
+            self._shapes.add(first)
+            self.features |= features_of(call)
         if judgement.verdict == "unsupported":  # another backend than the pinned one
             self.ratios.append(None)
             self._passes += [judgement]
@@ -134,7 +137,7 @@ class LayerCheck:
             add_step(self._dullness, call, expected, self.engine)
         elif not self.failure:
             self.failure = judgement
-            self._explain(call, features, expected, ran.outputs, work)
+            self._explain(call, features_of(call), expected, ran.outputs, work)
 
     def _explain(
         self, call: Call, features: frozenset[str], right: Expectations, seen: Mapping[str, Array], work: int

@@ -25,9 +25,16 @@ def hosting(provider: Hosted) -> Hosted:
 
 
 def take_steps(
-    provider: Hosted, feeder: Feeder, outputs: list[str], each: Callable[[int, Feeds, Ran], None]
+    provider: Hosted,
+    feeder: Feeder,
+    outputs: list[str],
+    each: Callable[[int, Feeds, Ran], None],
+    meanwhile: Callable[[], None] | None = None,
 ) -> None:
-    """Hands each step to `each`, and keeps nothing of it but the caches. Raises Stopped."""
+    """Hands each step to `each`, and keeps nothing of it but the caches. Raises Stopped.
+
+    `meanwhile` is called while the worker loads the model.
+    """
     model = feeder.model
     taps = model.judged
     data, loaded = model.serialise(outputs, embed=provider.runtime not in READ_WEIGHTS), b""
@@ -52,7 +59,8 @@ def take_steps(
                 # A provider may make another model for each shape, and has no room for the weights twice.
                 first, loaded = request.model != loaded, request.model
                 ran = provider.client.run(
-                    replace(request, first=first, folder=str(model.folder), scratch=scratch)
+                    replace(request, first=first, folder=str(model.folder), scratch=scratch),
+                    meanwhile=None if index else meanwhile,
                 )
                 if missing := [name for name in (*outputs, *feeder.shared) if name not in ran.outputs]:
                     raise Stopped("unsupported", f"it did not return {missing[0]}")

@@ -30,6 +30,7 @@ GAPS = {
     "jsep": (
         *COMMON,
         Gap({"interleaved_rotary"}, "Rotary interleaved is not supported"),
+        Gap({"mha", "qkv_bias"}, "AddBiasReshape is not implemented"),
         Gap({"empty_kv"}, "has zero-sized tensor.* This is not supported|Unsupported data type: 1"),
         *wholly(
             SEEN,
@@ -40,6 +41,15 @@ GAPS = {
             Gap({"windowed_cache"}, "sliding_window_cache=1 is not implemented"),
             Gap({"qk_norm"}, "q_norm_weight / k_norm_weight inputs are not supported"),
             Gap({"gqa", "output_qk"}, "Unsupported OrtValue type"),  # the kernel never makes that output
+            *(
+                Gap({"mha", name}, "Unsupported OrtValue type")
+                for name in ("output_qk", "present_without_past")
+            ),
+            *(Gap({"mha", form}, "Packed Q?KV is not implemented") for form in ("packed_qkv", "packed_kv")),
+            *(
+                Gap({"mha", kind}, 'Mask not supported|"key_padding_mask" shape shall be')
+                for kind in ("mask", "mask_filter_value")
+            ),
             Gap({"int8_cache"}, "Unknown data type: 3"),
             Gap({"int4_cache"}, "Unknown data type: 2"),
         ),

@@ -57,8 +57,10 @@ def allocated(binding: Any, request: Request) -> dict[str, Tensor]:
         if name not in request.shared:
             dtype = value.data_type().removeprefix("tensor(").removesuffix(")")
             dtype, shape = DTYPES.get(dtype, dtype), tuple(value.shape())
-            data = np.empty(Buffer.size_of(dtype, shape), np.uint8)
-            if data.size:
-                ctypes.memmove(data.ctypes.data, value.data_ptr(), data.size)
+            data = np.empty(0, np.uint8)
+            if size := Buffer.size_of(dtype, shape):
+                memory: Any = (ctypes.c_uint8 * size).from_address(value.data_ptr())
+                memory.owners = value, binding  # a copy would double the memory of a step
+                data = np.frombuffer(memory, np.uint8)
             outputs[name] = Tensor(dtype, shape, data)
     return outputs
