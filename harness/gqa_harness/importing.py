@@ -46,13 +46,8 @@ def cases_of(path: Path, name: str | None, hints: Hints) -> list[Case]:
         kinds.setdefault(key, (case, []))[1].append(index)
 
     # Builders call every model model.onnx, and name its folder.
-    name = name or (
-        path.resolve().name
-        if path.is_dir()
-        else path.absolute().parent.name
-        if path.stem == "model"
-        else path.stem
-    )
+    named = path.absolute().parent if path.name == "model.onnx" else path
+    name = name or (named.resolve().name if named.is_dir() else named.stem)
     name = re.sub(r"[^\w.]+", "-", name).strip("-")[:100] or "model"
     return [
         case.model_copy(

@@ -11,8 +11,12 @@ WIDTH = HEADS * SIZE
 OPS = ("GroupQueryAttention", "PagedAttention", "Attention")
 
 
-def decoder(op="GroupQueryAttention", dtype="float32", attributes=None, gains=None, packed=False):
-    """`attributes` and `gains`, a factor on the weights of Q, are by layer."""
+def decoder(op="GroupQueryAttention", dtype="float32", attributes=None, gains=None, packed=False, **form):
+    """`attributes` and `gains`, a factor on the weights of Q, are by layer.
+
+    `form` may ask for `embeddings` in place of tokens, the `state` of a convolution, rotary tables of some
+    `theta`, or an int8 cache with a `step` between its codes.
+    """
     graph, rng, dtype = GraphBuilder(), np.random.default_rng(0), np.dtype(dtype)
     graph.opsets = {"": 23} if op == "Attention" else {"": 19, "com.microsoft": 1}
     tokens = ["tokens"] if op == "PagedAttention" else ["batch", "sequence"]
@@ -20,10 +24,24 @@ def decoder(op="GroupQueryAttention", dtype="float32", attributes=None, gains=No
     def weight(name, rows, columns, gain=1):
         return graph.constant(name, (gain * rng.normal(size=(rows, columns)) / rows**0.5).astype(dtype))
 
-    ids = graph.feed("input_ids", np.zeros(0, np.int64), tokens)
-    x = graph.node("Gather", [weight("embedding", VOCABULARY, WIDTH, VOCABULARY**0.5), ids], "embedded")
+    if form.get("embeddings"):
+        x = graph.feed("inputs_embeds", np.zeros(0, dtype), [*tokens, WIDTH])
+    else:
+        ids = graph.feed("input_ids", np.zeros(0, np.int64), tokens)
+        x = graph.node("Gather", [weight("embedding", VOCABULARY, WIDTH, VOCABULARY**0.5), ids], "embedded")
+    if form.get("state"):
+        state = graph.feed("past.9.conv", np.zeros(0, dtype), ["batch", 1, WIDTH])
+        x = graph.node("Add", [x, state], "convolved")
+        graph.output(
+            graph.node("ReduceMean", [x, graph.constant("axis", np.ones(1, np.int64))], "present.9.conv"),
+            dtype,
+            ["batch", 1, WIDTH],
+        )
     lengths = _lengths(graph, op)
     angles = rng.uniform(0, 6, (128, SIZE // 2))
+    if theta := form.get("theta"):
+        angles = np.outer(np.arange(2048), theta ** -(np.arange(0, SIZE, 2) / SIZE))
+    cells = np.dtype(np.int8) if form.get("step") else dtype
     tables = [graph.constant(f.__name__, f(angles).astype(dtype)) for f in (np.cos, np.sin)]
     for layer in range(LAYERS):
         parts = ("q", HEADS, (gains or {}).get(layer, 1)), ("k", KV_HEADS, 1), ("v", KV_HEADS, 1)
@@ -39,7 +57,7 @@ def decoder(op="GroupQueryAttention", dtype="float32", attributes=None, gains=No
             "Attention": ["batch", KV_HEADS, "past", SIZE],
         }[op]
         pasts = [
-            graph.feed(f"past_key_values.{layer}.{s}", np.zeros(0, dtype), dims) for s in ("key", "value")
+            graph.feed(f"past_key_values.{layer}.{s}", np.zeros(0, cells), dims) for s in ("key", "value")
         ]
         presents = [f"present.{layer}.{side}" for side in ("key", "value")]
         own = {"kv_num_heads": KV_HEADS} | (attributes or {}).get(layer, {})
@@ -48,12 +66,15 @@ def decoder(op="GroupQueryAttention", dtype="float32", attributes=None, gains=No
         else:
             inputs = [*qkv, *pasts, *lengths, *tables]
             own |= {"num_heads": HEADS, "do_rotary": 1, "domain": "com.microsoft"}
+        if form.get("step"):
+            inputs += ["", "", "", *[graph.constant(f"step{layer}", np.float32([form["step"]]))] * 2]
+            own |= {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR", "kv_cache_bit_width": 8}
         graph.nodes.append(
             helper.make_node(op, inputs, [f"y{layer}", *presents], f"/layers.{layer}/attn", **own)
         )
         x = graph.node("Add", [x, f"y{layer}"], f"x{layer}")
         for name in presents:
-            graph.output(name, dtype, [size if size != "past" else "total" for size in dims])
+            graph.output(name, cells, [size if size != "past" else "total" for size in dims])
     graph.output(
         graph.node("MatMul", [x, weight("head", WIDTH, VOCABULARY)], "logits"), dtype, [*tokens, VOCABULARY]
     )

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from gqa_references import Problem, Solution, engines
+from gqa_references.engines.numpy_engine import NumpyEngine
 from gqa_references.problem import Array
+from gqa_references.tile import Tile, matmul
 
 from .. import oracle
 from ..judge.compare import head_ratios
@@ -15,6 +18,16 @@ from ..judge.expected import Expectations, Expected
 ZEROS, MEAN = "an output of zeros", "the mean of the visible values"
 SAME = 1e-4  # of the limit: a dull output that is so near is the true one, as for a query with one key
 FEW = 32  # with fewer keys to choose between, a head's weights can be nearly equal by chance
+
+
+class _Mean(NumpyEngine):
+    """It spares the logits, the bound and the noise, which are most of the work."""
+
+    def solve_tile(self, problem: Problem, tile: Tile, bound: Any, solution: Solution, *_: Any) -> None:
+        counts = tile.visible.sum(axis=-1, keepdims=True).clip(min=1)
+        solution.output.expected[tile.tokens[:, None], tile.heads] = matmul(
+            tile.visible / counts, tile.values
+        )
 
 
 @dataclass(frozen=True)
@@ -28,7 +41,7 @@ class EvenWeights:
         even = replace(
             problem, query=query, bias=None, alibi=None, sink=None, dout=None, arithmetic=frozenset()
         )
-        return engines.Keeping(self.reference).run(even)
+        return (_Mean() if self.reference == "numpy" else engines.Keeping(self.reference)).run(even)
 
 
 @dataclass

@@ -101,6 +101,10 @@ def _mismatch(model: TappedModel, source: Source, layers: list[Settings]) -> str
         )
     if len(layers) != len(model.taps):
         return f"it has {len(layers)} attention layers, and the model {len(model.taps)}"
+    # genai spells the families of transformers without underscores.
+    family = next((each for each in DECODERS if each.replace("_", "") == model.genai.model.type), None)
+    if family and source.is_known and family != source.model_type:
+        return f"it is of {source.model_type}, and {GENAI} says {model.genai.model.type}"
     width = model.genai.model.decoder.hidden_size or model.embedding.size(1)
     if source.is_known and width and source.hidden_size not in (None, width):
         return f"its hidden size is {source.hidden_size}, and the model's {width}"

@@ -40,6 +40,7 @@ class GenaiDecoder(BaseModel):
 
 
 class GenaiModel(BaseModel, extra="allow"):
+    type: str = ""
     decoder: GenaiDecoder = GenaiDecoder()
     context_length: PositiveInt | None = None
 

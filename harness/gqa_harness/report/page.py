@@ -6,12 +6,14 @@ compressed details.
 
 import functools
 import math
+import os
 from collections import Counter, defaultdict
 from typing import Any
 from urllib.parse import urlencode
 
 from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined, Template
 
+from .. import writing
 from ..features import FEATURES
 from ..trials.results import ProviderInfo, Run
 from . import details
@@ -58,9 +60,10 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
 
 @functools.cache
 def _template() -> Template:
+    cache = writing.cache_folder()
     templates = Environment(
         loader=PackageLoader("gqa_harness.report", "assets"),
-        bytecode_cache=FileSystemBytecodeCache(),
+        bytecode_cache=FileSystemBytecodeCache(str(cache)) if os.access(cache, os.W_OK) else None,
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

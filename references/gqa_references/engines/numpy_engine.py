@@ -54,7 +54,7 @@ class NumpyEngine(Attending, Caching, Differentiating):
                 bound = HeadBound(problem, precision, keys, values, slots, head, uncertainty)
                 summing = gradients.head(sequence, head, positions, keys, values) if gradients else None
                 for tile in self._tiles(problem, sequence, own, head, query, positions, keys, values):
-                    self._solve(problem, tile, bound, solution, sums, summing)
+                    self.solve_tile(problem, tile, bound, solution, sums, summing)
                 if summing:
                     summing.finish()
         solution.gradients.update({name: Bounded(*x) for name, x in gradients.arrays()} if gradients else {})
@@ -124,7 +124,7 @@ class NumpyEngine(Attending, Caching, Differentiating):
                 visible=visible,
             )
 
-    def _solve(
+    def solve_tile(
         self,
         problem: Problem,
         tile: Tile,
@@ -132,6 +132,7 @@ class NumpyEngine(Attending, Caching, Differentiating):
         solution: Solution,
         sums: Array,
         summing: HeadGradients | None,
+        /,
     ) -> None:
         """Fill in the tile's rows of the solution, and of the table of `RowSums`."""
         weighed = self.attend(problem, tile)

@@ -54,7 +54,10 @@ class MhaNodeReader(NodeReader):
         if "key" in self.names and self.key_rank > 3:
             given["key"] = {"shape": [None] * self.key_rank}
         if "key_padding_mask" in given:
-            if (shape := self["key_padding_mask"].shape) is None:
+            # onnx infers no shape for this node, which the optimiser puts at the start of BERT.
+            maker = self.scope.producers.get(self.names["key_padding_mask"])
+            lengths = maker and maker.op_type == "EmbedLayerNormalization"
+            if (shape := (None,) if lengths else self["key_padding_mask"].shape) is None:
                 raise ValueError("the model does not say the rank of key_padding_mask")
             given["key_padding_mask"]["shape"] = shape if shape == (3 * batch + 2,) else [None] * len(shape)
         if "attention_bias" in given:
