@@ -36,7 +36,7 @@ def entry_of(**keys):
 def test_every_form_gives_what_pytorch_gives(form, mask):
     """The CPU provider has no packed form, so nothing else holds those to outside code without a GPU."""
     rng = np.random.default_rng(0)
-    q, k, v = qkv = rng.standard_normal((3, BATCH, TOKENS, HEADS, SIZE), np.float32)
+    _, k, v = qkv = rng.standard_normal((3, BATCH, TOKENS, HEADS, SIZE), np.float32)
     merged = [x.reshape(BATCH, TOKENS, -1) for x in qkv]
     inputs = {
         "separate": dict(zip(("query", "key", "value"), merged, strict=True)),
