@@ -35,14 +35,21 @@ cases:
         smooth: {attributes.smooth_softmax: 1}
         scores: {attributes.qk_output: 2}
         query_seqlens: {inputs.query_seqlens: {}}
-        empty_kv: {steps.append: false}
         unshared: {cache.shared: false}
         growing: {cache: {mode: growing, shared: false, capacity: null}}
         windowed: {attributes.local_window_size: 400, cache.mode: windowed, inputs.query_seqlens: {}}
     exclude:
-      a prompt brings its keys: [prompt, empty_kv]
       one token has no future: [decode, bidirectional]
       one sequence leaves no row of this cache unused: [chunk, growing]
+
+  - id: nan-padding-without-new-keys
+    op: GroupQueryAttention
+    cache: {mode: static, shared: true, capacity: 400}
+    matrix:
+      phase:
+        chunk: {past: [300], steps: [{new: [5], append: false}]}
+        decode: {past: [300, 37, 129], steps: [{new: [1, 1, 1], append: false}]}
+    exclude: {there is no K to pack: [rotary]}
 
   - id: paged-nan-padding
     op: PagedAttention

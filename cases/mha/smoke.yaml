@@ -22,4 +22,8 @@ cases:
           inputs.cache_indirection: {}
           past: [6, 6]
           steps: [{new: [1, 1]}]
-        packed: {graph.packed_qkv: true, dtype: float16}
+        packed: {graph.packed_qkv: true, dtype: float16, inputs.key_padding_mask.shape: [8]}
+        packed_kv:
+          dtype: bfloat16
+          attributes.mask_filter_value: -2
+          inputs: {key: {shape: [null, null, null, null, null]}, key_padding_mask: {shape: [null]}}

@@ -75,7 +75,7 @@ fit:
 exclude:
   a window would leave the fastest kernels: [plain, window]
   at the top left a window hides no past: [query_offsets, window]
-  these codes get no NaN: [[int8_cache, token_scales, block_scales, int4_cache, float4_cache], [nan, infinity]]
+  these codes get no NaN: [[int8_cache, block_scales, int4_cache, float4_cache], [nan, infinity]]
   nor can those of float8 be infinite: [[float8_cache, float8_query, sequence_scales], infinity]
 cases:
   - {id: kernel-sized-prompt, fit: {phase: prompt}, exclude: {both alignments are the same: [query_offsets]}}

@@ -96,7 +96,7 @@ def test_import_gives_back_the_nodes_that_a_case_built(load, tmp_path, keys):
         (
             "Attention<",
             "com.microsoft.Attention<",
-            "has no GroupQueryAttention, PagedAttention or Attention node",
+            "has no GroupQueryAttention, PagedAttention, Attention or MultiHeadAttention node",
         ),
     ],
 )

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -16,7 +17,9 @@ ROOTS = [HERE, HERE.parents[1] / "harness", HERE.parents[1] / "references"]
 
 @pytest.fixture(scope="session")
 def bundled():
-    return catalogue.load_all()
+    entries = catalogue.load_all()
+    gc.freeze()  # or each later collection would sweep them all again
+    return entries
 
 
 @pytest.fixture

@@ -52,7 +52,7 @@ def test_size_and_smoke_tier(bundled):
     assert len(valid(bundled)) >= 1000
     smoke = [entry for entry in bundled if "smoke" in entry.case.tags]
     assert set().union(*(entry.features for entry in smoke)) == set(FEATURES)
-    assert len(smoke) < 125
+    assert len(smoke) < 140
     assert sum("bfloat16" in entry.features for entry in smoke) >= len(smoke) / 5
     assert all(entry.case.why for entry in bundled)
 
@@ -150,8 +150,9 @@ def test_nan_padding_meets_every_feature_in_every_phase(bundled, op):
     padded = [entry.features for entry in entries if "nan_padding" in entry.features]
     missing = {name for name, phase in due if not any({name, phase} <= each | {"plain"} for each in padded)}
     # Integer codes hold no NaN, a write to another slot leaves a row that is read, and a growing cache that
-    # takes a chunk has no spare row.
-    assert missing <= {"int8_cache", "int4_cache", "per_channel_scales", "slot_mapping", "growing_cache"}
+    # takes a chunk has no spare row. Gradients cannot go with such padding.
+    codes = {"int8_cache", "int4_cache", "float4_cache", "per_channel_scales", "block_scales"}
+    assert missing <= codes | {"slot_mapping", "growing_cache", "backward", "dsink", "dbias"}
 
 
 def test_a_replay_crosses_the_edge_of_a_window_and_of_a_page(bundled):

@@ -40,7 +40,7 @@ def test_a_fault_is_caught(harness, fault, file, case, verdict, says):
 @pytest.mark.parametrize(("fault", "verdict"), [("launch", "crash"), ("abort", "crash"), ("hang", "timeout")])
 def test_a_lost_worker_costs_one_case(harness, fault, verdict):
     cases = ("--case", DECODES, "--case", "many-sequences[plain-block_size_16]", "--case", "shared")
-    done = harness("run", *cases, *BACKEND, "--step-timeout", 8, FAULT=fault)
+    done = harness("run", *cases, *BACKEND, "--step-timeout", 5, FAULT=fault)
     failed = {case: result["verdict"] for case, result in done.results.items() if result["verdict"] != "pass"}
     assert failed == {"shared-memory-decode[size_256-float16-plain-query_4]": verdict}
     assert len(done.results) == 7

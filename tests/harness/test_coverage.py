@@ -72,7 +72,9 @@ def test_audit_counts_what_a_provider_judged(harness, write):
 def test_every_fault_is_caught_in_every_corner(bundled, op):
     audit, entries = Audit(enough=1), default_tier(bundled, op)
     audit.add_corners(entries, [entry for entry in entries if entry.fitted], seed=3)
-    assert len(audit.corners) >= 6 * len(CORNERS)
+    assert len(audit.corners) >= (2 if op == "MultiHeadAttention" else 6) * len(
+        CORNERS
+    )  # it has no groups or windows
     assert [key for key, case in audit.corners.items() if not case] == []
 
 
@@ -90,11 +92,10 @@ def test_a_fault_in_a_corner_acts_nowhere_else(write):
 
 def test_the_fuzzer_reaches_every_class_of_sizes():
     rng = random.Random(0)
-    drawn = [generate.draw(rng) for _ in range(1500)]
     everything = {(axis, least) for axis, classes in coverage.CLASSES.items() for least in classes}
     everything |= {(axis, value) for axis, values in grid.USUAL.items() for value in values[1:]}
     for op in ("GroupQueryAttention", "PagedAttention", "Attention"):
-        covered = combinations(entry for entry in drawn if entry.case.op == op)
+        covered = combinations(generate.draw(rng, [OPERATORS[op]]) for _ in range(900))
         assert everything - {size for each in covered for size in each.sizes} == set(), op
 
 

@@ -234,7 +234,7 @@ def test_what_is_left_out_is_no_item_and_no_proof(harness, tmp_path):
 
 
 def test_a_pass_that_is_now_left_out_fails_a_comparison(harness, write, tmp_path):
-    for limits, folder in ("head_sizes=[128]", "old"), ("head_sizes=[128], without=['decode']", "new"):
+    for limits, folder in ("head_sizes=[128]", "old"), ("head_sizes=[128], without=['float8_cache']", "new"):
         write(KERNEL.format(limits=limits, second_tile=1), "mine.py")
         words = "-m", "gqa and not sizes and not pairs and not logits", "--report-dir", folder
         assert harness("run", "--provider", "kernel:mine:attention", *words).status == 0

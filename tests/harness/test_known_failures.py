@@ -415,7 +415,7 @@ def test_no_shipped_entry_excuses_wrong_values_by_text_alone():
     def names_no_values(failure):
         """Texts that only a shape or a type can hold."""
         texts = failure.symptoms or failure.message
-        return texts and all(re.fullmatch(r"\w+ is( uint8)?|OrtValue shape .*", text) for text in texts)
+        return texts and all(re.fullmatch(r"\w+ is( uint8)?|.*OrtValue .*", text) for text in texts)
 
     wrong = [each for each in SHIPPED if "wrong" in each.failure.verdict and not each.failure.fault]
     assert [
@@ -436,7 +436,7 @@ def imitations(failure, beside):
             if each.failure.releases == failure.releases and together([each.failure.seeded, failure.seeded])
         ]
     if failure.max_ratio < np.inf:
-        return [beyond_the_bound(1.3), beyond_the_bound(1.3, "scores")]
+        return [beyond_the_bound(1.3, role) for role in ("output", "scores", "cache")]
     if not failure.confined:
         return [cut_short]
     change = {"nan": lambda x: np.nan, "inf": lambda x: np.inf}.get(failure.seen[0] if failure.seen else "")

@@ -127,7 +127,7 @@ def test_a_kernel_without_fp8_code_gets_no_credit_for_fp8(provider):
 
 def test_a_kernels_own_rotary_is_judged(provider):
     seen = verdicts(provider("kernel:serving:everything", options={"fault": "pairs"}), OPERATORS)
-    assert seen == ["wrong", "pass", "pass", "wrong", "pass", "pass"]
+    assert seen == ["wrong", "pass", "pass", "pass", "wrong", "pass", "pass"]
 
 
 @pytest.mark.parametrize(

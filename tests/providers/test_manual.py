@@ -21,7 +21,7 @@ EXAMPLES = {name: code for code, name in re.findall(r"```python\n(# \S*?(\w+)\.p
 CASES = """
 op: GroupQueryAttention
 dtype: float32
-heads: {query: 4, kv: 2, size: 16}
+heads: {query: 4, kv: 2, size: 64}
 cases:
   - id: plain
     steps: [{new: [5, 3]}, {new: [1, 1]}]

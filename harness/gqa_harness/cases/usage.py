@@ -8,7 +8,7 @@ WIDE = 256  # channels, beyond which heads are `wide_heads`
 
 def holds(case: Case, unused: str) -> bool:
     """Whether the cache can hold `nan` or `infinity`."""
-    return not case.cache.dtype or (case.cache.dtype, unused) == ("float8", "nan")
+    return case.cache.dtype in (None, "e5m2") or (case.cache.dtype, unused) == ("float8", "nan")
 
 
 def common_features(case: Case, plan: Plan) -> dict[str, object]:

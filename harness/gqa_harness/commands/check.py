@@ -81,7 +81,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 @dataclass
-class Part:
+class ExportPart:
     """One model of an export."""
 
     feeder: Feeder
@@ -152,7 +152,7 @@ def main(args: argparse.Namespace) -> int:
     return requiring.UNPROVEN if run.unproven else 0
 
 
-def _parts(args: argparse.Namespace) -> tuple[list[Part], list[str]]:
+def _parts(args: argparse.Namespace) -> tuple[list[ExportPart], list[str]]:
     """Those that can be judged, and a note on each piece of attention that cannot."""
     export, parts = folder.locate(args.model), []
     model = TappedModel(export.model, export.genai)
@@ -164,7 +164,7 @@ def _parts(args: argparse.Namespace) -> tuple[list[Part], list[str]]:
         masked = [due.settings.get("window") for own in dues for due in own if due.causal]
         steps = given or prompts.reaching(model, hints, masked, args.seed)
         decodes = 0 if args.inputs and args.decodes is None else args.decodes
-        parts.append(Part(Feeder(model, steps, decodes, hints, args.seed), dues, unheld, not given))
+        parts.append(ExportPart(Feeder(model, steps, decodes, hints, args.seed), dues, unheld, not given))
     for path in export.others:  # the options are not meant for these
         other = TappedModel(path, prefix=f"{path.name}: ")
         unjudged += summary.unjudged(other)
@@ -174,7 +174,7 @@ def _parts(args: argparse.Namespace) -> tuple[list[Part], list[str]]:
                     other, prompts.reaching(other, Hints(), [], args.seed), None, Hints(), args.seed
                 )
                 feeder.feeds(0)
-                parts.append(Part(feeder, [[] for _ in other.taps], None, True))
+                parts.append(ExportPart(feeder, [[] for _ in other.taps], None, True))
         except UserError as error:
             unjudged.append(f"not judged: {path.name}, which needs a check of its own: {error}")
     if not (parts or unjudged):
@@ -208,7 +208,7 @@ def _add(run: Run, check: ModelCheck, info: ProviderInfo, args: argparse.Namespa
     run.notes += [f"{info.name}: {note}" for note in check.notes]
 
 
-def _report(run: Run, parts: list[Part], unjudged: list[str], report_dir: Path) -> None:
+def _report(run: Run, parts: list[ExportPart], unjudged: list[str], report_dir: Path) -> None:
     notes = list(unjudged)
     for part in parts:
         advice = (

@@ -41,7 +41,9 @@ class EvenWeights:
         even = replace(
             problem, query=query, bias=None, alibi=None, sink=None, dout=None, arithmetic=frozenset()
         )
-        return (_Mean() if self.reference == "numpy" else engines.Keeping(self.reference)).run(even)
+        # In float64 even the order of a sum shows, so there the mean must be worked out as the truth was.
+        quick = self.reference == "numpy" and problem.query.itemsize < 8
+        return (_Mean() if quick else engines.Keeping(self.reference)).run(even)
 
 
 @dataclass

@@ -41,6 +41,7 @@ class Corner:
             replace(fault, how=Confined(fault.how, self))
             for fault in FAULTS
             if isinstance(fault.how, NumpyEngine) and (fault.ignores or fault.says in ALSO_CONFINED)
+            if (fault.ignores, self.phase) != ("bidirectional", "decode")  # one token has no future
         ]
 
 

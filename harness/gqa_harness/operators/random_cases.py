@@ -43,7 +43,7 @@ class RandomCase:
 
     def window(self) -> int:
         """Beside large lengths, one that is wider than a tile and still hides keys."""
-        return self.pick(127, 137, 200, 261, 1025, 1100) if self.large else self.length()
+        return self.pick(127, 137, 261, 1025, 1026, 1100) if self.large else self.length()
 
     def ragged(self, longest: int, least: int) -> list[int]:
         """A length for each sequence, of which one is `longest`."""

@@ -27,7 +27,7 @@
   without: [cache_indirection, rejection]
   releases: "<1.31"
   verdict: [wrong, crash]
-  symptoms: [wrote outside, changed its input, had to stay, unwritten, "output: ", "present_key: ", "present_value: "]
+  symptoms: [wrote outside, had to stay, unwritten, "output: ", "present_key: ", "present_value: "]
   seen: leftover
   reason: Outside a beam search, a shared buffer is taken for a growing past, and overrun. See mha-prompt-in-shared-buffer.
 - {<<: *overrun, features: [mha, shared_buffer, mask], without: [padding_mask, rejection]}

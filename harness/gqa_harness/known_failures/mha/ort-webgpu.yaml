@@ -7,7 +7,7 @@
 - features: [mha, shared_buffer]
   without: [rejection]
   verdict: wrong
-  message: an output has another shape
+  message: The output OrtValue provided
   reason: &unread past_sequence_length is neither read nor refused. See mha-prompt-in-shared-buffer.
 - features: [mha, shared_buffer, bias]
   verdict: refused

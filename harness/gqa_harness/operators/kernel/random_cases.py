@@ -18,6 +18,8 @@ class RandomKernelCase(RandomCase):
         for _ in range(self.pick(1, 1, 2, 3)):
             new = [1] * self.batch if self.rng.random() < 0.4 else self.ragged(self.length(), least=0)
             self.steps.append({"new": new, "append": not self.maybe(0.15)})
+        if self.batch == 1 and "bias" in self.inputs and self.maybe(0.5):
+            self.attributes["broadcast"] = "heads"
         settings = self.settings(self.pick("float16", "float16", "bfloat16", "float32"))
         if "dtype" not in self.cache and not self.attributes.get("backward") and self.maybe(0.15):
             settings["data"]["unused"] = "nan"

@@ -169,7 +169,7 @@ def _differentiated(torch: Any, output: Any, leaves: dict[str, Any], dout: Any) 
 def _other_numbers(feeds: Tensors) -> Tensors:
     """For another layer of the same batch. Each tensor's channels are rolled by another step."""
     others = dict(feeds)
-    for step, name in enumerate(("q", "k", "v", "new_k", "new_v", "dout"), 1):
+    for name, step in {"q": 1, "k": 2, "new_k": 2, "v": 3, "new_v": 3, "dout": 4}.items():
         if (feed := feeds.get(name)) is not None:
             bits = feed.data.view(f"u{dtype_named(feed.dtype).itemsize}").reshape(feed.shape)
             others[name] = replace(feed, data=Tensor.of(np.roll(bits, step, -1)).data)
