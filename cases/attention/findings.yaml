@@ -43,6 +43,15 @@ cases:
     idle: [bidirectional]
 
   # Where the queries sit
+  - id: attention-causal-on-a-fixed-past
+    why: With fixed lengths too, the one query sees the past key and its own.
+    attributes: {is_causal: 1}
+    cache: {mode: growing}
+    graph: {dims: literal}
+    past: [1]
+    steps: [{new: [1]}]
+    idle: [is_causal]
+
   - id: attention-causal-on-a-past
     why: The one query sits at position 1, and so sees the past key and its own.
     attributes: {is_causal: 1}

@@ -18,6 +18,7 @@ COMMANDS = {
     "run": "run cases on providers; takes paths and every pytest option",
     "check": "judge every attention node of a real model, on its own activations",
     "report": "merge results into one report, and compare them with a baseline",
+    "bench": "judge cases, and time those that pass",
     "doctor": "list which providers and references are ready",
     "schema": "print the JSON Schema of case files",
     "audit": "show which cases catch which seeded faults",
@@ -26,7 +27,7 @@ COMMANDS = {
     "export": "write a case as a model, tensors and a script",
     "import": "write cases from the attention nodes of a real model",
 }
-READ_CASES = ("check", "schema", "audit", "bisect", "fuzz", "export", "import")
+READ_CASES = ("check", "bench", "schema", "audit", "bisect", "fuzz", "export", "import")
 INTERRUPTED, INTERNAL_ERROR, USAGE_ERROR = 2, 3, 4  # as in pytest
 
 

@@ -10,6 +10,7 @@ from gqa_harness.case_files.entry import MEMORY_LIMIT_GIB
 from gqa_harness.faults import FAULTS
 from gqa_harness.features import FEATURES
 from gqa_harness.operators import OPERATORS
+from gqa_harness.providers import NAMES
 from gqa_harness.trials import known
 from gqa_harness.trials.audit import Audit
 from gqa_harness.trials.runner import Trial
@@ -91,7 +92,9 @@ def test_every_part_of_the_installed_schema_is_used(bundled, op):
 
 
 def test_every_shipped_known_failure_names_cases(bundled):
-    listings = [listing for path in known.SHIPPED.rglob("*.yaml") for listing in known.load(path)]
+    listings = [
+        listing for family in {name.partition(":")[0] for name in NAMES} for listing in known.shipped(family)
+    ]
     assert listings
     assert known.unmatched(listings, bundled) == []
 

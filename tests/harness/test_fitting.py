@@ -10,7 +10,7 @@ import pytest
 
 from gqa_harness import providers
 from gqa_harness.case_files import catalogue, index
-from gqa_harness.case_files.abilities import EVERYTHING
+from gqa_harness.case_files.abilities import EVERYTHING, NO_ARRAYS
 from gqa_harness.features import DTYPES
 from gqa_harness.kernel import kernel
 from gqa_harness.providers.kernels.scope import abilities_of
@@ -261,3 +261,7 @@ def test_the_index_is_made_once_and_again_after_a_change(write, monkeypatch, tmp
     assert made() == 4
     monkeypatch.setenv("GQA_HARNESS_CACHE", str(path))  # where nothing can be written
     assert (made(), made()) == (5, 6)
+
+
+def test_a_look_without_the_arrays_does_not_take_them_from_the_index():
+    assert NO_ARRAYS.key != EVERYTHING.key

@@ -21,16 +21,15 @@ from gqa_harness.judge.outcome import Ran, Stopped
 from gqa_harness.operators.base import exact_outputs
 from gqa_harness.report import markdown
 from gqa_harness.report.causes import symptom
-from gqa_harness.trials import known
+from gqa_harness.trials import findings, known
 from gqa_harness.trials.confining import Scene
 from gqa_harness.trials.results import Run
 from gqa_harness.trials.runner import Trial, declined
 from gqa_harness.trials.symptoms import beside
 from gqa_harness.worker.runtimes.buffers import FILL, UNWRITTEN
 
-SHIPPED = [
-    each for family in {file.stem for file in known.SHIPPED.rglob("*.yaml")} for each in known.shipped(family)
-]
+FAMILIES = {file.path.stem for file in findings.files()} | {"torch-sdpa", "torch-flex"}
+SHIPPED = list({each.place: each for family in FAMILIES for each in known.shipped(family)}.values())
 SHIPPED.sort(key=lambda listing: (listing.path, listing.line))
 SEEDED = {fault.says: fault for fault in FAULTS}
 
@@ -377,7 +376,7 @@ def test_good_news_is_told_alike_everywhere(harness, write, tmp_path):
     lend = """
         from gqa_harness.trials import known
         ours = known.shipped
-        known.shipped = lambda _: ours("ort-webgpu")
+        known.shipped = lambda *_: ours("ort-webgpu")
     """
     write(lend, "lend.py")
     words = "run", catalogue.BUNDLED / "regressions/portable.yaml", "--case=two-keys[softcap]", "-p", "lend"
@@ -436,7 +435,7 @@ def imitations(failure, beside):
             if each.failure.releases == failure.releases and together([each.failure.seeded, failure.seeded])
         ]
     if failure.max_ratio < np.inf:
-        return [beyond_the_bound(1.3, role) for role in ("output", "scores", "cache")]
+        return [beyond_the_bound(1.3), beyond_the_bound(1.3, "scores"), beyond_the_bound(0.7, "cache")]
     if not failure.confined:
         return [cut_short]
     change = {"nan": lambda x: np.nan, "inf": lambda x: np.inf}.get(failure.seen[0] if failure.seen else "")

@@ -20,7 +20,7 @@ def test_free_dimensions(tmp_path):
         "steps": "pass",
         "bfloat16": "pass",
         "int8": "pass",
-        "static": "wrong",  # release 2026.5.1 returns a present of another length
+        "static": "pass",  # its present has the schema's length, and not the capacity
         "paged": "unsupported",
         "window": "pass",
     }

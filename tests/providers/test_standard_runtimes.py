@@ -17,8 +17,8 @@ VERDICTS = {
         "attention-least-mask[rank_1-causal]": "refused",
     },
     "tract": {
-        "attention-smoke[top_left]": "pass",
-        "attention-causal-on-a-past": "wrong",
+        "attention-causal-on-a-past": "pass",
+        "attention-causal-on-a-fixed-past": "wrong",
         "attention-least-float64": "wrong",
         "attention-least-mask[bool-alone]": "refused",
         "attention-cap-before-mask": "unsupported",

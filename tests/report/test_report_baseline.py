@@ -58,7 +58,7 @@ def command(tmp_path):
         ({"verdict": "unsupported"}, {"verdict": "crash"}, ["failing"]),
         ({"verdict": "unsupported"}, {}, ["gained"]),
         ({"verdict": "wrong"}, {}, ["fixed"]),
-        ({"verdict": "wrong"}, {"verdict": "wrong"}, []),
+        ({"verdict": "wrong"}, {"verdict": "wrong"}, ["still"]),
         ({"verdict": "wrong"}, {"verdict": "crash"}, ["different"]),
         ({"verdict": "wrong"}, {"verdict": "unsupported"}, ["hidden"]),
         ({"verdict": "wrong"}, None, ["hidden"]),
@@ -94,7 +94,7 @@ def test_a_run_that_was_cut_short_or_proved_nothing_is_no_success(command, tmp_p
 def test_each_device_is_compared_with_itself_across_releases():
     then = merge([run_of(result(), device="x"), run_of(result(verdict="wrong"), device="y")])
     now = merge([run_of(result(verdict="wrong"), device=device, release="2.0") for device in "yx"])
-    assert changes(now, then) == {"regressed": [("a", "p (x)")]}
+    assert changes(now, then) == {"regressed": [("a", "p (x)")], "still": [("a", "p (y)")]}
     assert compare(now, then).notes == ["p (y): 1.0 → 2.0", "p (x): 1.0 → 2.0"]
 
 
@@ -163,6 +163,7 @@ def test_text_in_the_summary_stays_inside_its_code_span(text):
         fields = {"case": word, "provider": word, "kernel": word, "message": word}
         now = run_of(result(verdict="wrong", **fields), release=word, device=word, notes=[word])
         summary = markdown.render(now, compare(now, run_of(result(**fields))))
+        summary = re.sub("#fault=[0-9a-f]+", "", summary)
         # As GitHub reads it: lines, then cells, then spans closed by as many backticks as opened them.
         cells = [re.split(r"(?<!\\)\|", line) for line in summary.splitlines()]
         return [[re.sub(r"(?<!`)(`+)(?!`).+?(?<!`)\1(?!`)", "", cell) for cell in line] for line in cells]

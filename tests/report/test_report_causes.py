@@ -1,4 +1,4 @@
-"""Failures by cause, faults over releases, and the findings that known failures lead to."""
+"""Failures by cause, and faults over releases."""
 
 import os
 import subprocess
@@ -16,7 +16,6 @@ from gqa_harness.judge.explain import Explanation
 from gqa_harness.providers import ranges, releases
 from gqa_harness.report import markdown
 from gqa_harness.report.causes import causes_of
-from gqa_harness.report.findings import findings_for, named_case
 from gqa_harness.report.merge import merge
 from gqa_harness.report.table import tabulate
 from gqa_harness.report.trend import trends
@@ -28,7 +27,7 @@ def test_refusals_that_differ_only_in_sizes_have_one_cause():
     (column,) = tabulate(run_of(*others, *refusals)).columns
     assert [(cause.says, [*cause.results]) for cause in causes_of(column, [])] == [
         ("refused: float16 needs N rows", ["r3", "r50"]),
-        ("refused: float32 needs N rows", ["x"]),
+        ("refused: float32 needs 3 rows", ["x"]),
     ]
 
 
@@ -93,13 +92,17 @@ def test_a_range_is_every_published_release_in_it(monkeypatch):
             ranges.expand([name])
 
 
-def test_a_case_leads_to_the_finding_of_its_own_provider():
-    case = named_case("It is ignored. See two-keys[sink]. More words.")
-    (finding,) = findings_for("ort-web:jsep", case, ["another"])
-    assert finding.title.startswith("JSEP ignores")
-    assert findings_for("ort-cpu@1.32.0", case, []) == []
-    (finding,) = findings_for("ort-cpu", "", ["another", "empty-batch[float16]"])
-    assert finding.title == "A batch of 0 kills the process"
+def test_a_long_message_keeps_its_end():
+    message = f"/src/kernel.cc:12 {'void f(), ' * 60}was false. Heads of 8 channels are too few"
+    (column,) = tabulate(run_of(result("a", "refused", message=message))).columns
+    assert causes_of(column, [])[0].says.endswith("Heads of 8 channels are too few")
+
+
+def test_a_release_that_ran_without_known_failures_does_not_split_a_fault():
+    old = run_of(result("a", "wrong", diagnosis="no cap"), release="1.0")
+    new = run_of(result("a", "wrong", diagnosis="no cap", known=True, known_reason="Filed."), release="1.1")
+    (trend,) = trends(tabulate(merge([old, new])))
+    assert [(each.says, each.came) for each in trend.episodes] == [("Filed.", "1.0 or earlier")]
 
 
 @pytest.mark.parametrize(("seen", "finite"), [(2.0, True), (np.nan, False)])

@@ -45,7 +45,7 @@ def test_a_known_fault_does_not_look_new_where_it_meets_a_new_one():
             "known": "sink" not in used,
         }
     )
-    assert [(name, table[name].new) for name in list(table)[:2]] == [("sink", 15), ("rotary", 0)]
+    assert [(name, table[name].blamed) for name in list(table)[:2]] == [("sink", 15), ("rotary", 0)]
     assert in_state(table, "suspect") == {"rotary", "sink"}
 
 

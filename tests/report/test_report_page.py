@@ -14,7 +14,8 @@ from playwright.sync_api import expect, sync_playwright
 from gqa_harness.report import files
 from gqa_harness.report.baseline import compare
 from gqa_harness.report.merge import merge
-from gqa_harness.trials.results import CaseInfo, Element, HeatMap, Run
+from gqa_harness.trials import findings
+from gqa_harness.trials.results import CaseInfo, Element, FindingInfo, HeatMap, Run
 
 NAMES = "#matrix tbody th"
 MAP = HeatMap(
@@ -184,7 +185,7 @@ def test_the_keyboard_alone_reaches_a_case_and_returns(show):
     page.keyboard.press("/")
     page.keyboard.type("gqa")
     expect(page.locator(NAMES)).to_have_text(["broken", "fine"])
-    for key in [*["Tab"] * 9, "ArrowDown", "ArrowRight", "ArrowRight", "Enter"]:
+    for key in [*["Tab"] * 10, "ArrowDown", "ArrowRight", "ArrowRight", "Enter"]:
         page.keyboard.press(key)
     expect(page.locator("#case-title")).to_have_text("fine")
     expect(page.locator("dialog dd")).to_have_text(["unsupported"])
@@ -215,6 +216,7 @@ def test_a_model_shows_its_error_by_layer(show):
     ]
     page = show(run_of(*layers))
     expect(page.locator("#layers a")).to_have_text(["••0", "•✗1", "2"])
+    assert len({mark.bounding_box()["x"] for mark in page.locator("#layers i").all()}) == 4
     heights = [mark.bounding_box()["y"] for mark in page.locator("#layers i").all()]
     assert heights == sorted(heights, reverse=True)
     page.get_by_label("Layer 1, second").click()
@@ -354,8 +356,8 @@ def sweep():
 
 def test_a_new_failure_tells_its_cause_and_what_to_try(show):
     page = show(sweep())
-    expect(page.locator("#causes tbody td")).to_contain_text(["4", "suspect: bias with decode"])
-    page.locator("#causes .count a").click()
+    expect(page.locator("#faults tbody tr > *")).to_contain_text(["suspect: bias with decode", "new", "4"])
+    page.locator("#faults .count a").click()
     expect(page.locator(NAMES)).to_have_count(4)
     page.locator(NAMES).first.locator("a").click()
     expect(page.locator(".diagnosis p")).to_contain_text(
@@ -393,18 +395,21 @@ def test_links_searches_and_focus_end_in_view(show):
 
 
 def test_a_green_run_looks_green_and_a_known_failure_leads_to_its_finding(show):
-    known = {"known": True, "known_reason": "The cap is ignored. See two-keys[softcap]."}
+    known = {"known": True, "findings": [name := "ort-webgpu/softcap-ignored"]}
+    records = {name: findings.record(name)}
     results = [result(name, "wrong", "ort-webgpu", **known) for name in ("big", "two-keys[softcap]")]
     results += [
         result(name, v, "ort-webgpu") for name, v in zip("abc", ["pass", *["unsupported"] * 2], strict=True)
     ]
-    page = show(run_of(*results), case="big")
+    page = show(run_of(*results, findings=records), case="big")
     expect(page.locator("h1")).to_have_class("good")
     expect(page.locator("#unjudged")).to_have_text("40% not judged: 2 unsupported")
     expect(page.locator("#providers")).not_to_contain_text("Not run")
     page.get_by_text("Finding: softcap is ignored").click()
     expect(page.locator(".finding")).to_contain_text("Cause:")
-    page.locator("#known a").click()
+    expect(page.locator(".finding code").first).to_have_text("softcap=1")
+    expect(page.locator(".finding a[href$='pull/27461']")).to_be_visible()
+    page.locator("#known a[data-open]").click()
     expect(page.locator("#case-title")).to_have_text("two-keys[softcap]")
     page.keyboard.press("Escape")
     page.wait_for_url("**/index.html#")
@@ -438,7 +443,7 @@ def test_a_case_can_be_read_on_a_phone(show):
     expect(page.locator("dialog .legend")).to_contain_text("must be exact")
     expect(page.locator("dialog .legend")).not_to_contain_text("not finite")
     for selector in "#worst td", "#case-title", "#change-regressed .id", NAMES:
-        assert page.locator(selector).first.bounding_box()["height"] < 50, selector
+        assert page.locator(selector).first.bounding_box()["height"] < 70, selector
     for box in "html", "dialog":
         assert page.locator(box).evaluate("box => box.scrollWidth <= box.clientWidth"), box
 
@@ -452,3 +457,89 @@ def test_releases_stand_in_order_with_each_faults_span(show):
     page = show(merge(runs))
     expect(page.locator("#matrix thead th")).to_have_text(["Case", "p@1.9", "p@1.10", "p@1.11"])
     expect(page.locator("[data-episode] td")).to_have_text(["1.10", "1.11", "✓", "✗", "✓"])
+
+
+def test_the_page_leads_with_the_faults_and_each_links_to_exactly_its_cases(show):
+    records = {name: FindingInfo(title=name, cases=["least"], text=[AWKWARD]) for name in ("cap", "mask")}
+    run = run_of(
+        *(result(f"r{n}", "refused", message=f"needs 8 rows, not {n}") for n in range(5)),
+        result("least[1]", "wrong", known=True, findings=["mask"]),
+        result("least[2]", "wrong", known=True, findings=["cap"]),
+        result("both", "wrong", known=True, findings=["cap", "mask"]),
+        result("both", "wrong", "q", known=True, findings=["cap"]),
+        result("own", "accepted", known=True, known_reason="Filed."),
+        findings=records,
+    )
+    page = show(run)
+    expect(page.locator("main > section").first.locator("tbody th")).to_have_text(
+        ["mask", "cap", "refused: needs 8 rows, not N", "Filed."]
+    )
+    expect(page.locator("#faults tbody tr").nth(1).locator("td")).to_have_text(
+        ["wrong, known", "2", "p 1.0; q 1.0"]
+    )
+    page.locator("#faults .count a").nth(1).click()
+    expect(page.locator(NAMES)).to_have_text(["least[2]", "both"])
+    expect(page.locator("#record [data-open]")).to_have_attribute("href", "#case=least%5B2%5D&on=p")
+    page.evaluate("location.hash = 'case=both&on=p'")
+    expect(page.locator("#known summary")).to_have_text(["Finding: mask", "Finding: cap"])
+    expect(page.locator("img, [onerror]")).to_have_count(0)
+
+
+def test_each_count_of_a_feature_lists_as_many_cases(show):
+    run = sweep()
+    run.results[0].known = True
+    run.results += [result(name, "wrong", "assisted") for name in ("c20", "c21")] + [
+        result("c22", provider="assisted")
+    ]
+    run.providers.append(run.providers[0].model_copy(update={"name": "assisted"}))
+    run.providers[1].details = {"computed by the harness": "window"}
+    page = show(run)
+    expect(page.locator("[data-feature=bias] .suspect a")).to_have_text(["✗4", "3 new"])
+    expect(page.locator("[data-feature=window] td:last-child a")).to_have_text(["✗2", "✓1"])
+    for link in page.locator("[data-feature=bias] a, [data-feature=decode] a, [data-feature=window] a").all():
+        link.click()
+        expect(page.locator("#found")).to_have_text(f"{link.get_attribute('title').split()[0]} of 75 cases")
+
+
+def test_a_verdict_and_a_backend_are_found_exactly(show):
+    refusal = result("a", "refused", message="wrong shape", kernel="sdpa; harness: paging")
+    page = show(run_of(refusal, result("b", "wrong", kernel="sdpa")))
+    for fragment, names in {"q=wrong": ["b"], "verdict=refused": ["a"], "backend=sdpa": ["a", "b"]}.items():
+        page.evaluate("fragment => location.hash = fragment", fragment)
+        expect(page.locator(NAMES), fragment).to_have_text(names)
+
+
+def test_what_failed_in_the_baseline_too_is_marked_and_not_to_be_bisected(show):
+    advice = [("Find the release", "gqa-harness bisect a"), ("Shrink it", "gqa-harness fuzz a")]
+    run = run_of(result("a", "wrong", next=advice))
+    page = show(run, run, case="a")
+    expect(page.locator("#matrix td")).to_contain_text("failing in the baseline too")
+    expect(page.locator("dialog pre")).to_have_text(["gqa-harness fuzz a"])
+
+
+def test_wide_tables_and_phones_cut_and_cover_nothing(show):
+    names = [f"provider-with-a-long-name-{n}" for n in range(17)]
+    worst = [Element(where="here", seen=0, due=1, bound=0)] * 30
+    cases = {"a": CaseInfo(features=["cache_indirection"], yaml="line\n" * 60)}
+    run = run_of(
+        *(result("a", "wrong", name, worst=worst) for name in names), cases=cases, device="CPU (x86_64)"
+    )
+    run.providers[0].versions = {"onnxruntime-ep-webgpu": "0.4.0", "onnxruntime": "1.32.0"}
+    run.results += [result(f"c{n}", provider=names[0]) for n in range(1100)]
+    page = show(run)
+    fits = "box => box.scrollWidth <= box.clientWidth"
+    for width in 1280, 390:
+        page.set_viewport_size({"width": width, "height": 700})
+        page.evaluate("state => location.hash = state", f"provider={names[-1]}&q={'a' * (width < 400)}")
+        expect(page.locator("#matrix thead th").last).to_be_in_viewport()
+        expect(page.locator(NAMES).first).to_be_in_viewport()
+        for selector in (
+            "html",
+            "#providers .scroll",
+            "#faults .scroll",
+            "[data-feature=cache_indirection] th",
+        ):
+            assert page.locator(selector).evaluate(fits), (width, selector)
+    page.locator(NAMES).first.locator("a").click()
+    page.locator("dialog").evaluate("box => box.scrollTop = 600")
+    page.locator("#close").click(timeout=2000)

@@ -78,7 +78,7 @@ def test_the_script_fails_until_the_fault_is_mended(cli, faulty, case_file, faul
 @pytest.mark.parametrize(
     ("case", "says"),
     [
-        ("past-without-present", ["onnxruntime 1.", r"**Bad releases:** \>=1.27", "the past is lost"]),
+        ("past-without-present", ["onnxruntime 1.", "**Seen on:** 1.27.0 to", "the past is lost"]),
         ("length-beyond-total", ["accepts invalid input", "must be refused, since", "seen: it ran"]),
         ("attention-least-symbolic[rank_3]", ["refuses valid input", "Got invalid dimensions"]),
     ],

@@ -36,7 +36,13 @@ class Abilities:
     def key(self) -> str:
         """The same text for the same abilities, in every process."""
         sets = self.lacks, self.refuses, self.apart, [self.supplied], [self.operators or ()]
-        return repr([sorted(self.limits.items()), *(sorted(map(sorted, each)) for each in sets)])
+        return repr(
+            [
+                self.operators is None,
+                sorted(self.limits.items()),
+                *(sorted(map(sorted, each)) for each in sets),
+            ]
+        )
 
     def allows(self, limit: str, size: Any) -> bool:
         """A head size is a pair if V has another width than K."""

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import sys
+import time
 from pathlib import Path
 
 from .. import providers
@@ -11,11 +12,13 @@ from ..case_files.entry import Entry
 from ..errors import UserError
 from ..exporting.export import Export, folder_name
 from ..exporting.folder import SCRIPT, claim
-from ..exporting.short import writing
+from ..exporting.short import regression, writing
 from ..exporting.short.claims import NotShort
-from ..fuzzing.shrink import Bench
+from ..fuzzing.shrink import Bench, shrink
 from ..plugin.options import add_trial_options, positive, settings_of
 from ..providers.hosted import Hosted
+from ..writing import claim as claim_files
+from ..writing import is_sealed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--no-run", action="store_true", help="do not start the provider, as when it is on another machine"
     )
     either("--short", action="store_true", help="shrink a failing case to one script and a bug report")
-    add("--shrink-seconds", type=positive, default=60, metavar="N", help="with --short (default: 60)")
+    either("--as", dest="form", choices=["pytest"], help="one regression test with nothing of ours in it")
+    add("--shrink-seconds", type=positive, default=60, metavar="N", help="with --short or --as (default: 60)")
     add_trial_options(add)
 
 
@@ -40,8 +44,11 @@ def main(args: argparse.Namespace) -> int:
         folders = [args.output]
     else:
         folders = [(args.output or Path("exported")) / folder_name(entry.case.id) for entry in entries]
-    for folder in folders:
-        (writing.claim if args.short else claim)(folder)
+    for entry, folder in zip(entries, folders, strict=True):
+        if args.form:
+            claim_files([regression.path_of(entry.case.id, folder)], is_sealed, "-o")
+        else:
+            (writing.claim if args.short else claim)(folder)
     with contextlib.closing(providers.create(args.provider, settings_of(args))) as provider:
         if not args.no_run:
             try:
@@ -51,7 +58,9 @@ def main(args: argparse.Namespace) -> int:
         written = 0
         for entry, folder in zip(entries, folders, strict=True):
             try:
-                written += (_short if args.short else _full)(entry, provider, folder, args)
+                written += (_test if args.form else _short if args.short else _full)(
+                    entry, provider, folder, args
+                )
             except OSError as error:
                 raise UserError(f"cannot write to {folder}: {error.strerror}") from None
     if not written:
@@ -65,6 +74,30 @@ def _full(entry: Entry, provider: Hosted, folder: Path, args: argparse.Namespace
     print(folder / SCRIPT, flush=True)
     if result:
         print(f"  {entry.case.id}: {result.verdict} on {provider.name}", file=sys.stderr)
+    return True
+
+
+def _test(entry: Entry, provider: Hosted, folder: Path, args: argparse.Namespace) -> bool:
+    bench = Bench(provider, [], args.reference, args.memory_limit)
+    attempt, path = bench.attempt(entry, args.seed), regression.path_of(entry.case.id, folder)
+    print(f"{entry.case.id}: {attempt.result.verdict} on {provider.name}", file=sys.stderr)
+    try:
+        if attempt.result.verdict in ("unsupported", "timeout"):
+            raise NotShort(f"the provider does not run it: {attempt.result.message}")
+        if attempt.failed and attempt.shrinkable:
+            with contextlib.suppress(
+                NotShort
+            ):  # the least case may need the harness's guard bands and poison
+                regression.write(
+                    provider, shrink(bench, attempt, time.monotonic() + args.shrink_seconds)[0], path
+                )
+                print(path)
+                return True
+        regression.write(provider, attempt, path)
+    except NotShort as why:
+        print(f"  no test, as {why}", file=sys.stderr)
+        return False
+    print(path)
     return True
 
 

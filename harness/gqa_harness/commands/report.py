@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ..errors import UserError
-from ..report import files
+from ..report import files, known_file
 from ..report.baseline import KINDS, compare
 from ..report.merge import merge
 from ..report.table import plural, tabulate, title
@@ -17,7 +17,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         type=Path,
-        required=True,
         metavar="DIR",
         help="the folder for index.html, results.json and summary.md",
     )
@@ -29,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an earlier results.json (may repeat); exit with 1 if the run is worse, or was cut short",
     )
     parser.add_argument(
+        "--write-known", type=Path, metavar="FILE", help="write known failures that excuse these results"
+    )
+    parser.add_argument(
         "--strict",
         action="store_true",
         help="also exit with 1 if a case that passed in the baseline was not run",
@@ -38,8 +40,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if args.strict and not args.baseline:
         raise UserError("--strict has nothing to compare with. Add --baseline OLD/results.json.")
-    files.claim(args.output, summary=True)
+    if not (args.output or (args.write_known and not args.baseline)):
+        raise UserError("name a folder for the report with -o DIR")
+    if args.output:
+        files.claim(args.output, summary=True)
     run = merge([files.read(path) for path in args.runs])
+    if args.write_known:
+        known_file.claim(args.write_known)
+        print(f"{args.write_known}: {plural(known_file.write(run, args.write_known), 'known failure')}")
+    if not args.output:
+        return 0
     comparison = compare(run, merge([files.read(path) for path in args.baseline])) if args.baseline else None
     files.write(run, args.output, comparison, summary=True)
 

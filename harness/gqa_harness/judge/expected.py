@@ -47,6 +47,7 @@ class Expected:
     # A cache: the whole tensor as the reference leaves it, and the old rows that must keep those bits
     stored: Array | None = None
     kept: Array | None = None
+    lengths: Array | None = None  # a cache: other numbers of rows that it may have
     starts: Array | None = None  # if the tokens of all sequences form one run: where each sequence begins
 
     @classmethod
@@ -82,6 +83,18 @@ class Expected:
             noise=noise,
             starts=starts,
         )
+
+    def fitted(self, tensor: Array) -> Array:
+        """A cache of one of the other `lengths`, in the shape that is due. Only spare rows come or go."""
+        if self.lengths is None or tensor.ndim != len(self.shape) or tensor.shape == self.shape:
+            return tensor
+        axis = self.axes.index("row")
+        due, rows = self.shape[axis], tensor.shape[axis]
+        if rows not in self.lengths or tensor.shape != (*self.shape[:axis], rows, *self.shape[axis + 1 :]):
+            return tensor
+        fitted, common = np.zeros(self.shape, tensor.dtype), (*[slice(None)] * axis, slice(min(due, rows)))
+        fitted[common] = tensor[common]
+        return fitted
 
     def by_row(self, tensor: Array) -> Array:
         return by_row(tensor, self.axes, self.values.shape[1])

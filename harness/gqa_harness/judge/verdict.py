@@ -100,6 +100,10 @@ class Judge:
         if demand.invalid:
             return "accepted", "\n".join([f"ran, although {demand.invalid}", *_damage(ran)])
         expectations = self._to_repeat.pop(demand.number) if demand.repeats else demand.expected()
+        # In place, so that the diagnosis and the next step get these too
+        ran.outputs.update(
+            {n: each.fitted(ran.outputs[n]) for n, each in expectations.items() if n in ran.outputs}
+        )
         comparison, judgement = compare(expectations, ran.outputs), self._so_far
         if any(not rows.kept and np.isnan(rows.expected).any() for rows in comparison.wrong):
             raise Unjudgeable(f"the reference gives NaN at step {demand.number}, so no result is right")

@@ -70,7 +70,10 @@ class Collection:
             chosen = defaultdict[str, list[str]](list)
             for entry, name in self._of_catalogue(path) if catalogue.is_bundled(path) else self._own(path):
                 self._register(entry)
-                chosen[entry.case.id] += [name] * (entry.operator in self.context.providers[name].operators)
+                taken = entry.operator in self.context.providers[name].operators
+                chosen[entry.case.id] += [name] * (
+                    taken and entry.features.issuperset(self.context.options.feature)
+                )
             self.files[path] = [
                 (self.entries[case], name) for case, names in chosen.items() for name in names
             ]
@@ -101,7 +104,7 @@ class Collection:
                     why = declined(entry, provider) or reason_in(abilities.refuses, entry.features) * valid
                 if not why or entry.fitted:  # if one of those is declined, its sizes must count as missing
                     yield entry, name
-                elif selects(entry.markers):
+                elif selects(entry.markers) and entry.features.issuperset(options.feature):
                     context.left_out[name][entry.case.id] = why, sorted(entry.features)
 
     def _register(self, entry: Entry) -> None:
@@ -134,8 +137,16 @@ class Collection:
             return CaseFile.from_parent(parent, path=file_path, collection=self)
         return None
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        self._hold_back_the_long_tier(config, items)
+        yield  # -m and -k
+        if config.option.shard:
+            selection.keep_a_shard(config, items)
+
+    def _hold_back_the_long_tier(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         """The long tier runs only when it is asked for: by its marker, or by a case's id."""
         self.collected = list(items)
         with usage_errors():

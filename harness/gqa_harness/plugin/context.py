@@ -46,6 +46,8 @@ def runs_cases(config: pytest.Config) -> bool:
         return False
     if options.report_dir or options.provider or options.case or options.require or options.known_failures:
         return True
+    if options.feature or options.shard:
+        return True
     return any(path.suffix.lower() in SUFFIXES or is_bundled(path) for path in paths_of(config))
 
 
@@ -91,9 +93,7 @@ class Context:
         if name not in self._started:
             provider = self.providers[name]
             identity = provider.start()
-            listings = self.own_known + (
-                [] if self.options.no_known_failures else known.shipped(provider.family)
-            )
+            listings = self.own_known + known.shipped(provider.family, not self.options.no_known_failures)
             kinds = ", ".join(kind for kind in KINDS if kind in provider.traits)
             details = identity.details | ({"arithmetic": kinds} if kinds else {})
             info = ProviderInfo(

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from ..case_files import catalogue, coverage
+from ..case_files import coverage
 from ..case_files.entry import Entry
 from ..errors import DeclarationError, UserError
 from ..trials.results import FAILING, CaseInfo, CaseResult
@@ -47,16 +47,8 @@ class CaseItem(pytest.Item):
     def record(self) -> dict[str, str]:
         """The result as plain data, which xdist can carry to the controller."""
         assert self.result
-        entry, case = self.entry, self.entry.case
-        info = CaseInfo(
-            op=case.op,
-            why=case.why,
-            links=list(case.links),
-            file=self.context.shown(entry.path),
-            line=entry.line,
-            features=sorted(entry.features),
-            yaml=catalogue.dump(case.model_copy(update={"why": "", "links": ()})),
-        )
+        entry = self.entry
+        info = CaseInfo.of(entry, self.context.shown(entry.path))
         provider = self.context.start(self.provider).info
         return {
             "result": self.result.model_dump_json(),

@@ -9,7 +9,9 @@ import pytest
 
 from .. import operators
 from ..case_files.entry import MEMORY_LIMIT_GIB
+from ..cases.document import nearest
 from ..errors import UserError
+from ..features import FEATURES
 from ..oracle import REFERENCES
 from ..providers import Settings
 
@@ -27,6 +29,20 @@ def seed(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError("must be a whole number from 0")
     return int(text)
+
+
+def features(text: str) -> list[str]:
+    names = text.replace(",", " ").split()
+    for name in (name for name in names or [""] if name not in FEATURES):
+        raise argparse.ArgumentTypeError(f"no feature is called {name!r}; {nearest(name, FEATURES)[:300]}")
+    return names
+
+
+def shard(text: str) -> tuple[int, int]:
+    number, _, count = text.partition("/")
+    if not (number.isdecimal() and count.isdecimal() and 1 <= int(number) <= int(count)):
+        raise argparse.ArgumentTypeError("write it like 2/8, from 1/8 to 8/8")
+    return int(number), int(count)
 
 
 def add_trial_options(add: Callable[..., Any]) -> None:
@@ -63,6 +79,15 @@ def add_options(group: pytest.OptionGroup) -> None:
         metavar="ID",
         help="only this case; * stands for any text; repeats",
     )
+    add(
+        "--feature",
+        type=features,
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="only cases with all of these",
+    )
+    add("--shard", type=shard, metavar="I/N", help="only one of N equal shares of the cases, as in 2/8")
     add("--report-dir", metavar="DIR", help=f"default: {REPORT_DIR}")
     add(
         "--require",

@@ -15,7 +15,7 @@ from ..case_files.catalogue import SUFFIXES
 from ..errors import UserError
 from ..report import files
 from ..report.table import plural
-from ..trials import known, requiring
+from ..trials import findings, known, requiring
 from ..trials.results import FAILING, CaseInfo, CaseResult, ProviderInfo, Run
 from ..worker import messages
 from ..worker.memory import TOO_LARGE
@@ -149,9 +149,11 @@ class Recorder:
             key=lambda r: (run.cases[r.case].file, run.cases[r.case].line, r.case, order.index(r.provider))
         )
         run.cases = {result.case: run.cases[result.case] for result in run.results}
+        run.findings = {name: findings.record(name) for result in run.results for name in result.findings}
         own = {name: [result for result in run.results if result.provider == name] for name in order}
         options = self.context.options
         narrowed = options.case or options.keyword or options.deselect or getattr(options, "lf", False)
+        narrowed = narrowed or options.feature or options.shard
         narrowed = narrowed or any("::" in argument for argument in session.config.args)
         for info in run.providers:
             info.left_out = covered.by_reason(self.context.left_out[info.name])

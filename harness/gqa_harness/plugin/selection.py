@@ -31,6 +31,16 @@ def naming_in(config: pytest.Config, path: Path, providers: Sequence[str]) -> tu
     return config.option.case or ids * all(ids), bool(names or config.option.case)
 
 
+def keep_a_shard(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """The cases are dealt in turn, so that each share gets some of every kind."""
+    (number, count), ids = config.option.shard, [getattr(item, "case_id", item.nodeid) for item in items]
+    own = set(sorted(set(ids))[number - 1 :: count])
+    config.hook.pytest_deselected(
+        items=[item for item, name in zip(items, ids, strict=True) if name not in own]
+    )
+    items[:] = [item for item, name in zip(items, ids, strict=True) if name in own]
+
+
 def not_run(
     config: pytest.Config,
     collected: Sequence[pytest.Item],
@@ -42,7 +52,7 @@ def not_run(
     def why(items: list[pytest.Item]) -> str:
         if all(item.get_closest_marker("long") for item in items) and "long" not in config.option.markexpr:
             return "the long tier needs -m long, or the case's exact id"
-        return "-m, -k or --deselect left it out"
+        return "-m, -k or --deselect left it out" if not config.option.shard else "it is in another shard"
 
     running = set(kept)
     for pattern in config.option.case:
@@ -57,7 +67,9 @@ def not_run(
         items = [item for item in items if not name or name in (item.name, getattr(item, "originalname", ""))]
         if not files and path.exists():
             cause = "it holds no case for these providers"
-            if config.option.case:
+            if config.option.feature:
+                cause = "none of its cases has all of --feature"
+            elif config.option.case:
                 cause = "--case names none of its cases"
             elif catalogue.is_bundled(path) and not any(left_out.values()):
                 cause = "-m left it out" if config.option.markexpr else "the long tier needs -m long"

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from ..errors import UserError
 from ..trials.results import FAILING, CaseInfo, CaseResult, Run
 from .table import Column, outcome, plural, tabulate
+from .timings import duration, is_slower
 
 # In the order in which they are shown.
 KINDS = {
     "regressed": "Regressed",
+    "slower": "Slower",
     "fixed": "Fixed",
     "backend": "Changed backend",
     "lost": "Passed, now unsupported",
@@ -18,6 +20,7 @@ KINDS = {
     "advisory": "Passed, now an advisory failure",
     "failing": "Failing, and not judged before",
     "different": "Failing in another way",
+    "still": "Failing in the baseline too",
     "hidden": "Failed, now not judged",
     "gained": "Unsupported, now passing",
 }
@@ -52,12 +55,13 @@ class BaselineDiff:
 
     def fails(self, strict: bool) -> bool:
         """Cases that were not run count only if `strict`, so that a subset can be compared."""
-        kinds = ("regressed", *PROOF_GONE, *["missing"] * strict)
+        kinds = ("regressed", "slower", *PROOF_GONE, *["missing"] * strict)
         return not self.complete or bool(self.new_failures) or any(self.changes[kind] for kind in kinds)
 
     @property
     def headline(self) -> str:
         counts = {"regression": len(self.changes["regressed"]), "new failure": self.new_failures}
+        counts["slowdown"] = len(self.changes["slower"])
         parts = [plural(count, noun) for noun, count in counts.items() if count]
         lost = f"{plural(self.lost, 'passing result')} lost"
         if parts or any(self.changes[kind] for kind in PROOF_GONE):
@@ -91,7 +95,7 @@ def compare(run: Run, baseline: Run) -> BaselineDiff:
             f"The baseline's providers ({theirs}) include none of this run's ({ours}), so nothing can be "
             "compared. Name a baseline that was run with the same --provider."
         )
-    moves, notes = [], []
+    moves, slower, notes = list[Change](), list[Change](), []
     unused = {old.name: dict(old.results) for old in then}
     for new in now:
         sources = {}
@@ -100,6 +104,10 @@ def compare(run: Run, baseline: Run) -> BaselineDiff:
             old = next((old for old in partners[new.name] if row in old.results), None)
             moves.append(Change(row, new.name, old.results[row] if old else None, after))
             if old:
+                if (was := old.results[row].timing) and after.timing and is_slower(was, after.timing):
+                    alike = old.provider.device == new.provider.device
+                    slower += moves[-1:] * alike
+                    notes += [f"{new.name}: times on another device were not compared"] * (not alike)
                 unused[old.name].pop(row, None)
                 sources[old.name] = old
         differences = "; ".join(_difference(old, new) for old in sources.values())
@@ -113,13 +121,13 @@ def compare(run: Run, baseline: Run) -> BaselineDiff:
             notes.append(f"{old.name}: only in the baseline")
     if not baseline.complete:
         notes.append("The baseline is incomplete: cases that it did not reach cannot regress.")
-    changes: dict[str, list[Change]] = {kind: [] for kind in KINDS}
+    changes: dict[str, list[Change]] = {kind: [] for kind in KINDS} | {"slower": slower}
     for move in moves:
         if kind := _kind(move.before, move.after):
             changes[kind].append(move)
         if _changed_backend(move.before, move.after):
             changes["backend"].append(move)
-    return BaselineDiff(changes, notes, earlier.rows, run.complete)
+    return BaselineDiff(changes, list(dict.fromkeys(notes)), earlier.rows, run.complete)
 
 
 def describe(result: CaseResult | None) -> str:
@@ -130,6 +138,7 @@ def describe(result: CaseResult | None) -> str:
         result.verdict
         + (" (known)" if result.known else " (weak)" if outcome(result) == "weak" else "")
         + (f" on {result.kernel}" if result.kernel else "")
+        + (f" in {duration(result.timing)}" if result.timing else "")
     )
 
 
@@ -140,7 +149,8 @@ def _kind(before: CaseResult | None, after: CaseResult | None) -> str | None:
     if before and after and now == "pass" and after.warning and (before.proves or was in FAILING):
         return "weakened" if was == "pass" else "hidden"
     if was == now:
-        return "different" if _newly_fails(before, after) else None
+        still = "still" if after and outcome(after) == "new" else None
+        return "different" if _newly_fails(before, after) else still
     if was == "pass":
         if after is None:
             return "missing"

@@ -8,7 +8,8 @@ from ..trials.results import CaseResult
 from .features import Suspect
 from .table import Column
 
-LONGEST = 160
+LONGEST = 300
+NUMBER = re.compile(r"(?<![\w.])-?(?:0x[0-9a-f]+|\d+(?:\.\d+)?)(?!\w)")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,29 @@ def causes_of(column: Column, suspects: list[Suspect]) -> list[Cause]:
             found = suspects_at(position, suspects)
             says += f", no diagnosis; suspect: {found[0].name}" if found else ", no diagnosis"
         groups[says][row] = result
-    return sorted((Cause(*group) for group in groups.items()), key=lambda cause: -len(cause.results))
+    causes = (Cause(_with_constants(says, [*results.values()]), results) for says, results in groups.items())
+    return sorted(causes, key=lambda cause: -len(cause.results))
+
+
+def _with_constants(says: str, results: list[CaseResult]) -> str:
+    """Puts back each number that is the same in all of them."""
+    lines = [_line(result) for result in results]
+    columns = zip(*map(NUMBER.findall, lines), strict=False)
+    if (blanked := _shortened(NUMBER.sub("N", lines[0]))) not in says or len({*map(symptom, results)}) > 1:
+        return says
+    numbers = (own[0] if len({*own}) == 1 else "N" for own in columns)
+    return says.replace(blanked, _shortened(NUMBER.sub(lambda _: next(numbers, "N"), lines[0])), 1)
+
+
+def _line(result: CaseResult) -> str:
+    return (
+        result.message.partition("\n")[0].partition(". Its last output")[0].rpartition("Status Message: ")[2]
+    )
+
+
+def _shortened(line: str) -> str:
+    """A runtime's message begins with a file and a function, and has its useful words at the end."""
+    return line if len(line) <= LONGEST else f"{line[:60]} … {line[63 - LONGEST :]}"
 
 
 def suspects_at(position: int, suspects: list[Suspect]) -> list[Suspect]:
@@ -49,9 +72,7 @@ def symptom(result: CaseResult) -> str:
     """What a failure has in common with others of its cause, whatever their sizes."""
     if cause := _cause(result):
         return cause
-    line = result.message.partition("\n")[0].partition(". Its last output")[0]
+    line = _line(result)
     if result.worst and ": " in line:
         return f"wrong {line.partition(':')[0]}"
-    line = re.sub(r"(?<![\w.])-?(0x[0-9a-f]+|\d+(\.\d+)?)(?!\w)", "N", line.rpartition("Status Message: ")[2])
-    line = line if len(line) <= LONGEST else f"{line[: LONGEST - 1]}…"
-    return f"{result.verdict}: {line}" if line else result.verdict
+    return f"{result.verdict}: {_shortened(NUMBER.sub('N', line))}" if line else result.verdict

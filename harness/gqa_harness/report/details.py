@@ -5,28 +5,31 @@ import gzip
 import json
 import math
 from bisect import bisect_left
-from collections import defaultdict
 from typing import Any
 
 from ..trials.results import CaseResult, Element, HeatMap
 from .baseline import BaselineDiff, describe
 from .causes import suspects_at
 from .features import Suspect
-from .findings import findings_for, named_case
 from .table import Column, Table, outcome
 
 # Upper edges of error over bound. A heat map keeps only each patch's band, which keeps the page small.
 HEAT_BANDS = (0.1, 0.5, 1, 3, 10, 100)
+BISECT = "gqa-harness bisect "
 
 
 def packed(table: Table, comparison: BaselineDiff | None, suspects: dict[str, list[Suspect]]) -> str:
     """For each row of the table, as compressed JSON. `suspects` are by provider."""
     changes = comparison.changes.values() if comparison else ()
     before = {(change.case, change.provider): describe(change.before) for kind in changes for change in kind}
+    old = {(change.case, change.provider) for change in comparison.changes["still"]} if comparison else set()
     columns = {column.name: _results(column, suspects.get(column.name, [])) for column in table.columns}
 
     def cell(row: str, name: str) -> dict[str, Any]:
-        return columns[name].get(row, {}) | ({"before": before[row, name]} if (row, name) in before else {})
+        fields = columns[name].get(row, {}) | ({"before": before[row, name]} if (row, name) in before else {})
+        if (row, name) in old:  # no release broke it since
+            fields["next"] = [each for each in fields.get("next", ()) if not each[1].startswith(BISECT)]
+        return fields
 
     rows = [
         case.model_dump(exclude={"op", "features"}) | {"results": [cell(row, name) for name in columns]}
@@ -37,28 +40,19 @@ def packed(table: Table, comparison: BaselineDiff | None, suspects: dict[str, li
 
 
 def _results(column: Column, suspects: list[Suspect]) -> dict[str, dict[str, Any]]:
-    excused = defaultdict[str, list[str]](list)
-    for result in column.results.values():
-        excused[result.known_reason].append(result.case)
-    known = {reason: _known(column.typed, reason, cases) for reason, cases in excused.items() if reason}
     results = {}
     for position, (row, result) in enumerate(column.results.items()):
         fields = results[row] = _result(result)
         if outcome(result) == "new":
             fields["suspects"] = [(s.features, s.failed, s.judged) for s in suspects_at(position, suspects)]
-        fields |= known.get(result.known_reason, {})
     return results
-
-
-def _known(provider: str, reason: str, cases: list[str]) -> dict[str, Any]:
-    named = named_case(reason)
-    found = findings_for(provider, named, cases)
-    return {"named": named, "findings": [{"title": f.title, "text": f.text, "page": f.page} for f in found]}
 
 
 def _result(result: CaseResult) -> dict[str, Any]:
     elsewhere = {"case", "provider", "verdict", "kernel", "seconds", "error_ratio", "worst", "heat_maps"}
-    fields = result.model_dump(exclude_defaults=True, exclude={*elsewhere, "step_ratios"})
+    fields = result.model_dump(
+        exclude_defaults=True, exclude={*elsewhere, "step_ratios", "timing", "findings"}
+    )
     if result.step_ratios:
         fields["steps"] = ", ".join("not judged" if r is None else ratio_text(r) for r in result.step_ratios)
     if result.error_ratio is not None:

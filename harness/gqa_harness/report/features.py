@@ -1,5 +1,7 @@
 """Counts results by feature, and finds the features that account for a provider's failures."""
 
+import functools
+import operator
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import combinations
@@ -42,13 +44,15 @@ class Suspect:
 @dataclass
 class Cell:
     state: State
-    passed: int
+    passed: int  # with partners, each count is of the cases that also have one of those
     by_body: int  # passes that are not among `passed`, since no kernel earned them
     weak: int  # nor are these
     failed: int
-    new: int  # of the failures; for a suspect, only those that are put down to it
+    new: int  # of the failures
+    blamed: int  # of the new ones; for a suspect, only those that are put down to it
     unsupported: int
     partners: list[str]  # of a suspect that fails only together with another feature
+    assisted: bool  # the harness computed the feature, so the passes say nothing about it
 
 
 @dataclass
@@ -68,7 +72,7 @@ def by_feature(table: Table) -> FeatureTable:
 
     def rank(name: str) -> tuple[float, ...]:
         states = Counter(cell.state for cell in rows[name])
-        new = sum(cell.new for cell in rows[name] if cell.state == "suspect")
+        new = sum(cell.blamed for cell in rows[name] if cell.state == "suspect")
         share = max((c.failed / (c.failed + c.passed) for c in rows[name] if c.state == "wrong"), default=0)
         return -new, -states["suspect"], -share, states["untested"] == len(columns)
 
@@ -89,20 +93,21 @@ def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, C
     blamed = _blame(suspects, having["new"])
     cells = {}
     for name in names:
+        groups = [suspect.features for suspect in suspects if name == suspect.features[0]]
+        partners = [] if (name,) in groups else [group[1] for group in groups]
+        counted = using[name] & (functools.reduce(operator.or_, map(using.__getitem__, partners), 0) or -1)
         passed, by_body, weak, failed, new, unsupported = (
-            (using[name] & having[key]).bit_count()
+            (counted & having[key]).bit_count()
             for key in ("pass", "body", "weak", "failed", "new", "unsupported")
         )
-        groups = [suspect.features for suspect in suspects if name == suspect.features[0]]
-        assisted = passed and name in column.provider.supplied
-        passed = 0 if assisted else passed
+        assisted, own = bool(passed) and name in column.provider.supplied, new
         # Refusing an invalid case does not show that a provider can compute a feature.
         works = passed and (name == "rejection" or using[name] & having["pass"] & ~using["rejection"])
         state: State
         if groups:
-            state, new = "suspect", sum(blamed[group] for group in groups)
+            state, own = "suspect", sum(blamed[group] for group in groups)
         elif assisted:
-            state = "assisted"
+            state = "wrong" if failed else "assisted"
         elif failed:
             # A few passes among many failures do not show that the feature is sound, whoever is to blame.
             state = "bystander" if works and passed >= failed and not using[name] & unexplained else "wrong"
@@ -116,8 +121,7 @@ def _column(table: Table, column: Column, names: list[str]) -> tuple[dict[str, C
             state = "left out"
         else:
             state = "right" if passed else "body" if by_body else "untested"
-        partners = [] if (name,) in groups else [group[1] for group in groups]
-        cells[name] = Cell(state, passed, by_body, weak, failed, new, unsupported, partners)
+        cells[name] = Cell(state, passed, by_body, weak, failed, new, own, unsupported, partners, assisted)
     return cells, suspects
 
 

@@ -1,57 +1,60 @@
-"""The manual's account of a known failure. The page carries it, since it can link to no network."""
+"""The manual's pages of findings: `python -m gqa_harness.report.findings docs/findings` renews them."""
 
-import functools
-import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+import sys
 from pathlib import Path
 
-_PACKAGE = Path(__file__).parents[1]
-# The wheel holds the manual inside the package, and a checkout holds it at its root.
-MANUAL = _PACKAGE / "docs" if (_PACKAGE / "docs").is_dir() else _PACKAGE.parents[1] / "docs"
-# A provider's page has the first word of its name. These have others, which are searched in order.
-PAGES = {"ort-web": ("ort-web", "ort-cpu"), "torch-sdpa": ("torch",), "torch-flex": ("torch",)}
+from ..trials import findings
+from ..trials.results import FindingInfo
 
 
-@dataclass(frozen=True)
-class WrittenFinding:
-    page: str
-    title: str
-    text: str
-    cases: tuple[str, ...]
+def page(file: findings.FindingsFile) -> str:
+    records = list(file.records.values())
+    blocks = [
+        f"# Findings: {file.title}",
+        f"<!-- Made from gqa_harness/findings/{file.path.name}. -->",
+        f"Seen on {file.seen}, unless a finding says otherwise. [The index](../findings.md) has the kinds.",
+        file.about,
+    ]
+    for op in dict.fromkeys(each.op for each in records if not each.mended):
+        blocks += [
+            f"## {op}",
+            *(_section(file, each) for each in records if each.op == op and not each.mended),
+        ]
+    if mended := [each for each in records if each.mended]:
+        rows = [
+            f"| {each.title} {_links(each)} | {each.op} | {_cases(each)} | `{each.seen}` | {each.not_seen} |"
+            for each in mended
+        ]
+        blocks += [
+            "## Mended",
+            "\n".join(["| Fault | In | Case | Seen on | Not on |", "|---" * 5 + "|", *rows]),
+        ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def named_case(reason: str) -> str:
-    """The reason of a known failure ends with its smallest case."""
-    found = re.search(r"\bSee (\S+?)[.,]?(?:\s|$)", reason)
-    return found[1] if found else ""
+def _section(file: findings.FindingsFile, finding: FindingInfo) -> str:
+    whose = f", in {finding.owner}" * (finding.owner != file.owner)
+    lines = [
+        f"**{finding.kind.capitalize()}{whose}.** {finding.rule}",
+        finding.cases and f"Case: {_cases(finding)}.",
+        finding.seen != file.seen and f"Seen on {finding.seen}.",
+        finding.not_seen and f"Not seen on {finding.not_seen}.",
+        *finding.text,
+        finding.links and f"Upstream: {_links(finding)}.",
+    ]
+    script = f"\n\n```python\n{finding.script}```" * bool(finding.script)
+    return f"### {finding.title}\n\n" + "\n".join(f"- {line}".rstrip() for line in lines if line) + script
 
 
-def findings_for(provider: str, named: str, cases: Collection[str]) -> list[WrittenFinding]:
-    """Those of a known failure that names one case, and excuses `cases` on the provider."""
-    kind, variants = re.split("[:@]", provider)[0], [case for case in cases if _covers(named, case)]
-    for page in PAGES.get(kind, (kind,)):
-        own = written_findings().get(page, [])
-        for wanted in (variants, [named]) if named else (cases,):
-            pairs = ((each, name, case) for each in own for name in each.cases for case in wanted)
-            if found := [each for each, name, case in pairs if _covers(name, case) or _covers(case, name)]:
-                return list(dict.fromkeys(found))
-    return []
+def _cases(finding: FindingInfo) -> str:
+    return ", ".join(f"`{case}`" for case in finding.cases)
 
 
-def _covers(written: str, expanded: str) -> bool:
-    return expanded == written or expanded.startswith(f"{written}[")
+def _links(finding: FindingInfo) -> str:
+    """Each as its repository and number."""
+    return ", ".join(f"[{link.split('/')[4]} {link.split('/')[-1]}]({link})" for link in finding.links)
 
 
-@functools.cache
-def written_findings() -> dict[str, list[WrittenFinding]]:
-    """By the name of their page."""
-    return {path.stem: list(_read(path)) for path in sorted(MANUAL.glob("findings/*.md"))}
-
-
-def _read(path: Path) -> Iterator[WrittenFinding]:
-    for section in path.read_text("utf-8").split("\n### ")[1:]:
-        title, _, text = section.partition("\n## ")[0].partition("\n")
-        listed = "".join(re.findall(r"^- Cases?: .*(?:\n  .*)*", text, re.MULTILINE))
-        plain = text.strip().replace("\n  ", " ").replace("**", "")
-        yield WrittenFinding(f"findings/{path.name}", title, plain, tuple(re.findall("`([^`]+)`", listed)))
+if __name__ == "__main__":
+    for each in findings.files():
+        Path(sys.argv[1], f"{each.path.stem}.md").write_text(page(each), "utf-8")

@@ -12,7 +12,8 @@ DECADES = 3  # on each side of the bound; a ratio beyond them is drawn at the ed
 class PlottedLayer:
     case: str
     outcome: str
-    steps: list[tuple[float, bool]]  # of each judged step: its height from 0 to 1, and whether it is wrong
+    # Of each judged step: how far right and how high it lies, from 0 to 1, and whether it is wrong
+    steps: list[tuple[float, float, bool]]
     words: str
 
 
@@ -23,7 +24,11 @@ def by_layer(column: Column) -> list[PlottedLayer]:
         if result.step_ratios:
             ratios = [ratio for ratio in result.step_ratios if ratio is not None]
             words = f"at most {max(ratios):.3g} times the bound" if ratios else "not judged"
-            steps = [(_height(ratio), not ratio <= 1) for ratio in ratios]
+            steps = [
+                ((index + 0.5) / len(result.step_ratios), _height(ratio), not ratio <= 1)
+                for index, ratio in enumerate(result.step_ratios)
+                if ratio is not None
+            ]
             layers.append(PlottedLayer(row, outcome(result), steps, words))
     return layers
 

@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from urllib.parse import urlencode
 
 from ..trials.results import CaseResult, Run
+from . import timings
 from .baseline import KINDS, BaselineDiff, describe
+from .causes import causes_of
+from .faults import ListedFault, faults_of
 from .features import by_feature
 from .table import tabulate, title, unjudged
 from .trend import trends
 
 # These keep the summary short, and within the 65,536 characters of a comment.
 MOST_ROWS = 15
-MOST_CHARACTERS = 120
+MOST_CHARACTERS = 200
 
 
 def render(run: Run, comparison: BaselineDiff | None = None) -> str:
@@ -25,6 +29,10 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
             moves = [map(code, (c.case, c.provider, describe(c.before), describe(c.after))) for c in changes]
             blocks += _section(KINDS[kind], ["Case", "Provider", "Before", "Now"], moves)
         blocks += _section("Baseline", ["Compared"], [[code(note)] for note in comparison.notes])
+    by_column = list(zip(table.columns, by_feature(table).suspects, strict=True))
+    faults = faults_of(table, {column.name: causes_of(column, found) for column, found in by_column})
+    blocks += _section("Faults", ["Fault", "Verdict", "Cases", "Where"], list(map(_fault, faults)))
+    blocks += _section("Times", timings.HEAD, [map(code, row) for row in timings.rows_of(table)])
     providers, titles = [], table.titles()
     for column in table.columns:
         counts = column.counts()
@@ -45,7 +53,7 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
         blocks += _section(f"Faults of {code(trend.name)} over its releases", head, episodes)
     suspects = [
         [code(" + ".join(suspect.features)), code(column.name), f"{suspect.failed} of {suspect.judged}"]
-        for column, found in zip(table.columns, by_feature(table).suspects, strict=True)
+        for column, found in by_column
         for suspect in found
     ]
     blocks += _section("Suspect features", ["Feature", "Provider", "Cases failing"], suspects)
@@ -60,12 +68,18 @@ def code(text: str) -> str:
     """Users' text as a code span, the one place where GitHub makes no markup, link or mention of it."""
     text = " ".join("".join(c if c.isprintable() else " " for c in text).split())
     if len(text) > MOST_CHARACTERS:
-        text = text[: MOST_CHARACTERS - 1] + "…"
+        text = f"{text[:60]} … {text[63 - MOST_CHARACTERS :]}"  # a message has its useful words at the end
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     # A bar ends a table's cell even inside a span. Parsers disagree on one that follows a backslash.
     text = text.replace("\\|", "\\ |").replace("|", "\\|")
     pad = " " if len(fence) > 1 or text.endswith("\\") else ""
     return f"{fence}{pad}{text}{pad}{fence}" if text else ""
+
+
+def _fault(fault: ListedFault) -> list[str]:
+    link = f"[{fault.cases:,}](index.html#{urlencode({'fault': fault.anchor}, errors='replace')})"
+    verdict = f"**{fault.verdict}, new**" if fault.new else f"{fault.verdict}, known"
+    return [code(fault.title), verdict, link, code(fault.where)]
 
 
 def _cause(result: CaseResult) -> str:

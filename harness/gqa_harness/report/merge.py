@@ -45,6 +45,7 @@ def merge(runs: Sequence[Run]) -> Run:
             for name, c in named
         ],
         cases=cases,
+        findings={name: each for run in runs for name, each in run.findings.items()},
         results=[r.model_copy(update={"provider": name}) for name, c in named for r in c.results.values()],
     )
 
@@ -94,7 +95,8 @@ def _absorb(home: Column, column: Column) -> list[str]:
     for row, result in column.results.items():
         old = home.results.get(row, result)
         disputed += old.fails_run != result.fails_run
-        home.results[row] = max(old, result, key=lambda each: (each.fails_run, each.error_ratio or 0))
+        graver = max(old, result, key=lambda each: (each.fails_run, each.error_ratio or 0))
+        home.results[row] = graver.model_copy(update={"timing": graver.timing or old.timing or result.timing})
     note = (
         f"{home.typed}: runs with the same verdicts disagree on whether {plural(disputed, 'result')} should "
         "fail the run, as after --no-known-failures. They are shown as failing it."

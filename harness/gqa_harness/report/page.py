@@ -16,10 +16,11 @@ from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUn
 from .. import writing
 from ..features import FEATURES
 from ..trials.results import ProviderInfo, Run
-from . import details
+from . import details, timings
 from .baseline import KINDS, BaselineDiff, describe
-from .causes import Cause, causes_of
+from .causes import causes_of
 from .details import HEAT_BANDS, ratio_text
+from .faults import ListedFault, faults_of
 from .features import by_feature
 from .layers import by_layer
 from .merge import why_apart
@@ -34,6 +35,7 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
     features = by_feature(table)
     suspects = {column.name: found for column, found in zip(table.columns, features.suspects, strict=True)}
     causes = {column.name: causes_of(column, suspects[column.name]) for column in table.columns}
+    faults = faults_of(table, causes)
     red = any(causes.values()) or (comparison and comparison.fails(strict=False))
     green = table.total()["pass"] and run.complete and table.proven and not (comparison and comparison.lost)
     return _template().render(
@@ -46,13 +48,14 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
         mood="bad" if red else "good" if green else "",
         unjudged=unjudged(table),
         apart=[why_apart(column, table.columns) for column in table.columns],
-        causes=causes,
+        faults=faults,
+        timings=[timings.HEAD, *timings.rows_of(table)],
         trends=trends(table),
         features=features,
         meanings=FEATURES,
         margins=[_margin(column) for column in table.columns],
         layers={column.name: plot for column in table.columns if (plot := by_layer(column))},
-        index=_index(table, comparison, causes),
+        index=_index(table, comparison, faults),
         details=details.packed(_with_the_missing(table, comparison), comparison, suspects),
         link=_link,
     )
@@ -75,7 +78,7 @@ def _template() -> Template:
 
 
 def _link(**state: str) -> str:
-    return "#" + urlencode(state, errors="replace")
+    return "#" + urlencode({key: text for key, text in state.items() if text}, errors="replace")
 
 
 def _with_the_missing(table: Table, comparison: BaselineDiff | None) -> Table:
@@ -90,15 +93,16 @@ def _with_the_missing(table: Table, comparison: BaselineDiff | None) -> Table:
     return Table(rows, list(columns.values()))
 
 
-def _index(table: Table, comparison: BaselineDiff | None, causes: dict[str, list[Cause]]) -> dict[str, Any]:
+def _index(table: Table, comparison: BaselineDiff | None, faults: list[ListedFault]) -> dict[str, Any]:
     """What the matrix needs. Most cells are alike, so each is the number of one of a few `states`."""
     changed = defaultdict[tuple[str, str], list[str]](list)
     for kind, changes in comparison.changes.items() if comparison else ():
         for change in changes:
             changed[change.case, change.provider].append(kind)
-    cause = {
-        (row, name): each.says for name, found in causes.items() for each in found for row in each.results
-    }
+    own_faults = defaultdict[tuple[str, str], list[int]](list)
+    for number, fault in enumerate(faults):
+        for place in fault.results:
+            own_faults[place].append(number)
     states: dict[tuple[object, ...], int] = {}
     features: dict[str, int] = {}
 
@@ -108,7 +112,7 @@ def _index(table: Table, comparison: BaselineDiff | None, causes: dict[str, list
             (outcome(r), r.verdict, r.kernel, r.stale_known) if r else ("untested", "not run", None, False)
         )
         own_features = tuple(r.definition.features) if r and r.definition else None
-        more = tuple(changed.get(place, ())), cause.get(place), own_features
+        more = tuple(changed.get(place, ())), tuple(own_faults.get(place, ())), own_features
         return states.setdefault((*state, *more), len(states))
 
     matrix = _with_the_missing(table, comparison)
@@ -127,6 +131,7 @@ def _index(table: Table, comparison: BaselineDiff | None, causes: dict[str, list
         "features": list(features),
         "states": list(states),
         "rows": rows,
+        "faults": [[each.anchor, each.title, each.record and each.record.model_dump()] for each in faults],
         "kinds": KINDS,
         "bands": HEAT_BANDS,
     }

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
 from ..trials import requiring
-from ..trials.results import FAILING, CaseInfo, CaseResult, Origin, ProviderInfo, Run
+from ..trials.results import FAILING, CaseInfo, CaseResult, FindingInfo, Origin, ProviderInfo, Run
 
 Outcome = Literal["new", "known", "advisory", "pass", "body", "weak", "unsupported"]
 TITLES = {
@@ -80,6 +80,7 @@ class Table:
     columns: list[Column]
     unproven: bool = False  # the run itself says so
     complete: bool = True
+    findings: dict[str, FindingInfo] = field(default_factory=dict)
 
     @property
     def doubts(self) -> list[str]:
@@ -117,12 +118,11 @@ def tabulate(run: Run) -> Table:
         cells[row] = result
         if row not in rows:
             rows[row] = run.cases.get(result.case) or CaseInfo()
-    for (
-        column
-    ) in columns.values():  # where another provider took the case, the cell says why this one did not
+    # Where another provider took the case, the cell says why this one did not.
+    for column in columns.values():
         absent = column.provider.unsupported()
         column.results |= {row: absent[row] for row in rows if row in absent and row not in column.results}
-    return Table(rows, by_release(list(columns.values())), run.unproven, run.complete)
+    return Table(rows, by_release(list(columns.values())), run.unproven, run.complete, run.findings)
 
 
 def by_release(columns: list[Column]) -> list[Column]:

@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from ..trials.results import FAILING, CaseResult
+from ..trials.results import FAILING
 from .causes import symptom
+from .faults import Place, named_faults
 from .table import Column, Table
 
 Presence = Literal["bad", "good", "unknown"]
@@ -44,21 +45,20 @@ def trends(table: Table) -> list[Trend]:
     for column in (column for column in table.columns if column.version):
         series[column.family, column.provider.device].setdefault(column.release, column)
     found = [(name, list(columns.values())) for (name, _), columns in series.items() if len(columns) > 1]
-    return [Trend(name, columns, _episodes(columns)) for name, columns in found]
+    named = named_faults(table) if found else {}
+    return [Trend(name, columns, _episodes(table, columns, named)) for name, columns in found]
 
 
-def _fault(result: CaseResult) -> str:
-    return result.known_reason if result.known and result.known_reason else symptom(result)
-
-
-def _episodes(columns: list[Column]) -> list[Episode]:
+def _episodes(table: Table, columns: list[Column], named: dict[Place, list[str]]) -> list[Episode]:
     rows = defaultdict[str, list[list[str]]](lambda: [[] for _ in columns])  # by fault, and then by release
     for position, column in enumerate(columns):
         for row, result in column.results.items():
             if result.verdict in FAILING and not result.advisory:
-                rows[_fault(result)][position].append(row)
+                for key in named.get((row, column.name), [symptom(result)]):
+                    rows[key][position].append(row)
     episodes = []
-    for says, failing in rows.items():
+    for key, failing in rows.items():
+        says = table.findings[key].title if key in table.findings else key
         cases = list(dict.fromkeys(row for each in failing for row in each))
         releases = list(zip(failing, columns, strict=True))
         in_body = all(column.results[row].by_body for own, column in releases for row in own)

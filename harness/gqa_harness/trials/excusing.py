@@ -46,10 +46,13 @@ class Excuses:
     def __init__(self, entry: Entry, listings: Sequence[Listing]) -> None:
         self.entry = entry
         bundled = bool(listings) and is_bundled(entry.path)
-        self.foreign = [listing for listing in listings if listing.shipped and not bundled]
-        self.covering = [
+        self.foreign = [
+            listing for listing in listings if listing.shipped and listing.excuses and not bundled
+        ]
+        self.naming = [
             each for each in listings if (bundled or not each.shipped) and each.failure.covers(entry)
         ]
+        self.covering = [each for each in self.naming if each.excuses]
 
     @property
     def by_words(self) -> bool:
@@ -64,7 +67,10 @@ class Excuses:
             failures = [listing.failure for listing in excuse.listings]
             result.known, result.known_reason = True, " ".join(dict.fromkeys(f.reason for f in failures))
             result.known_link = next((each.link for each in failures if each.link), "")
+            result.findings = _findings(excuse)
             return
+        if len(self.naming) > len(self.covering):
+            result.findings = _findings(_excuse(failure, result.diagnosis, self.naming))
         for listing in excuse.listings:
             result.message += f"\n{listing.place} excuses another part of this step: {listing.failure.reason}"
         alike = [listing for listing in self.foreign if listing.failure.may_resemble(self.entry)]
@@ -94,6 +100,12 @@ class Excuses:
                 if shipped:
                     result.message = f"passes, so the shipped known failure {listing.place} no longer applies"
                 return
+
+
+def _findings(excuse: Excuse) -> list[str]:
+    """Nothing, unless they account for all of it."""
+    names = dict.fromkeys(each.finding for each in excuse.listings)
+    return list(names) if excuse.whole and all(names) else []
 
 
 def _showing(listings: list[Listing], steps: Iterator[PreparedStep]) -> list[Listing]:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -21,10 +21,10 @@ from ..features import FEATURES
 from ..judge.outcome import FUNCTION_BODY, KERNEL, Failing
 from ..providers import NAMES
 from ..worker.messages import BACKENDS
+from . import findings
 from .confining import SEEN, WHERE
 from .symptoms import Symptom
 
-SHIPPED = Path(__file__).parents[1] / "known_failures"
 NAMES_HARM = re.compile("outside|changed|its input|had to stay|unwritten")
 
 Texts = Annotated[tuple[str, ...], Listed]
@@ -156,10 +156,12 @@ class Listing:
     path: Path
     line: int
     shipped: bool = False  # it then excuses only cases of the catalogue
+    finding: str = ""  # the id of its record
+    excuses: bool = True  # or else it only names the fault
 
     @property
     def place(self) -> str:
-        return f"{self.path.relative_to(SHIPPED).as_posix() if self.shipped else self.path}:{self.line}"
+        return f"{self.path.name if self.shipped else self.path}:{self.line}"
 
 
 def load(path: Path) -> list[Listing]:
@@ -177,10 +179,18 @@ def load(path: Path) -> list[Listing]:
         raise mistake.in_file(path) from None
 
 
-def shipped(family: str) -> list[Listing]:
-    """A folder of SHIPPED may hold more entries for the family, such as those of one operator."""
-    files = sorted(file for file in SHIPPED.rglob("*.yaml") if file.stem == family)
-    return [replace(listing, shipped=True) for file in files for listing in load(file)]
+def shipped(family: str, excuses: bool = True) -> list[Listing]:
+    """What the findings excuse on a family of providers."""
+    listings = []
+    for file in findings.files(family):
+        for name, record in file.records.items():
+            told = {"reason": f"{record.title}.", "link": next(iter(record.links), "")}
+            for entry in (
+                each for each in file.excuses[name] if family in each.get("family", [file.path.stem])
+            ):
+                failure = KnownFailure(**{key: entry[key] for key in entry.keys() - {"family"}}, **told)
+                listings.append(Listing(failure, file.path, entry.line, True, name, excuses))
+    return listings
 
 
 def applying(listings: list[Listing], provider: str, versions: dict[str, str]) -> list[Listing]:

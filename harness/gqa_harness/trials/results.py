@@ -1,9 +1,11 @@
 """The format of `results.json`, which is all that the report reads."""
 
-from typing import get_args
+from typing import Annotated, Self, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
+from ..case_files import catalogue
+from ..case_files.entry import Entry
 from ..judge.outcome import FUNCTION_BODY, SUPPLIED, Failing, Verdict
 
 FORMAT = 1
@@ -42,6 +44,41 @@ class CaseInfo(Record):
     features: list[str] = []
     yaml: str = ""  # the expanded case, complete enough to run
 
+    @classmethod
+    def of(cls, entry: Entry, file: str) -> Self:
+        case, features = entry.case, sorted(entry.features)
+        text = catalogue.dump(case.model_copy(update={"why": "", "links": ()}))
+        links = list(case.links)
+        return cls(
+            op=case.op, why=case.why, links=links, file=file, line=entry.line, features=features, yaml=text
+        )
+
+
+class FindingInfo(Record):
+    """A fault of a real provider. In its texts, backticks enclose code."""
+
+    title: str
+    op: str = ""
+    kind: str = ""  # docs/findings.md explains them
+    rule: str = ""  # why it is a fault
+    owner: str = ""
+    seen: str = ""  # on which releases and devices
+    not_seen: str = ""
+    mended: bool = False  # in the owner's newest release
+    cases: list[str] = []  # the least ones
+    links: list[str] = []  # upstream
+    text: list[str] = []
+    script: str = ""  # shows it, where no case does
+
+
+class Timing(Record):
+    """Of a case's last step. Each list has a figure for each round, and each round had a fresh worker."""
+
+    seconds: Annotated[list[PositiveFloat], Field(min_length=1)]
+    yardstick: list[PositiveFloat] = []  # on a CPU: the seconds of some fixed work, just after
+    flops: float = 0
+    bytes: float = 0
+
 
 class CaseResult(Record):
     case: str  # the expanded id, such as "computed-total[float16-shared]"
@@ -55,6 +92,9 @@ class CaseResult(Record):
     advisory: bool = False  # reported, but never fails a run
     known_reason: str = ""
     known_link: str = ""
+    findings: list[
+        str
+    ] = []  # ids of the shipped ones that account for it, even if they were not to excuse it
     warning: str = ""  # why a pass is no proof
     stale_known: bool = False  # it passes, although a known failure of the user's lists it
     mended_known: bool = False  # it passes, although a shipped one lists it. That fails no run
@@ -66,6 +106,7 @@ class CaseResult(Record):
     command: str = ""  # repeats this result
     next: list[tuple[str, str]] = []  # for a new failure: what else to try, as a purpose and a command
     seconds: float = 0
+    timing: Timing | None = None  # from `bench`
     definition: CaseInfo | None = None  # set by a merge, if another run gave the id another meaning
 
     @property
@@ -152,4 +193,5 @@ class Run(Record):
     notes: list[str] = []  # such as known failures that match no case
     providers: list[ProviderInfo]
     cases: dict[str, CaseInfo] = {}
+    findings: dict[str, FindingInfo] = {}  # those that its results name
     results: list[CaseResult]

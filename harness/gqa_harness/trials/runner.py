@@ -158,6 +158,7 @@ class Trial:
             if not result.known:
                 return result
             first_known = first_known or result
+            first_known.findings = list(dict.fromkeys(first_known.findings + result.findings))
         assert first_known
         return first_known
 

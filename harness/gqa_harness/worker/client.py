@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ class Client:
         self.starts = 0  # of workers, so far
         self._description: dict[str, Any] = {}
         self.log = ""  # what the runtime wrote during the last step
+        self.stopwatch: list[float] | None = None  # a list gets the seconds of each request
         self._captured: tuple[str | None, str] = (None, "")
 
     def start(self) -> dict[str, Any]:
@@ -82,6 +83,7 @@ class Client:
             raise Stopped("unsupported", "an earlier case has lost the device of this process")
         self.start()
         assert self._process
+        request = request if self.stopwatch is None else replace(request, timed=True)
         reply, outputs, self.log = self._process.request(*request.packed(), self.timeout, meanwhile)
         backend, remark = self.backend_in(self.log, request.capture)
         if not backend or FUNCTION_BODY in (reply.get("backend") or ""):  # the log can name only a kernel
@@ -89,6 +91,8 @@ class Client:
         if "verdict" in reply:
             self._error = self._process.error if isinstance(self._process, InProcess) else None
             raise self._stopped(reply["verdict"], reply["message"], gaps, backend)
+        if self.stopwatch is not None:
+            self.stopwatch.append(reply["seconds"])
         if reply.get("damaged"):
             self._discard()  # what writes where it must not may have spoilt the heap for later cases
         arrays = {name: tensor.array() for name, tensor in outputs.items()}

@@ -20,6 +20,7 @@ class Request:
     feeds: Tensors
     outputs: dict[str, tuple[str, list[int] | None]]  # the type and shape that are expected
     attributes: dict[str, Any]
+    timed: bool = False  # the reply is to have `seconds`, if the runtime can tell
     # The rest is for an ONNX model.
     model: bytes = b""
     op: str = ""
@@ -60,6 +61,7 @@ class Reply:
     damaged: tuple[str, ...] = ()
     backend: str | None = None  # KERNEL or FUNCTION_BODY, if the runtime may run either
     executed: tuple[Executed, ...] = ()
+    seconds: float = 0  # of one run, with the model loaded and its tensors in place
 
 
 class Stop(Exception):
@@ -101,4 +103,4 @@ def serve(
         reply = runtime.run(request)
     except Exception as error:
         return failed(error), {}
-    return {"damaged": reply.damaged, "backend": reply.backend, "executed": reply.executed}, reply.outputs
+    return {name: value for name, value in vars(reply).items() if name != "outputs"}, reply.outputs

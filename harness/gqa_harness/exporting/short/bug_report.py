@@ -7,7 +7,7 @@ from ...case_files.entry import Entry
 from ...diagnosing.diagnosis import MATCHES, diagnose_call
 from ...judge.outcome import Ran
 from ...providers.base import Identity
-from ...trials.known import Listing
+from ...trials.results import FindingInfo
 from ...writing import SEAL, sealed
 from .script import Script
 
@@ -29,8 +29,8 @@ def _fenced(text: str, language: str) -> str:
     return f"{fence}{language}\n{text.strip()}\n{fence}"
 
 
-def bug_report(entry: Entry, name: str, identity: Identity, script: Script, known: list[Listing]) -> str:
-    """`entry` is the case before it was shrunk. `known` are the entries that the shrunk one matches."""
+def bug_report(entry: Entry, name: str, identity: Identity, script: Script, known: list[FindingInfo]) -> str:
+    """`entry` is the case before it was shrunk. `known` are the findings that the shrunk one matches."""
     failure, case = script.failure, entry.case
     judgement, call = failure.judgement, failure.step.call
     diagnosis = ""
@@ -38,7 +38,6 @@ def bug_report(entry: Entry, name: str, identity: Identity, script: Script, know
         expected, outputs = failure.step.expected, failure.outcome.outputs
         diagnosis = diagnose_call(entry.features, call, None, expected, outputs)
     versions = identity.versions | {"Python": platform.python_version()}
-    ranges = [listing.failure.releases for listing in known if listing.failure.releases]
     facts = {
         "Versions": ", ".join(f"{package} {version}" for package, version in versions.items()),
         "Device": f"{identity.device}, {platform.system()}",
@@ -46,8 +45,13 @@ def bug_report(entry: Entry, name: str, identity: Identity, script: Script, know
         "Shrunk from": f"the case {case.id}. {case.why}",
         # A plain description, such as "all NaN", may hold only on the harness's poisoned buffers.
         "Diagnosis": f"The output {diagnosis}." if diagnosis.startswith(MATCHES) else "",
-        "Known cause": " ".join(dict.fromkeys(listing.failure.reason for listing in known)),
-        "Bad releases": "; ".join(dict.fromkeys(ranges)) or "The first is not known.",
+        "Known cause": " ".join(
+            " ".join([f"{each.title}.", *(text for text in each.text if text.startswith("Cause"))])
+            for each in known
+        ),
+        "Seen on": "; ".join(each.seen for each in known),
+        "Not seen on": "; ".join(each.not_seen for each in known if each.not_seen),
+        "Upstream": " ".join(link for each in known for link in each.links),
     }
     needs = "NumPy, onnx and the runtime" if "from onnx " in script.text else "NumPy and the kernel"
     parts = [

@@ -61,7 +61,9 @@ def _wrong_value(explanation: Explanation) -> Claim:
         return _noisy(rows)
     row, head, column = at = _plainest(explanation)
     halves = tensor.dtype == "uint8"  # two int4 codes in each byte
-    place = _places(tensor)[(*(axis[row] for axis in rows.address), head, column // 2 if halves else column)]
+    place = places_of(tensor)[
+        (*(axis[row] for axis in rows.address), head, column // 2 if halves else column)
+    ]
     index = [int(each) for each in np.unravel_index(place, tensor.shape)]
     element = f"run()[{rows.name!r}]{index}"
     seen = f"(int({element}) >> {4 * (column % 2)} & 15) - 8" if halves else f"float({element})"
@@ -78,7 +80,7 @@ def _wrong_value(explanation: Explanation) -> Claim:
     )
 
 
-def _places(tensor: Expected) -> Array:
+def places_of(tensor: Expected) -> Array:
     """Each element's index in the flattened tensor, by row."""
     return tensor.by_row(np.arange(np.prod(tensor.shape)).reshape(tensor.shape))
 
@@ -97,7 +99,7 @@ def _noisy(rows: Rows) -> Claim:
         factors = 1 / allowed[group] / len(due)
         what, ratio = "error", "np.sqrt(factors @ (error * error).sum(axis=1))"
     exact = np.float32 if rows.tensor.dtype.endswith("16") else np.float64
-    places = _places(rows.tensor)[rows.address][group]
+    places = places_of(rows.tensor)[rows.address][group]
     return Claim(
         f"""
         places = {spell(places[:, 0])}[:, None] + {spell(places[0] - places[0, 0])}

@@ -120,21 +120,25 @@ def _backend(provider: Hosted, job: Job) -> Iterator[Driver]:
     )
 
 
-def _tract(provider: Hosted, job: Job) -> Iterator[Driver]:
-    yield Driver(
-        "import tract",
-        """
-        with tempfile.TemporaryDirectory() as folder:
-            onnx.save(model, f'{folder}/model.onnx')
-            loaded = tract.onnx().load(f'{folder}/model.onnx')
+TRACT_FIXED = """
         for index, x in enumerate(feeds.values()):
             dtype = 'bool' if x.dtype == bool else f'{x.dtype.kind}{8 * x.itemsize}'
             loaded.set_input_fact(index, ','.join([*map(str, x.shape), dtype]))
-        for index in range(len(names)): loaded.set_output_fact(index, None)
+        for index in range(len(names)): loaded.set_output_fact(index, None)"""
+
+
+def _tract(provider: Hosted, job: Job) -> Iterator[Driver]:
+    for fixing in "", TRACT_FIXED:
+        yield Driver(
+            "import tract",
+            f"""
+        with tempfile.TemporaryDirectory() as folder:
+            onnx.save(model, f'{{folder}}/model.onnx')
+            loaded = tract.onnx().load(f'{{folder}}/model.onnx'){fixing}
         results = loaded.into_model().into_runnable().run(list(feeds.values()))
-        return {name: y.to_numpy() for name, y in zip(names, results)}
+        return {{name: y.to_numpy() for name, y in zip(names, results)}}
         """,
-    )
+        )
 
 
 def _tinygrad(provider: Hosted, job: Job) -> Iterator[Driver]:

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -56,7 +56,7 @@ class Script:
 def short_script(provider: Hosted, attempt: Attempt) -> Script:
     """Raises NotShort."""
     assert attempt.step
-    failure = _alone(provider, attempt.step)
+    failure = alone(provider, attempt.step)
     if not failure or failure.judgement.verdict != attempt.result.verdict:
         raise NotShort("its failing step does not fail alone, in a new session")
     sources: list[Callable[[int], list[str]]]  # each defines `run()`, in lines of some width
@@ -66,7 +66,7 @@ def short_script(provider: Hosted, attempt: Attempt) -> Script:
     else:
         failure, drawn = _with_drawn_inputs(provider, failure)
         claim, job = claim_of(failure.step.demand(), failure.outcome, failure.judgement), failure.step.job
-        sources = [partial(_of_model, job, drawn, each) for each in DRIVERS[provider.runtime](provider, job)]
+        sources = [partial(of_model, job, drawn, each) for each in DRIVERS[provider.runtime](provider, job)]
     troubles = []
     for source in sources:
         text = _assemble(source(python_source.WIDTH), claim)
@@ -76,14 +76,14 @@ def short_script(provider: Hosted, attempt: Attempt) -> Script:
             raise NotShort(f"its inputs cannot be made small, and take {len(text):,} characters")
         if (count := text.count("\n")) > MAX_LINES:
             raise NotShort(f"it would have {count} lines")
-        done = _execute(provider, text)
+        done = execute(provider, text)
         if done.returncode == 1 and "seen" in done.stdout and claim.proof in done.stdout:
             return Script(text, done.stdout.strip(), claim, failure)
         troubles += [f"status {done.returncode}, {(done.stdout.strip() or done.stderr.strip())[-300:]}"]
     raise NotShort(f"the script was run, and does not show the fault ({troubles[0]})")
 
 
-def _alone(provider: Hosted, step: PreparedStep) -> Failure | None:
+def alone(provider: Hosted, step: PreparedStep) -> Failure | None:
     """How a step fails with no step before it, if it does."""
     outcome: Ran | Stopped
     try:
@@ -110,7 +110,7 @@ def _with_drawn_inputs(provider: Hosted, failure: Failure) -> tuple[Failure, lis
             old = failure.step
             call = replace(old.call, inputs={**old.call.inputs, name: stand_in.tensor})
             try:
-                again = _alone(
+                again = alone(
                     provider, PreparedStep(call, old.inputs, old.task.features, old.index, old.reference)
                 )
             except (CaseError, Unjudgeable):
@@ -122,7 +122,7 @@ def _with_drawn_inputs(provider: Hosted, failure: Failure) -> tuple[Failure, lis
     return failure, drawn
 
 
-def _of_model(job: Job, drawn: list[Drawn], driver: Driver, width: int) -> list[str]:
+def of_model(job: Job, drawn: list[Drawn], driver: Driver, width: int) -> list[str]:
     model = python_source.model_and_feeds(job.model, job.feeds, drawn, width)
     code = "\n".join([*model, driver.body])
     return [
@@ -147,17 +147,19 @@ def _assemble(source: list[str], claim: Claim) -> str:
     return sealed("\n".join([*head, *(line for line in lines if line not in in_head), ""]))
 
 
-def _execute(provider: Hosted, text: str) -> subprocess.CompletedProcess[str]:
+def execute(
+    provider: Hosted, text: str, name: str = "short.py", before: Sequence[str] = ()
+) -> subprocess.CompletedProcess[str]:
     """With the provider's own release first on the path, and otherwise as the user would run it."""
     client = provider.client
     path = [*client.path, *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = {**os.environ, **client.environment, "PYTHONPATH": os.pathsep.join(path)}
     environment |= {"PYTHONUTF8": "1", "ORT_DISABLE_TELEMETRY": "1"}
     with tempfile.TemporaryDirectory() as folder:
-        (script := Path(folder, "short.py")).write_text(text, encoding="utf-8")
+        (script := Path(folder, name)).write_text(text, encoding="utf-8")
         try:
             return subprocess.run(
-                [client.python[0], script],
+                [client.python[0], *before, script],
                 env=environment,
                 capture_output=True,
                 encoding="utf-8",

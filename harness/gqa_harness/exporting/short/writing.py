@@ -7,7 +7,7 @@ from pathlib import Path
 from ... import writing
 from ...fuzzing.shrink import Attempt, Bench, shrink
 from ...providers.hosted import Hosted
-from ...trials import known
+from ...trials import findings, known
 from . import bug_report, script
 from .claims import NotShort
 
@@ -35,10 +35,8 @@ def write(provider: Hosted, bench: Bench, failure: Attempt, seconds: float, fold
         made = script.short_script(provider, shrunk := failure)
     identity = provider.start()
     listings = known.applying(known.shipped(provider.family), provider.name, identity.versions)
-    reason = replace(bench, listings=listings).attempt(shrunk.entry, shrunk.seed).result.known_reason
-    matched = [
-        each for each in listings if each.failure.reason in reason and each.failure.covers(shrunk.entry)
-    ]
+    names = replace(bench, listings=listings).attempt(shrunk.entry, shrunk.seed).result.findings
+    matched = list(map(findings.record, names))
     report = bug_report.bug_report(failure.entry, provider.name, identity, made, matched)
     claim(folder)
     writing.replace(folder / SCRIPT, made.text)

@@ -2,12 +2,13 @@
 
 import random
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from onnx import NodeProto, TensorProto
 
-from gqa_references import Conventions, gqa
+from gqa_references import Conventions, Solution, gqa
 from gqa_references.gqa.lengths import lengths_of
 from gqa_references.problem import Array, Lowering
 
@@ -15,7 +16,7 @@ from ...cases.document import At
 from ...cases.plan import Plan
 from ...cases.schema import Case
 from ...features import QUANTISED
-from ...judge.expected import Expectations
+from ...judge.expected import Expectations, Expected
 from ...models.graph import GraphBuilder
 from ...models.scope import Scope
 from ..base import Call, Hints, Output
@@ -65,7 +66,12 @@ class GroupQueryAttention(Contrib):
     def lower(self, call: Call) -> Lowering[Expectations]:
         conventions = Conventions("fresh_prompt" in call.traits, "reads_prompt_positions" not in call.traits)
         lowering = gqa.lower(call.inputs, call.attributes, conventions)
-        return Lowering(lowering.problems, lambda *solved: self.expectations(call, lowering.outputs(*solved)))
+
+        def expectations(*solved: Solution) -> Expectations:
+            expected = self.expectations(call, lowering.outputs(*solved))
+            return {name: _with_lengths(call, each) for name, each in expected.items()}
+
+        return Lowering(lowering.problems, expectations)
 
     def traits_that_matter(self, features: frozenset[str]) -> frozenset[str]:
         matter = {"fresh_prompt": features & QUANTISED, "reads_prompt_positions": "position_ids" in features}
@@ -187,6 +193,18 @@ class GroupQueryAttention(Contrib):
         step |= {"total": lengths.total} if lengths.total != lengths.after.max() else {}
         past = lengths.before if appends else lengths.after
         return {"past": past.tolist() if past.any() else None, "steps": [step]}
+
+
+def _with_lengths(call: Call, cache: Expected) -> Expected:
+    """ONNX Runtime keeps the capacity. By the schema, an unshared present has the past and the new rows.
+
+    "The past" may be all rows of its tensor, or those in use.
+    """
+    if cache.role != "cache" or "past_key" not in call.inputs or call.attributes.get("sliding_window_cache"):
+        return cache
+    new = call.inputs.get("key", call.inputs["query"]).shape[1]
+    lengths = np.array([call.inputs["past_key"].shape[2] + new, call.inputs["total_sequence_length"].max()])
+    return replace(cache, lengths=lengths[lengths > call.inputs["seqlens_k"].max()])
 
 
 def _seqlens_shapes(case: Case) -> list[tuple[int | None, ...]]:

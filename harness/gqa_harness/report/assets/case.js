@@ -60,26 +60,39 @@ function worstElements(worst) {
     element("tbody", {}, worst.map((texts) => line("td", texts))));
 }
 
-// The case that a known failure names. An id as written stands for its variants, so the first that fails will do.
-function namedCase(id, x) {
-  const variants = rows.filter((row) => row.id === id || row.id.startsWith(`${id}[`));
-  const row = variants.find(({ cells }) => cells[x].failed) ?? variants[0];
-  return row ? element("a", { href: address({ case: row.id, on: index.providers[x] }), "data-open": "" }, id) : id;
+const withCode = (text) => text.split("`").map((part, n) => (n % 2 ? element("code", {}, part) : part));
+
+// A finding's least case, if it failed here with that fault. An id as written stands for its variants.
+function leastCase(id, fault) {
+  for (const row of rows.filter((each) => each.id === id || each.id.startsWith(`${id}[`))) {
+    const x = row.cells.findIndex((cell) => cell.faults.includes(fault));
+    if (x >= 0) return element("a", { href: address({ case: row.id, on: index.providers[x] }), "data-open": "" }, id);
+  }
+  return element("code", {}, id);
 }
 
-function knownView(cell, result, x) {
+function recordView(fault) {
+  const { record } = fault;
+  const lines = [
+    [element("b", {}, `${record.owner}: ${record.kind}. `), withCode(record.rule)],
+    `Seen on ${record.seen}.${record.not_seen && ` Not seen on ${record.not_seen}.`}`,
+    record.cases.length > 0 && ["Least case: ", record.cases.map((id) => [leastCase(id, fault), " "])],
+    ...record.text.map(withCode),
+    ...record.links.map(webLink),
+  ];
+  return element("ul", { class: "finding" }, lines.filter(Boolean).map((line) => element("li", {}, line)));
+}
+
+function knownView(cell, result) {
   const gone = cell.stale ? "Stale known failure: its entry names another verdict. " : result.mended_known && "Known failure, mended here. ";
-  const label = gone || (result.known && "Known failure. ");
+  const recorded = cell.faults.filter((fault) => fault.record);
+  const label = gone || (result.known ? "Known failure. " : recorded.length > 0 && "A recorded fault, not excused in this run. ");
   if (!label) return null;
-  const [reason, named] = [result.known_reason ?? "", result.named];
-  const at = named ? reason.indexOf(`See ${named}`) + "See ".length : reason.length;
   return element("div", { class: "banner", id: "known" },
-    element("b", {}, label), reason.slice(0, at), named && [namedCase(named, x), reason.slice(at + named.length)],
-    " ", webLink(result.known_link ?? ""),
-    result.findings?.map((finding) => element("details", {},
-      element("summary", {}, `Finding: ${finding.title}`),
-      element("p", { class: "finding" }, finding.text.split("`").map((part, n) => (n % 2 ? element("code", {}, part) : part))),
-      element("p", { class: "quiet" }, `From docs/${finding.page}`))));
+    element("b", {}, label), recorded.length === 0 && [result.known_reason, " ", webLink(result.known_link ?? "")],
+    recorded.map((fault) => element("details", {},
+      element("summary", {}, `Finding: ${fault.title}`), recordView(fault),
+      element("p", {}, element("a", { href: address({ fault: fault.key }) }, "All its cases")))));
 }
 
 function causeView(cell, result, x) {
@@ -111,7 +124,7 @@ function resultView(cell, result, x) {
     element("span", {}, element("span", { "data-band": band }, sign), meaning));
   return [
     element("dl", {}, facts.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value)))),
-    knownView(cell, result, x),
+    knownView(cell, result),
     result.warning && element("p", { class: "banner" }, element("b", {}, "Caution: "), result.warning),
     causeView(cell, result, x),
     result.message && element("pre", {}, result.message),

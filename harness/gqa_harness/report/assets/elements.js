@@ -2,10 +2,12 @@
 
 const $ = (selector) => document.querySelector(selector);
 const index = JSON.parse($("#index").textContent);
-const states = index.states.map(([outcome, verdict, kernel, stale, changes, cause, features]) => ({
-  outcome, verdict, kernel, stale, changes, cause,
+const faults = index.faults.map(([key, title, record]) => ({ key, title, record }));
+const states = index.states.map(([outcome, verdict, kernel, stale, changes, own, features]) => ({
+  outcome, verdict, kernel, stale, changes,
+  faults: own.map((number) => faults[number]),
   features, // null, unless this provider's run defined the case in its own way
-  backends: kernel ? kernel.split("+") : [],
+  backends: kernel ? kernel.split("+").map((each) => each.split("; harness: ")[0]) : [],
   failed: ["new", "known", "advisory"].includes(outcome),
 }));
 const rows = index.rows.map(([id, op, features, cells], position) => ({

@@ -1,6 +1,8 @@
 // The matrix of cases by providers, and its filters.
 
 const PAGE_ROWS = 50;
+// In a search these mean the verdict, and not a message or a reason that has the word.
+const VERDICTS = ["pass", "wrong", "refused", "accepted", "crash", "timeout", "unsupported"];
 const form = $("#filters");
 const body = $("#matrix tbody");
 const fields = [...form.elements].filter((field) => field.name);
@@ -34,7 +36,7 @@ function columnsFor({ show = "", provider, versus }) {
 
 // All filters must hold for one and the same cell of a row.
 function select(wanted, loaded) {
-  const { q = "", provider, versus, op, feature, backend, cause } = wanted;
+  const { q = "", provider, versus, op, feature, partners, verdict, backend, fault } = wanted;
   const show = wanted.show || (versus ? "differs" : "");
   const words = q.toLowerCase().split(/\s+/).filter(Boolean);
   const columns = columnsFor(wanted);
@@ -49,11 +51,13 @@ function select(wanted, loaded) {
       return (!named || (index.providers[x] === named && (wantsGaps || cell.outcome !== "untested"))) &&
         (!feature || (cell.features ?? row.features).includes(feature)) &&
         (!backend || cell.backends.includes(backend)) &&
-        (!cause || cell.cause === cause) &&
+        (!partners || partners.split(",").some((name) => (cell.features ?? row.features).includes(name))) &&
+        (!verdict || cell.verdict === verdict) &&
+        (!fault || cell.faults.some(({ key }) => key === fault)) &&
         shows(show, cell, detail?.results[x]) &&
         // Providers that did not judge a case do not disagree about it.
         (show !== "differs" || (judged(cell) && columns.some((y) => judged(row.cells[y]) && row.cells[y].verdict !== cell.verdict))) &&
-        words.every((word) => (row.texts[x] ??= searchText(row, detail, x)).includes(word));
+        words.every((word) => VERDICTS.includes(word) ? cell.verdict === word : (row.texts[x] ??= searchText(row, detail, x)).includes(word));
     });
     const [x] = matching.sort((a, b) => urgency(row.cells[a]) - urgency(row.cells[b]));
     if (x !== undefined) found.push({ row, x });
@@ -92,6 +96,11 @@ function drawMatrix(wanted, loaded) {
   body.replaceChildren();
   $("#cases .scroll").scrollTop = 0;
   drawMore();
+  const chosen = faults.find(({ key }) => key === wanted.fault);
+  $("#record").replaceChildren(chosen?.record ? element("div", { class: "banner" }, element("b", {}, chosen.title), recordView(chosen)) : "");
+  const [first, ...heads] = $("#matrix thead tr").cells;
+  const head = heads[drawnColumns.indexOf(index.providers.indexOf(wanted.provider))] ?? heads[drawnColumns.indexOf(selected[0]?.x)];
+  $("#cases .scroll").scrollLeft = head && (wanted.provider || chosen) ? head.offsetLeft - first.offsetWidth : 0;
   const total = isChange(wanted.show ?? "") ? rows.length : index.own.rows;
   const differing = wanted.versus && !wanted.show ? ", on which the verdicts differ" : "";
   $("#found").textContent = `${selected.length.toLocaleString("en")} of ${total.toLocaleString("en")} cases${differing}`;
@@ -103,9 +112,15 @@ const choices = {
   op: [...new Set(rows.map((row) => row.op))].filter(Boolean).sort(),
   feature: index.features.toSorted(),
   backend: [...new Set(states.flatMap((cell) => cell.backends))].sort(),
-  cause: [...new Set(states.map((cell) => cell.cause))].filter(Boolean).sort(),
+  verdict: VERDICTS.filter((verdict) => states.some((cell) => cell.verdict === verdict)),
 };
+form.fault.append(...faults.map(({ key, title }) => new Option(title, key)));
 for (const [name, values] of Object.entries(choices)) form[name].append(...values.map((value) => new Option(value, value)));
+
+$("#all-faults")?.addEventListener("click", ({ target }) => {
+  for (const line of $("#faults tbody").rows) line.hidden = false;
+  target.hidden = true;
+});
 
 $("#more").onclick = drawMore;
 new IntersectionObserver(([entry]) => entry.isIntersecting && drawMore(), { root: $("#cases .scroll"), rootMargin: "300px" }).observe($("#more"));

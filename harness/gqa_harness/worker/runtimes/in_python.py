@@ -38,7 +38,7 @@ def declining(error: Exception, users: Sequence[str] = ()) -> Stop | None:
     return None
 
 
-def users_line(error: Exception, users: Sequence[str]) -> str:
+def trace_of(error: Exception, users: Sequence[str]) -> str:
     """To follow its message: the last line of the user's code that the error passed, and its traceback."""
     frames = list(traceback.walk_tb(error.__traceback__))
     first = next((index for index, each in enumerate(frames) if _is_users(each[0], users)), None)

@@ -8,6 +8,7 @@ import importlib
 import inspect
 import math
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -17,8 +18,9 @@ import numpy as np
 from ...features import arguments_of
 from ...judge.numbers import dtype_named
 from ..protocol import Reply, Request, Stop
+from ..timing import on_host, seconds_of
 from ..wire import Tensor, Tensors
-from .in_python import declining, users_line
+from .in_python import declining, trace_of
 from .kernel_memory import Arena, NumpyArrays, TorchArrays, View
 
 MISDECLARED = "the function does not fit its declaration: "
@@ -55,7 +57,7 @@ class KernelRuntime:
             raise Stop("crash", f"{type(error).__name__}: {error}{self._trace(error)}") from None
 
     def _trace(self, error: Exception) -> str:
-        return users_line(error, self.users) if self.users else ""
+        return trace_of(error, self.users) if self.users else ""
 
     def _check_signature(self) -> None:
         keywords = dict.fromkeys(["scale", *arguments_of(self.kernel.features), *self.options])
@@ -101,7 +103,21 @@ class KernelRuntime:
         if lacked := next((name for name in OPTIONAL if name in wanted and parts.get(name) is None), ""):
             raise Stop("unsupported", f"the kernel gives no {lacked}; declare without=[{lacked!r}]")
         outputs = {name: self._taken(name, parts.get(name), *due) for name, due in request.outputs.items()}
-        return Reply(written | outputs, damaged)
+        if not request.timed:
+            return Reply(written | outputs, damaged)
+        seconds = seconds_of(lambda: self._call(keywords | arena.given, wanted), self._clock)
+        return Reply(written | outputs, damaged, seconds=seconds)
+
+    def _clock(self, call: Callable[[], object], count: int) -> float:
+        if not (isinstance(self.arrays, TorchArrays) and self.arrays.on_gpu):
+            return on_host(call, count)
+        cuda: Any = self.arrays.torch.cuda
+        start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
+        start.record()
+        on_host(call, count)
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1e3
 
     def _call(self, arguments: dict[str, Any], wanted: list[str]) -> dict[str, Any]:
         """The results by name, with the gradients that are `wanted`."""

@@ -8,9 +8,10 @@ import numpy as np
 import onnx
 
 from ..protocol import Reply, Request, Stop
+from ..timing import seconds_of
 from ..wire import Tensor
 from . import ort_refusals
-from .in_python import declining, users_line
+from .in_python import declining, trace_of
 
 
 class ModuleRuntime:
@@ -45,7 +46,7 @@ class ModuleRuntime:
         except Exception as error:
             if isinstance(error, NotImplementedError):  # a mistake, which must not pass for a clean refusal
                 users = self.name, str(getattr(self.module.prepare, "__module__", ""))
-                mistake = Stop("crash", f"NotImplementedError: {error}{users_line(error, users)}")
+                mistake = Stop("crash", f"NotImplementedError: {error}{trace_of(error, users)}")
                 raise declining(error, users) or mistake from None
             if "onnxruntime" in sys.modules and passes_on_load_error(request, str(error)):
                 raise ort_refusals.explain(request, str(error), on_cpu=True) from None
@@ -70,7 +71,8 @@ class ModuleRuntime:
                 if feed not in changed:
                     raise Stop("unsupported", f"{name} is not an output, and {feed} was not updated in place")
                 outputs[name] = Tensor.of(arrays[feed])
-        return Reply(outputs, damaged)
+        seconds = seconds_of(lambda: self.call(request, list(arrays.values()))) if request.timed else 0
+        return Reply(outputs, damaged, seconds=seconds)
 
 
 def passes_on_load_error(request: Request, message: str) -> bool:

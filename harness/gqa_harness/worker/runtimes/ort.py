@@ -10,6 +10,7 @@ import onnxruntime
 
 from ...judge.outcome import FUNCTION_BODY, KERNEL
 from ..protocol import Reply, Request, Stop, cpu_name
+from ..timing import seconds_of
 from . import ort_placement, ort_refusals, ort_whole
 from .buffers import Buffer
 
@@ -172,7 +173,14 @@ class Ort:
     def execute(self, request: Request) -> Reply:
         bound = self.bound(self, self.session_for(request), request)
         bound.run()
-        return bound.read(request)
+        return self.reply(bound, request)
+
+    def reply(self, bound: BoundSession, request: Request) -> Reply:
+        reply = bound.read(request)
+        return dataclasses.replace(reply, seconds=self.seconds(bound)) if request.timed else reply
+
+    def seconds(self, bound: BoundSession) -> float:
+        return seconds_of(bound.run)
 
     def run(self, request: Request) -> Reply:
         if request.first:

@@ -1,7 +1,9 @@
 """ONNX Runtime's CUDA provider: device buffers and graph capture."""
 
 import ctypes
+import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from ..protocol import Reply, Request, Stop
+from ..timing import seconds_of
 from .buffers import Buffer
 from .ort import BoundSession, Ort
 
@@ -96,6 +99,33 @@ class Gpu:
         }
 
 
+class Stream:
+    """One of our own for a session to run on, so that events can time it on the device."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self.driver = gpu.driver
+        self._call("cuCtxSetCurrent", self._made("cuDevicePrimaryCtxRetain", gpu.handle))
+        self.handle = self._made("cuStreamCreate", 0)
+        self.events = self._made("cuEventCreate", 0), self._made("cuEventCreate", 0)
+
+    def _call(self, function: str, *arguments: object) -> None:
+        if status := getattr(self.driver, function)(*arguments):
+            raise Stop("crash", f"{function} gave the CUDA error {status}")
+
+    def _made(self, function: str, argument: int) -> ctypes.c_void_p:
+        self._call(function, ctypes.byref(made := ctypes.c_void_p()), argument)
+        return made
+
+    def clock(self, call: Callable[[], object], count: int) -> float:
+        self._call("cuEventRecord", self.events[0], self.handle)
+        for _ in range(count):
+            call()
+        self._call("cuEventRecord", self.events[1], self.handle)
+        self._call("cuEventSynchronize", self.events[1])
+        self._call("cuEventElapsedTime", ctypes.byref(milliseconds := ctypes.c_float()), *self.events)
+        return milliseconds.value / 1e3
+
+
 def cudnn_version() -> str:
     try:
         version = ctypes.CDLL("cudnn64_9.dll" if WINDOWS else "libcudnn.so.9").cudnnGetVersion()
@@ -114,9 +144,8 @@ class Cuda(Ort):
         if CUDA not in onnxruntime.get_available_providers():
             raise Stop("crash", f"onnxruntime {onnxruntime.__version__} is a build without CUDA")
         self.device = ("cuda", self.gpu.index)
-        self.graph: tuple[Any, BoundSession] | None = (
-            None  # what the step before captured, and for which request
-        )
+        # What the step before captured, and for which request
+        self.graph: tuple[Any, BoundSession] | None = None
         self.probe = onnxruntime.InferenceSession(PROBE, providers=self.providers(False), enable_fallback=0)
         if CUDA not in self.probe.get_providers():
             raise Stop(
@@ -138,9 +167,19 @@ class Cuda(Ort):
         return [(CUDA, self.options | options)]
 
     def open(self, request: Request, options: Any) -> Any:
-        return onnxruntime.InferenceSession(
-            request.model, options, self.providers(request.capture), enable_fallback=0
-        )
+        providers = self.providers(request.capture)
+        if request.timed:
+            providers[0][1]["user_compute_stream"] = str(self.stream.handle.value)
+        return onnxruntime.InferenceSession(request.model, options, providers, enable_fallback=0)
+
+    @functools.cached_property
+    def stream(self) -> Stream:
+        return Stream(self.gpu)
+
+    def seconds(self, bound: BoundSession) -> float:
+        options = onnxruntime.RunOptions()
+        options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+        return seconds_of(lambda: bound.session.run_with_iobinding(bound.binding, options), self.stream.clock)
 
     def run(self, request: Request) -> Reply:
         try:
@@ -167,7 +206,7 @@ class Cuda(Ort):
         bound.write(request)
         bound.run()
         self.graph = key, bound
-        return bound.read(request)
+        return self.reply(bound, request)
 
 
 def start(config: dict[str, Any]) -> Cuda:

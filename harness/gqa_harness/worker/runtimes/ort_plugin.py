@@ -76,14 +76,14 @@ class PluginSession(BoundSession):
 
 def register(library: str) -> dict[str, str]:
     """Load a plugin from its file or its Python module. Returns the version of the module's package."""
-    versions = {}
+    versions: dict[str, str] = {}
     if not Path(library).is_file():
         if not all(part.isidentifier() for part in library.split(".")) or library.endswith((".so", ".dll")):
             raise Stop("crash", f"there is no file {library}")
         module = importlib.import_module(library)
         package = library.partition(".")[0].replace("_", "-")
         for each in importlib.metadata.distributions(name=package):
-            versions[package] = each.version
+            versions.setdefault(package, each.version)  # the first on the path is the one that was imported
         library = module.get_library_path()
     onnxruntime.register_execution_provider_library("under_test", str(Path(library).absolute()))
     return versions
@@ -148,7 +148,7 @@ class NamedProvider(Ort):
             return super().execute(request)
         bound = PluginSession(self.memory, self.session_for(request), request)
         bound.run()
-        return bound.read(request)
+        return self.reply(bound, request)
 
     def run(self, request: Request) -> Reply:
         try:

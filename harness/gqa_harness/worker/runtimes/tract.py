@@ -29,11 +29,14 @@ class Tract:
         }
 
     def load(self, request: Request) -> Any:
-        """With this step's shapes, since tract cannot prove two symbolic dimensions equal."""
+        """As it is, if tract can. Fixed shapes take other code, which has faults of its own."""
         with tempfile.TemporaryDirectory(dir=request.scratch or None) as folder:
             path = Path(folder, "model.onnx")
             path.write_bytes(request.model)
-            model = tract.onnx().load(path)
+            try:
+                return tract.onnx().load(path).into_model().into_runnable()
+            except tract.TractError:  # as when it cannot prove two symbolic dimensions equal
+                model = tract.onnx().load(path)
         for index, feed in enumerate(request.feeds.values()):
             model.set_input_fact(index, fact(feed))
         for index in range(model.output_count()):

@@ -40,6 +40,8 @@ def attention(
     rows, keys, dtype = q.shape[2], k.shape[2], q.dtype.name
     if bias is not None and bias.dtype != q.dtype:
         raise NotImplementedError("MLX takes an additive mask in the type of q")
+    if sink is not None and (sink.astype(q.dtype) != sink).any():
+        raise NotImplementedError("MLX takes sinks in the type of q, which does not hold these")
     # Keywords that are not needed are left out, since old releases lack them.
     own: dict[str, Any] = {} if sink is None else {"sinks": _array(sink, dtype)}
     if causal and mask is None and bias is None and query_offsets[0] == keys - rows:
