@@ -61,3 +61,50 @@ cases:
     inputs: {bias: {std: 0.1}}
     heads: {size: 64}
     steps: [{new: [2]}]
+
+  - id: mha-bias-beyond-1024-keys
+    why: The bias is added after the scale, however many keys there are.
+    dtype: float16
+    cache: {mode: growing}
+    inputs: {key_padding_mask: {}, attention_bias: {}}
+    past: [1024]
+    steps: [{new: [1]}]
+
+  - id: mha-two-heads-in-shared-buffer
+    why: In a shared buffer a head's rows begin at a multiple of the capacity, and not of the length.
+    dtype: float16
+    heads: {query: 2, kv: 2}
+    cache: {mode: static, shared: true}
+    steps: [{new: [1]}]
+
+  - id: mha-beams-with-a-mask
+    why: Each past row is read from the beam that cache_indirection names.
+    dtype: float16
+    cache: {mode: static, shared: true}
+    inputs: {cache_indirection: {}, key_padding_mask: {}}
+    past: [2, 2]
+    steps: [{new: [1, 1]}]
+
+  - id: mha-one-score
+    why: An output that the node has must be written.
+    dtype: float16
+    cache: {mode: growing}
+    graph: {outputs: [qk]}
+    steps: [{new: [1]}]
+
+  - id: mha-causal-with-lengths
+    why: A length hides keys, and does not move the causal mask.
+    dtype: float16
+    attributes: {unidirectional: 1}
+    cache: {mode: growing}
+    inputs: {key_padding_mask: {shape: [null]}}
+    past: [1]
+    steps: [{new: [2]}]
+
+  - id: mha-starts
+    why: After the lengths, such a mask says where each entry begins in the batch. That hides no key.
+    inputs: {key_padding_mask: {shape: [8]}}
+    matrix:
+      form:
+        cross: {dtype: bfloat16, cache.mode: growing, steps: [{new: [2, 2], rows: 1}]}
+        heads_first: {dtype: float16, heads: {query: 2, kv: 2}, inputs.key.shape: [null, null, null, null], steps: [{new: [1, 1]}]}

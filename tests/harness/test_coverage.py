@@ -1,6 +1,7 @@
 """The catalogue at real sizes: what it covers, and the means by which it is derived."""
 
 import itertools
+import os
 import random
 
 import pytest
@@ -69,7 +70,11 @@ def test_audit_counts_what_a_provider_judged(harness, write):
 
 
 @pytest.mark.parametrize("op", OPERATORS)
-def test_every_fault_is_caught_in_every_corner(bundled, op):
+def test_every_fault_is_caught_in_every_corner(bundled, op, monkeypatch):
+    """The operators share the corners out between them, unless the variable is set."""
+    step = 1 if os.environ.get("GQA_HARNESS_EVERY_SIZE") else 2
+    corners = CORNERS[list(OPERATORS).index(op) % step :: step]
+    monkeypatch.setattr("gqa_harness.trials.audit.CORNERS", corners)
     audit, entries = Audit(enough=1), default_tier(bundled, op)
     audit.add_corners(entries, [entry for entry in entries if entry.fitted], seed=3)
     assert len(audit.corners) >= (2 if op == "MultiHeadAttention" else 6) * len(

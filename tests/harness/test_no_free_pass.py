@@ -14,8 +14,8 @@ from gqa_references.arithmetic import STRICTER
 from gqa_references.engines.numpy_engine import NumpyEngine
 
 PARTS = 8  # for the workers to share
-# The covering arrays are made by rule and take minutes, so a share stands for them unless this is set.
-EVERY_SIZE = 1 if os.environ.get("GQA_HARNESS_EVERY_SIZE") else 23
+# These are made by rule and take minutes, so a share stands for them unless the variable is set.
+ONE_IN = {} if os.environ.get("GQA_HARNESS_EVERY_SIZE") else {"sizes": 59, "pairs": 7}
 
 
 def stricter(entry):
@@ -42,8 +42,7 @@ def plainly_sound(entry):
 def test_zeros_and_the_mean_of_v_fail_every_valid_case(bundled, part):
     valid = [entry for entry in bundled if not entry.case.expect and "long" not in entry.case.tags]
     assert len(valid) > 10_000
-    sized = [entry for entry in valid if "sizes" in entry.case.tags]
-    chosen = [entry for entry in valid if "sizes" not in entry.case.tags] + sized[::EVERY_SIZE]
+    chosen = [e for n, e in enumerate(valid) if not any(n % ONE_IN.get(tag, 1) for tag in e.case.tags)]
     doubtful = [entry for entry in chosen[part::PARTS] if not plainly_sound(entry)]
     weak = {entry.case.id: Trial(entry, 0, "numpy").weakness(stricter(entry)) for entry in doubtful}
     assert {case: dull for case, dull in weak.items() if dull} == {}

@@ -29,8 +29,18 @@ def test_it_starts_a_baseline_and_then_fails_on_a_regression(tmp_path, environme
     script = script.replace("gqa-harness", '"$PYTHON" -m gqa_harness')
     summary = tmp_path / "summary"
     variables = environment | {"PYTHON": sys.executable, "GITHUB_STEP_SUMMARY": os.fspath(summary)}
-    for verdict, status in ("pass", 0), ("wrong", 1):
+    for event, verdict, status in (
+        ("pull_request", "pass", 1),
+        ("push", "pass", 0),
+        ("pull_request", "wrong", 1),
+    ):
+        variables["GITHUB_EVENT_NAME"] = event
+        if event == "push":  # the first had no baseline, and kept none
+            shutil.rmtree(tmp_path / "baseline")
         run = Run(providers=[], results=[CaseResult(case="a", provider="p", verdict=verdict)])
         files.write(run, tmp_path / "results")
         assert subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=variables).returncode == status
-    assert re.findall("## gqa-harness: (.*)", summary.read_text()) == ["No new failures", "1 regression"]
+    assert re.findall("## gqa-harness: (.*)", summary.read_text()) == [
+        *["No new failures"] * 2,
+        "1 regression",
+    ]

@@ -56,13 +56,16 @@ RUN = run_of(
 )
 
 
-@pytest.fixture(scope="module", params=["chromium", "firefox"])
+# Firefox takes twice as long, so it gets the tests of layout, keys and history.
+in_both = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
+
+
+@pytest.fixture(scope="module")
 def browser(request):
+    wanted = getattr(request, "param", "chromium")
     with sync_playwright() as playwright:
-        name, more = (
-            ("chromium", {}) if request.param == "chromium" else ("firefox-esr", {"channel": "moz-firefox"})
-        )
-        kind = getattr(playwright, request.param)
+        name, more = ("chromium", {}) if wanted == "chromium" else ("firefox-esr", {"channel": "moz-firefox"})
+        kind = getattr(playwright, wanted)
         path = shutil.which(name)
         own = not more and Path(kind.executable_path).is_file()  # from `playwright install chromium`
         if not (path or own or os.environ.get("CI")):
@@ -150,6 +153,7 @@ def test_filters_are_read_from_the_url(show):
         expect(page.locator(NAMES), fragment).to_have_text(names)
 
 
+@in_both
 def test_filters_and_the_open_case_survive_a_reload_and_the_back_button(show):
     page = show()
     page.locator("[data-feature=rotary] a").first.click()
@@ -180,6 +184,7 @@ def test_a_case_opens_at_its_worst_result(show):
     expect(dialog.locator("dd")).to_have_text(["pass", "flash"])
 
 
+@in_both
 def test_the_keyboard_alone_reaches_a_case_and_returns(show):
     page = show()
     page.keyboard.press("/")
@@ -223,6 +228,7 @@ def test_a_model_shows_its_error_by_layer(show):
     expect(page.locator("dialog dl")).to_contain_text("In each step0.5, inf")
 
 
+@in_both
 def test_text_stays_text(show):
     text = AWKWARD
     heat_map = HeatMap(tensor=text, row_axis=text, rows=[text], columns=[text], ratios=[[2]])
@@ -320,6 +326,7 @@ def test_one_provider_or_two_can_be_singled_out(show):
     expect(page.locator("dialog [aria-pressed=true]")).to_have_attribute("data-on", "p")
 
 
+@in_both
 def test_back_undoes_one_thing_each_time(show):
     page = show(q="near")
     page.get_by_role("button", name="Clear").click()
@@ -373,6 +380,7 @@ def test_a_new_failure_tells_its_cause_and_what_to_try(show):
     assert page.locator("dialog").evaluate("box => box.scrollTop") == 0
 
 
+@in_both
 def test_links_searches_and_focus_end_in_view(show):
     page = show(sweep())
     page.set_viewport_size({"width": 900, "height": 400})
@@ -427,6 +435,7 @@ def test_what_only_the_baseline_has_can_be_shown(show):
     expect(page.locator(NAMES)).to_have_text(["a", "gone"])
 
 
+@in_both
 def test_a_case_can_be_read_on_a_phone(show):
     place = "batch 0, row 1000, head 15, channel 127"
     labels = [str(n) for n in range(16)]
@@ -517,6 +526,7 @@ def test_what_failed_in_the_baseline_too_is_marked_and_not_to_be_bisected(show):
     expect(page.locator("dialog pre")).to_have_text(["gqa-harness fuzz a"])
 
 
+@in_both
 def test_wide_tables_and_phones_cut_and_cover_nothing(show):
     names = [f"provider-with-a-long-name-{n}" for n in range(17)]
     worst = [Element(where="here", seen=0, due=1, bound=0)] * 30

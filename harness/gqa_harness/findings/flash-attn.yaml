@@ -33,7 +33,7 @@ findings:
     op: flash_attn_varlen_func
     kind: unspecified
     rule: Nothing says what unused rows may hold.
-    seen: FlashAttention 3 of vLLM 0.35.0, on an H200
+    seen: FlashAttention 3 of vLLM 0.35.0, on an H100 and an H200
     cases: [kernel-nan-in-a-large-page]
     links: ['https://github.com/Dao-AILab/flash-attention/issues/2374']
     text:

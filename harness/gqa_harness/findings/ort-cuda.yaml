@@ -389,3 +389,120 @@ findings:
       - {cases: ['attention-bad-scatter[*does_not_fit]', 'attention-bad-rotary[*id_beyond_the_tables]'], verdict: accepted}
       - {cases: ['attention-bad-lengths[*with_present]', 'attention-bad-rotary[*odd_head]',
          'attention-bad-attributes[*negative_score_mode]'], verdict: accepted}
+
+  - id: mha-bias-scaled
+    title: Beyond 1,024 keys, attention_bias is scaled like the product if there is a padding mask
+    op: MultiHeadAttention
+    kind: breach
+    rule: The bias is added to the scaled product, as it is with 1,024 keys or fewer.
+    seen: 1.32.0, on an H100
+    cases: [mha-bias-beyond-1024-keys]
+    text:
+      - 'Input: one query on 1,025 keys, a `key_padding_mask` of rank 2, and a bias. Seen 0.0183, due 0.0553. It is the unfused backend.'
+    excuses:
+      # intermittent: it needs more than 1,024 keys
+      - {features: [mha, bias, padding_mask], kernels: [MATH], verdict: wrong, fault: the bias scaled like the product,
+         intermittent: true}
+
+  - id: mha-cudnn-shared-buffer
+    title: In a shared buffer, cuDNN reads the wrong rows for every head but the first
+    op: MultiHeadAttention
+    kind: breach
+    rule: The input is plain valid attention, and the unfused backend is right on it.
+    seen: 1.32.0, on an H100
+    cases: [mha-two-heads-in-shared-buffer]
+    text:
+      - 'Input: two heads, one token, and a buffer with spare rows. The second head gives what a spare row of the first holds.'
+      - 'Cause, inferred: it strides over the heads by the length, and not by the capacity. cuDNN is the default for 16-bit types.'
+    excuses:
+      - {features: [mha, shared_buffer], without: [rejection], kernels: [CUDNN_FLASH_ATTENTION], verdict: wrong,
+         symptoms: 'output: ', seen: leftover, intermittent: true}
+
+  - id: mha-cudnn-qk
+    title: cuDNN leaves the output qk unwritten
+    op: MultiHeadAttention
+    kind: breach
+    rule: The node has that output.
+    seen: &both 1.28.0 and 1.32.0, on an H100
+    cases: [mha-one-score]
+    excuses:
+      - {features: [mha, output_qk], kernels: [CUDNN_FLASH_ATTENTION], verdict: wrong, symptoms: ['qk: ', qk unwritten], seen: nan}
+
+  - id: mha-cudnn-causal-with-lengths
+    title: Beside a mask of lengths, cuDNN moves the causal mask
+    op: MultiHeadAttention
+    kind: disagreement
+    rule: The schema does not say where the queries lie. The CPU and the unfused backend put them after the past.
+    seen: *both
+    cases: [mha-causal-with-lengths]
+    text:
+      - 'Input: one past and two new tokens, and a length that hides keys. This fits the last query being lined up with that length.'
+    excuses:
+      # intermittent: it needs a past, and a length that hides a new key
+      - {features: [mha, padding_lengths], without: [bidirectional], kernels: [CUDNN_FLASH_ATTENTION], verdict: wrong,
+         symptoms: 'output: ', seen: [mixture, zero], intermittent: true}
+
+  - id: mha-cudnn-mask-filter-value
+    title: Beside a mask of lengths, cuDNN does not give what mask_filter_value asks for
+    op: MultiHeadAttention
+    kind: breach
+    rule: That number is what a masked key's logit gets.
+    seen: *both
+    cases: ['mha-smoke[packed_kv]']
+    text:
+      - 'Input: `mask_filter_value=-2`. Only the entry with masked keys is wrong, as if they were hidden whole.'
+    excuses:
+      - {features: [mha, padding_lengths, mask_filter_value], kernels: [CUDNN_FLASH_ATTENTION], verdict: wrong,
+         symptoms: 'output: ', seen: mixture, intermittent: true}
+
+  - id: mha-starts-misread
+    title: A mask of lengths and starts spoils later entries of cross attention
+    op: MultiHeadAttention
+    kind: breach
+    rule: The schema has that shape of mask.
+    seen: *both
+    cases: [mha-starts]
+    text:
+      - It shows on the unfused backend with fewer queries than keys, and on the memory-efficient one with K and V of rank 4.
+    excuses:
+      - {features: [mha, padding_starts], kernels: [MATH, EFFICIENT_ATTENTION], verdict: wrong, symptoms: 'output: ',
+         where: after the first sequence, seen: leftover, intermittent: true}
+
+  - id: mha-beams
+    title: With cache_indirection, the result is not the schema's
+    op: MultiHeadAttention
+    kind: breach
+    rule: The input says from which beam each past row is read, and a cache is (batch, heads, rows, channels).
+    seen: *both
+    cases: [mha-beams-with-a-mask, 'mha-smoke[beams]']
+    text:
+      - With heads of 8, or in bfloat16, only the output is wrong. This fits the input being ignored.
+      - >-
+        With heads of 32 or 64 in float16 and float32, the new key also lands on other cells of the cache. Cause, inferred: the kernel
+        for beam searches keeps K in a layout of its own, so an application that transposes its cache for that kernel may be right.
+    excuses:
+      # intermittent: beams that keep their own past may be right
+      - {features: [mha, cache_indirection], without: [rejection], verdict: wrong,
+         symptoms: ['output: ', 'qk: ', 'present_key: ', had to stay], seen: leftover, intermittent: true}
+
+  - id: mha-part-of-a-head
+    title: A width that is no multiple of num_heads is accepted
+    op: MultiHeadAttention
+    kind: unspecified
+    rule: The schema asks for no check.
+    seen: *both
+    cases: ['mha-bad-qkv[part_of_a_head]']
+    excuses:
+      - {cases: ['mha-bad-qkv[part_of_a_head]', 'mha-bad-qkv[part_of_a_value_head]'], verdict: accepted}
+
+  - id: mha-shared-buffer-overrun
+    title: A shared buffer is overrun
+    op: MultiHeadAttention
+    kind: breach
+    seen: 1.28.0, on an H100
+    not_seen: 1.32.0
+    mended: true
+    cases: [mha-prompt-in-shared-buffer]
+    excuses:
+      - {features: [mha, shared_buffer], without: [rejection], releases: <=1.28, verdict: wrong, seen: leftover, intermittent: true,
+         symptoms: [wrote outside, had to stay, 'output: ', 'present_key: ', 'present_value: ']}

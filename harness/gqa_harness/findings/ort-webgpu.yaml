@@ -218,7 +218,7 @@ findings:
         Input: an empty buffer of 4 rows, and two new tokens. The whole buffer is taken for the past, so the present gets 6 rows.
     excuses:
       - {family: [ort-web], features: [mha, shared_buffer], without: [rejection], providers: ['ort-web:jsep'], verdict: wrong,
-         symptoms: [present_key is, present_value is, 'output: '], seen: leftover}
+         symptoms: [present_key is, present_value is]}
       - {family: [ort-web], features: [mha, shared_buffer, bias], providers: ['ort-web:jsep'], verdict: refused,
          message: Expect "attention_bias" shape}
       - {features: [mha, shared_buffer], without: [rejection], verdict: wrong, message: The output OrtValue provided}

@@ -55,6 +55,20 @@ findings:
       - {family: [torch-sdpa], cases: ['backward-very-low-logits[one_query-*]', 'backward-*logits[*-low-one_query]'],
          verdict: wrong, fault: NaN in dk and dv of one query whose logits are all very low, intermittent: true}
 
+  - id: cudnn-dq-nan
+    title: cuDNN's backward pass gives NaN in dq for very low logits under a mask
+    op: scaled_dot_product_attention
+    kind: disagreement
+    rule: The output is finite, and so are the true gradients.
+    cases: ['backward-very-low-logits[half_a_tile-float16]']
+    links: ['https://github.com/pytorch/pytorch/issues/196678']
+    text:
+      - 'Input: 192 tokens with a mask, and every logit below -90, with `backend=cudnn`. All of dq is NaN, in both 16-bit types.'
+    excuses:
+      # intermittent: only on a GPU that takes the cuDNN backend
+      - {family: [torch-sdpa], cases: ['backward-very-low-logits[half_a_tile-*]'], verdict: wrong, intermittent: true,
+         fault: 'NaN in dq from the spare keys of a tile, where all logits are very low'}
+
   - id: compiled-kernel-refuses-some-short
     title: The compiled kernel refuses some short chunks with grouped heads
     op: flex_attention
