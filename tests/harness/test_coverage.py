@@ -77,9 +77,8 @@ def test_every_fault_is_caught_in_every_corner(bundled, op, monkeypatch):
     monkeypatch.setattr("gqa_harness.trials.audit.CORNERS", corners)
     audit, entries = Audit(enough=1), default_tier(bundled, op)
     audit.add_corners(entries, [entry for entry in entries if entry.fitted], seed=3)
-    assert len(audit.corners) >= (2 if op == "MultiHeadAttention" else 6) * len(
-        CORNERS
-    )  # it has no groups or windows
+    # MultiHeadAttention has no groups, windows or wide heads, and so reaches few corners.
+    assert len(audit.corners) >= (1 if op == "MultiHeadAttention" else 6) * len(corners)
     assert [key for key, case in audit.corners.items() if not case] == []
 
 

@@ -112,7 +112,7 @@ def beyond_the_bound(times, role="output"):
     def fault(job, ran):
         expectations = due(job)
         moved = {
-            n: replace(e, values=e.values + times * e.bound)
+            n: replace(e, values=e.values + times * e.bound, stored=None)
             for n, e in expectations.items()
             if e.role == role
         }

@@ -119,9 +119,9 @@ def test_a_kernel_without_fp8_code_gets_no_credit_for_fp8(provider):
         f"--require: {mine.name} judged no case with float8_cache; the harness computes it"
     ]
     rows = by_feature(tabulate(run)).rows
-    assert [(rows[name][0].state, rows[name][0].passed) for name in ("float16", "float8_cache")] == [
-        ("right", 1),
-        ("assisted", 0),
+    assert [(rows[name][0].state, rows[name][0].assisted) for name in ("float16", "float8_cache")] == [
+        ("right", False),
+        ("assisted", True),
     ]
 
 

@@ -160,7 +160,7 @@ findings:
     op: Attention
     kind: breach
     rule: The model is valid.
-    cases: ['attention-least-symbolic[rank_3]', '[scores]']
+    cases: ['attention-least-symbolic[rank_3]', 'attention-least-symbolic[scores]']
     text:
       - >-
         Input: symbolic dimensions, and outputs that are bound beforehand. Seen: `Got invalid dimensions for output`, which

@@ -161,7 +161,7 @@ findings:
     owner: onnx
     seen: onnxruntime-web 1.31.1, and ONNX Runtime before 1.32
     not_seen: ONNX Runtime 1.32.0
-    cases: ['attention-least-float64-body[two_masks]', '[weights]']
+    cases: ['attention-least-float64-body[two_masks]', 'attention-least-float64-body[weights]']
     text:
       - >-
         Seen at load: `Type Error`.
@@ -189,7 +189,7 @@ findings:
     op: Attention
     kind: unspecified
     rule: The schema asks for no check, but a crash is never right.
-    cases: ['attention-bad-heads[*zero_kv_heads]', '[*zero_query_heads]']
+    cases: ['attention-bad-heads[*zero_kv_heads]', 'attention-bad-heads[*zero_query_heads]']
     text:
       - >-
         Seen: `divide by zero`, `remainder by zero`.
