@@ -10,6 +10,9 @@ from gqa_harness.faults import FAULTS
 from gqa_harness.faults.fault import Fault
 from gqa_harness.judge.compare import compare
 from gqa_harness.judge.expected import Expected
+from gqa_harness.judge.outcome import Ran
+from gqa_harness.judge.verdict import Judge
+from gqa_harness.operators.base import exact_outputs
 from gqa_harness.trials.audit import Seeded
 from gqa_harness.trials.runner import Trial
 from gqa_references import codes
@@ -238,3 +241,19 @@ def test_a_last_bit_that_differs_from_the_plain_model_is_wrong(write, name):
     result = Trial(strict).run(nudged)
     assert (result.verdict, result.step) == ("wrong", 1)
     assert f"differs from the case's own (due)\n{name}: 1 of" in result.message
+
+
+@pytest.mark.parametrize(
+    ("rows", "verdict"), [(8, "pass"), (3, "pass"), (9, "pass"), (2, "wrong"), (7, "wrong")]
+)
+@pytest.mark.parametrize("spoilt", [False, True])
+def test_a_present_may_have_the_capacity_or_a_length_of_the_schemas(write, rows, verdict, spoilt):
+    keys = "past: [2], steps: [{new: [1]}], cache: {mode: static, capacity: 8}"
+    (entry,) = catalogue.load(write(f"cases: [{{id: a, {keys}}}]"))
+    step = Trial(entry).step(0, None, frozenset())
+    outputs = exact_outputs(step.expected)
+    for name in "present_key", "present_value":
+        outputs[name] = np.pad(outputs[name], [(0, 0), (0, 0), (0, 1), (0, 0)])[:, :, :rows]
+    outputs["present_key"][0, 0, 1, 0] += spoilt
+    (judge := Judge()).add(step.demand(), Ran(outputs))
+    assert judge.conclude().verdict == ("wrong" if spoilt else verdict)

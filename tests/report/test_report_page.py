@@ -11,6 +11,7 @@ import pytest
 from made_up import AWKWARD, result, run_of
 from playwright.sync_api import expect, sync_playwright
 
+from gqa_harness.features import FEATURES
 from gqa_harness.report import files
 from gqa_harness.report.baseline import compare
 from gqa_harness.report.merge import merge
@@ -100,6 +101,7 @@ def test_a_pass_by_the_function_body_is_shown_apart(show):
     expect(page.locator("[data-count=pass], [data-count=body]")).to_have_text(["1", "1"])
     expect(page.locator(NAMES)).to_have_text(["own"])
     expect(page.locator("[data-feature=softcap] .cell.right")).to_have_text("✓1")
+    expect(page.locator("[data-feature=softcap] th")).to_have_text(f"softcap {FEATURES['softcap'].means}")
     expect(page.locator("[data-feature=window] .cell.body")).to_have_text("ƒ1")
     page.locator("[data-count=body] a").click()
     expect(page.locator("#matrix tbody td")).to_have_text(["ƒ pass function body"])

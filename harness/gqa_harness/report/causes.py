@@ -46,9 +46,10 @@ def _with_constants(says: str, results: list[CaseResult]) -> str:
 
 
 def _line(result: CaseResult) -> str:
-    return (
-        result.message.partition("\n")[0].partition(". Its last output")[0].rpartition("Status Message: ")[2]
-    )
+    """A chain of errors, as Rust prints it, ends with its cause."""
+    lines = result.message.strip().splitlines() or [""]
+    line = lines[-1].strip() if "Caused by:" in lines else lines[0]
+    return line.partition(". Its last output")[0].rpartition("Status Message: ")[2]
 
 
 def _shortened(line: str) -> str:

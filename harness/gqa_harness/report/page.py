@@ -52,7 +52,7 @@ def render(run: Run, comparison: BaselineDiff | None = None) -> str:
         timings=[timings.HEAD, *timings.rows_of(table)],
         trends=trends(table),
         features=features,
-        meanings=FEATURES,
+        meanings={name: row.means for name, row in FEATURES.items()},
         margins=[_margin(column) for column in table.columns],
         layers={column.name: plot for column in table.columns if (plot := by_layer(column))},
         index=_index(table, comparison, faults),

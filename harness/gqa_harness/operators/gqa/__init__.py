@@ -203,8 +203,9 @@ def _with_lengths(call: Call, cache: Expected) -> Expected:
     if cache.role != "cache" or "past_key" not in call.inputs or call.attributes.get("sliding_window_cache"):
         return cache
     new = call.inputs.get("key", call.inputs["query"]).shape[1]
-    lengths = np.array([call.inputs["past_key"].shape[2] + new, call.inputs["total_sequence_length"].max()])
-    return replace(cache, lengths=lengths[lengths > call.inputs["seqlens_k"].max()])
+    used, total = call.inputs["seqlens_k"].max() + 1, call.inputs["total_sequence_length"].max()
+    lengths = np.array([call.inputs["past_key"].shape[2] + new, used, total])
+    return replace(cache, lengths=lengths[lengths >= used])
 
 
 def _seqlens_shapes(case: Case) -> list[tuple[int | None, ...]]:
