@@ -58,7 +58,7 @@ def main(args: argparse.Namespace) -> int:
             run.providers.append(ProviderInfo(name=name, **vars(provider.start())))
             passed[name] = provider, list(_judged(run, provider, list(entries.values()), args))
             provider.close()
-        for number in range(1, ROUNDS + 1):
+        for number in range(1, ROUNDS + 1) if any(own for _, own in passed.values()) else ():
             print(f"round {number} of {ROUNDS}", file=sys.stderr, flush=True)
             for provider, own in passed.values():
                 run.notes += _time(provider, own)
