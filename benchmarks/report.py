@@ -20,7 +20,8 @@ from gqa_harness.trials.results import CaseInfo, CaseResult, Element, HeatMap, P
 
 PROVIDERS = ["ort-cpu", "ort-cuda", "ort-cuda:flash", "ort-cuda:xqa", "ort-cuda:cudnn", "ort-webgpu"]
 PROVIDERS += ["openvino", "ort-web:wasm"]
-OPTIONS = list(FEATURES)[8:]
+BASIC = {"gqa", "paged", "float32", "float16", "bfloat16", "prompt", "chunk", "decode"}
+OPTIONS = [name for name in FEATURES if name not in BASIC]
 
 
 def made_up_case(rng: random.Random, number: int) -> tuple[str, CaseInfo]:
@@ -28,9 +29,9 @@ def made_up_case(rng: random.Random, number: int) -> tuple[str, CaseInfo]:
     features = [op, dtype, rng.choice(["prompt", "chunk", "decode"]), *rng.sample(OPTIONS, 4)]
     name = f"{features[3]}-{features[4]}-{number}[{dtype}-{features[2]}]".replace("_", "-")
     yaml = f"id: {name}\n" + "".join(f"{key}: {rng.sample(range(4096), 7)}\n" for key in features)
-    why = f"Uses {FEATURES[features[3]]} together with {FEATURES[features[4]]}."
+    why = f"Uses {FEATURES[features[3]].means} together with {FEATURES[features[4]].means}."
     return name, CaseInfo(
-        op=FEATURES[op], why=why, file="cases/pairs.yaml", line=number, features=features, yaml=yaml
+        op=FEATURES[op].means, why=why, file="cases/pairs.yaml", line=number, features=features, yaml=yaml
     )
 
 

@@ -5,13 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gqa_harness.report.findings import written_findings
+from gqa_harness.trials.findings import files
 
 # A finding may need any one of these
 PROVIDERS = {
     "openvino": ("openvino", "openvino:static"),
     "ort-web": ("ort-web:jsep", "ort-web:wasm"),
-    "jax": ("jax@0.8.1", "jax", "jax:cudnn"),
+    "jax": ("jax", "jax:cudnn"),
     "flashinfer": ("flashinfer", "flashinfer:no-append"),
     "torch": ("torch-sdpa",),
 }
@@ -26,11 +26,12 @@ def exported(case: str, provider: str, folder: Path) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pages", nargs="+", choices=written_findings())
+    pages = {file.path.stem: [each for each in file.records.values() if not each.mended] for file in files()}
+    parser.add_argument("pages", nargs="+", choices=pages)
     parser.add_argument("-o", "--output", type=Path, default=Path("exported"))
     args = parser.parse_args()
     for page in args.pages:
-        findings, written = written_findings()[page], 0
+        findings, written = pages[page], 0
         for number, finding in enumerate(findings, 1):
             folder, reasons = args.output / f"{page}-{number}", []
             for provider in PROVIDERS.get(page, (page,)):
