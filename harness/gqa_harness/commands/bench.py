@@ -64,7 +64,7 @@ def main(args: argparse.Namespace) -> int:
                 run.notes += _time(provider, own)
         signals.ending()
     run.complete, run.notes = True, list(dict.fromkeys(run.notes))
-    run.findings = {name: findings.record(name) for result in run.results for name in result.findings}
+    run.findings = findings.named_by(run.results)
     run.unproven = not all(any(result.timing for result, _ in own) for _, own in passed.values())
     files.write(run, args.report_dir)
     _print(run)
@@ -82,8 +82,8 @@ def _judged(
         run.results.append(result := trial.run(provider, listings))
         if result.verdict != "pass" or entry.case.expect:
             continue
-        if not catalogue.is_bundled(entry.path) and (dull := trial.weakness(provider.traits)):
-            result.warning = f"{dull} would pass too, as the bound is too wide for these inputs"
+        if not catalogue.is_bundled(entry.path):
+            trial.warn_if_weak(result, provider.traits)
         *_, last = trial.true_steps(provider.traits)
         yield result, replace(last.task, first=True)
 

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import sys
-import time
 from pathlib import Path
 
 from .. import providers
@@ -14,7 +13,7 @@ from ..exporting.export import Export, folder_name
 from ..exporting.folder import SCRIPT, claim
 from ..exporting.short import regression, writing
 from ..exporting.short.claims import NotShort
-from ..fuzzing.shrink import Bench, shrink
+from ..fuzzing.shrink import Bench
 from ..plugin.options import add_trial_options, positive, settings_of
 from ..providers.hosted import Hosted
 from ..writing import claim as claim_files
@@ -84,16 +83,7 @@ def _test(entry: Entry, provider: Hosted, folder: Path, args: argparse.Namespace
     try:
         if attempt.result.verdict in ("unsupported", "timeout"):
             raise NotShort(f"the provider does not run it: {attempt.result.message}")
-        if attempt.failed and attempt.shrinkable:
-            with contextlib.suppress(
-                NotShort
-            ):  # the least case may need the harness's guard bands and poison
-                regression.write(
-                    provider, shrink(bench, attempt, time.monotonic() + args.shrink_seconds)[0], path
-                )
-                print(path)
-                return True
-        regression.write(provider, attempt, path)
+        writing.from_least(bench, attempt, args.shrink_seconds, lambda x: regression.write(provider, x, path))
     except NotShort as why:
         print(f"  no test, as {why}", file=sys.stderr)
         return False

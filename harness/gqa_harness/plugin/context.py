@@ -131,8 +131,8 @@ class Context:
                 spare_core=self.spare_core,
             )
         result = self._trial.run(started.provider, started.known)
-        if own and result.verdict == "pass" and (dull := self._trial.weakness(started.provider.traits)):
-            result.warning = f"{dull} would pass too, as the bound is too wide for these inputs"
+        if own:
+            self._trial.warn_if_weak(result, started.provider.traits)
         entries = [entry] if options.in_process else started.repeater.cases_for(entry, result)
         result.command = self._command(entries, name)
         if result.fails_run and len(entries) == 1:  # the other commands take one case

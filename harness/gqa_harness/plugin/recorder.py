@@ -149,7 +149,7 @@ class Recorder:
             key=lambda r: (run.cases[r.case].file, run.cases[r.case].line, r.case, order.index(r.provider))
         )
         run.cases = {result.case: run.cases[result.case] for result in run.results}
-        run.findings = {name: findings.record(name) for result in run.results for name in result.findings}
+        run.findings = findings.named_by(run.results)
         own = {name: [result for result in run.results if result.provider == name] for name in order}
         options = self.context.options
         narrowed = options.case or options.keyword or options.deselect or getattr(options, "lf", False)

@@ -1,12 +1,13 @@
 """The faults that were found in real providers. Each has one record, in a file of `findings/`."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..cases import document
 from ..cases.document import Lined
-from .results import FindingInfo
+from .results import CaseResult, FindingInfo
 
 FOLDER = Path(__file__).parents[1] / "findings"
 
@@ -42,3 +43,7 @@ def files(family: str = "") -> list[FindingsFile]:
 
 def record(name: str) -> FindingInfo:
     return read(FOLDER / f"{name.partition('/')[0]}.yaml").records[name]
+
+
+def named_by(results: Iterable[CaseResult]) -> dict[str, FindingInfo]:
+    return {name: record(name) for result in results for name in result.findings}

@@ -116,6 +116,11 @@ class Trial:
         with self._blaming_the_case():
             return "" if self.entry.case.expect else weakness(self.true_steps(traits))
 
+    def warn_if_weak(self, result: CaseResult, traits: frozenset[str]) -> None:
+        """For a user's own case. The catalogue's are audited beforehand."""
+        if result.verdict == "pass" and (dull := self.weakness(traits)):
+            result.warning = f"{dull} would pass too, as the bound is too wide for these inputs"
+
     def run(self, provider: Provider, listings: Sequence[Listing] = ()) -> CaseResult:
         """`listings` are the provider's known failures. Raises UserError if the case itself is at fault."""
         began = time.perf_counter()
