@@ -35,6 +35,11 @@ def is_sealed(path: Path) -> bool:
     )
 
 
+def sealed_under(first_line: str) -> Callable[[Path], bool]:
+    """Tells one kind of sealed file, so that no command replaces what another one wrote."""
+    return lambda path: opens_with(path, re.escape(first_line.partition(SEAL)[0])) and is_sealed(path)
+
+
 def opens_with(path: Path, pattern: str) -> bool:
     with path.open("rb") as file:
         return re.match(pattern.encode(), file.read(1024), re.DOTALL) is not None

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from gqa_harness.case_files import catalogue, saving
 from gqa_harness.cli import main
+from gqa_harness.errors import InTheWay
 from gqa_harness.report import files
 from gqa_harness.trials.results import CaseResult, ProviderInfo, Run, Timing
 
@@ -85,3 +87,24 @@ def test_an_exported_test_stands_alone_and_sees_a_wrong_value(write, tmp_path):
     done = subprocess.run([sys.executable, "-m", "pytest", "test_a.py"], cwd=tmp_path, capture_output=True)
     assert (done.returncode, b"AssertionError: output" in done.stdout) == (1, True)
     assert main(["export", str(path), "--as", "pytest", "-o", str(tmp_path)]) == 4
+
+
+def test_bench_proves_nothing_by_a_weak_pass(write, tmp_path, capsys):
+    path = write("cases: [{id: weak, steps: [{new: [4]}], inputs: {query: {std: 0.0003}}}]")
+    assert main(["bench", str(path), "--report-dir", str(tmp_path / "out")]) == 5
+    assert "nothing was proved on ort-cpu; for example, weak is weak" in capsys.readouterr().out
+
+
+def test_no_command_replaces_what_another_one_wrote(harness, cases):
+    harness("run", cases)
+    known, case = Path("known.yaml"), Path("case.yaml")
+    assert main(["report", "reports/latest", "--write-known", str(known)]) == 0
+    saving.save([entry.case for entry in catalogue.select(f"{cases}::b")], case)
+    Path("test_b.py").write_bytes(case.read_bytes())
+    before = [path.read_bytes() for path in (known, case, Path("test_b.py"))]
+    assert main(["report", "reports/latest", "--write-known", str(case)]) == 4
+    assert main(["export", f"{cases}::b", "--as", "pytest", "-o", "."]) == 4
+    with pytest.raises(InTheWay):
+        saving.claim(known, "-o")
+    assert [path.read_bytes() for path in (known, case, Path("test_b.py"))] == before
+    assert main(["report", "reports/latest", "--write-known", str(known)]) == 0

@@ -20,7 +20,7 @@ def claim(path: Path, option: str, tensors: int = 0) -> None:
     """Raises UserError unless a case with so many files of tensors can be saved there."""
     if path.suffix.lower() not in SUFFIXES:
         raise UserError(f"{path}: the name of a case file ends in .yaml")
-    writing.claim([path], writing.is_sealed, option)
+    writing.claim([path], writing.sealed_under(FIRST_LINE), option)
     copies = (_copy_of(path, index) for index in range(tensors))
     writing.claim(copies, lambda file: _belongs(file, path), option)
 

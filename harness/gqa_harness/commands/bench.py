@@ -65,7 +65,11 @@ def main(args: argparse.Namespace) -> int:
         signals.ending()
     run.complete, run.notes = True, list(dict.fromkeys(run.notes))
     run.findings = findings.named_by(run.results)
-    run.unproven = not all(any(result.timing for result, _ in own) for _, own in passed.values())
+    for info in run.providers:
+        results = [result for result in run.results if result.provider == info.name]
+        if doubt := requiring.unproven(info, results):
+            run.notes.append(doubt)
+        run.unproven |= bool(doubt) or not any(result.timing for result in results)
     files.write(run, args.report_dir)
     _print(run)
     print(f"report: {args.report_dir / files.PAGE}")

@@ -16,8 +16,6 @@ from ..exporting.short.claims import NotShort
 from ..fuzzing.shrink import Bench
 from ..plugin.options import add_trial_options, positive, settings_of
 from ..providers.hosted import Hosted
-from ..writing import claim as claim_files
-from ..writing import is_sealed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +43,7 @@ def main(args: argparse.Namespace) -> int:
         folders = [(args.output or Path("exported")) / folder_name(entry.case.id) for entry in entries]
     for entry, folder in zip(entries, folders, strict=True):
         if args.form:
-            claim_files([regression.path_of(entry.case.id, folder)], is_sealed, "-o")
+            regression.claim(regression.path_of(entry.case.id, folder))
         else:
             (writing.claim if args.short else claim)(folder)
     with contextlib.closing(providers.create(args.provider, settings_of(args))) as provider:

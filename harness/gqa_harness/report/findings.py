@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+from .. import writing
 from ..trials import findings
 from ..trials.results import FindingInfo
 
@@ -56,5 +57,9 @@ def _links(finding: FindingInfo) -> str:
 
 
 if __name__ == "__main__":
-    for each in findings.files():
-        Path(sys.argv[1], f"{each.path.stem}.md").write_text(page(each), "utf-8")
+    pages = {Path(sys.argv[1], f"{each.path.stem}.md"): page(each) for each in findings.files()}
+    writing.claim(
+        pages, lambda path: writing.opens_with(path, "# Findings: .*<!-- Made from"), "the argument"
+    )
+    for path, text in pages.items():
+        writing.replace(path, text)

@@ -21,7 +21,7 @@ HARMS = ("wrote outside", "changed its input", "changed its results", "had to st
 
 
 def claim(path: Path) -> None:
-    writing.claim([path], writing.is_sealed, "--write-known")
+    writing.claim([path], writing.sealed_under(FIRST_LINE), "--write-known")
 
 
 def write(run: Run, path: Path) -> int:

@@ -21,11 +21,16 @@ from .claims import Claim, NotShort, claim_of, places_of
 from .drivers import DRIVERS
 from .python_source import WIDTH, spell
 
+FIRST_LINE = f"# A regression test of attention, against float64 values. ({writing.SEAL})"
 MAX_CHARACTERS = 2**21
 
 
 def path_of(case_id: str, folder: Path) -> Path:
     return folder / f"test_{re.sub('[^a-zA-Z0-9]+', '_', case_id).strip('_')[:120]}.py"
+
+
+def claim(path: Path) -> None:
+    writing.claim([path], writing.sealed_under(FIRST_LINE), "-o")
 
 
 def write(provider: Hosted, attempt: Attempt, path: Path) -> None:
@@ -35,7 +40,7 @@ def write(provider: Hosted, attempt: Attempt, path: Path) -> None:
     for source, checks in _drafts(provider, attempt.step, attempt.failed):
         body = [*source, "", "", f"def {path.stem}():", *(f"    {line}" for line in checks), ""]
         library = [name for name in (*script.LIBRARY, "pytest") if any(f"{name}." in line for line in body)]
-        head = [f"# A regression test of attention, against float64 values. ({writing.SEAL})"]
+        head = [FIRST_LINE]
         head += [*(f"import {name}" for name in library), "import numpy as np"]
         text = writing.sealed("\n".join([*head, *(line for line in body if line not in head)]))
         if len(text) > MAX_CHARACTERS:
