@@ -1,5 +1,6 @@
 """The end of a short script: the one thing that it checks, and prints as seen and expected."""
 
+import math
 import re
 import textwrap
 from dataclasses import dataclass
@@ -9,11 +10,13 @@ import numpy as np
 from ...judge.compare import Rows
 from ...judge.expected import Expected
 from ...judge.explain import Explanation
-from ...judge.noise import bias_weights
+from ...judge.noise import Figure, bias_weights
 from ...judge.numbers import Array
 from ...judge.outcome import Ran, Stopped
 from ...judge.verdict import Demand, Judgement
 from .python_source import number, spell
+
+AXES = {"row": (), "head": (0,), "tensor": (0, 1)}  # that a test of the noise sums over
 
 
 class NotShort(Exception):
@@ -85,18 +88,26 @@ def places_of(tensor: Expected) -> Array:
     return tensor.by_row(np.arange(np.prod(tensor.shape)).reshape(tensor.shape))
 
 
+def noise_factors(figure: Figure, values: Array, noise: Array) -> Array:
+    """A test of judge/noise.py, as a factor for each row and head on its squared error, or on its bias."""
+    axes, allowed = AXES[figure.scope], np.asarray(figure.allowed)
+    with np.errstate(all="ignore"):
+        if not figure.bias:
+            return np.asarray(1 / allowed / math.prod(values.shape[axis] for axis in axes))
+        weights = bias_weights(noise)
+        return np.asarray(weights / (weights * np.vecdot(values, values)).sum(axes) / allowed)
+
+
 def _noisy(rows: Rows) -> Claim:
     """No one value is out of bounds, so the script repeats the failed test on its row, head or tensor."""
     figure, noise = rows.failed[0], np.asarray(rows.tensor.noise)
     ratios = np.asarray(figure.ratios)
     group = np.broadcast_to(np.arange(ratios.size).reshape(ratios.shape), noise.shape[:2]) == ratios.argmax()
-    due, allowed = np.asarray(rows.expected)[group], np.asarray(figure.allowed)
+    values = np.asarray(rows.expected)
+    due, factors = values[group], noise_factors(figure, values, noise)[group]
     if figure.bias:
-        weights = bias_weights(noise)[group]
-        factors = weights / (weights @ np.vecdot(due, due)) / allowed[ratios.argmax()]
         what, ratio = "bias", "abs(factors @ (error * expected).sum(axis=1))"
     else:
-        factors = 1 / allowed[group] / len(due)
         what, ratio = "error", "np.sqrt(factors @ (error * error).sum(axis=1))"
     exact = np.float32 if rows.tensor.dtype.endswith("16") else np.float64
     places = places_of(rows.tensor)[rows.address][group]

@@ -1,6 +1,5 @@
 """One step as a pytest test with nothing of ours in it, for a pull request upstream."""
 
-import math
 import re
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ import numpy as np
 from ... import writing
 from ...fuzzing.shrink import Attempt
 from ...judge.expected import Expected
-from ...judge.noise import bias_weights, figures
+from ...judge.noise import figures
 from ...judge.numbers import Array, decode
 from ...providers.hosted import Hosted
 from ...providers.kernels.provider import KernelProvider
@@ -19,7 +18,7 @@ from ...trials.prepared_step import PreparedStep
 from ...worker.wire import Tensor
 from ..kernel_calls import calls_of
 from . import calls, script
-from .claims import NotShort, places_of
+from .claims import AXES, NotShort, noise_factors, places_of
 from .drivers import DRIVERS
 from .python_source import WIDTH, spell
 
@@ -125,12 +124,7 @@ def _noise_checks(name: str, values: Array, noise: Array) -> Iterator[str]:
     yield "size, bias = (error * error).sum(axis=2), (error * np.nan_to_num(due)).sum(axis=2)"
     with np.errstate(all="ignore"):
         for figure in figures(np.zeros(values.shape), values, noise):
-            axes = {"row": (), "head": (0,), "tensor": (0, 1)}[figure.scope]
-            if figure.bias:
-                weights = bias_weights(noise)
-                factors = weights / (weights * np.vecdot(values, values)).sum(axes) / figure.allowed
-            else:
-                factors = 1 / figure.allowed / math.prod(values.shape[axis] for axis in axes)
+            axes, factors = AXES[figure.scope], noise_factors(figure, values, noise)
             total, rule = ("bias", "bias") if figure.bias else ("size", "error")
             yield f"factors = {spell(np.nan_to_num(factors))}"
             words = f"the {rule} of a {figure.scope} of {name} is more than rounding noise"

@@ -240,10 +240,7 @@ class Invocation:
         scale = pool.scale if pool.scale.ndim == 4 else pool.scale[None, None, :, :channels]
         if "block_scales" not in self.declared:
             return np.broadcast_to(scale[0, 0], (scale.shape[2], channels))
-        if self.prepared.paging.pages is not None and scale.shape[:2] != (1, 1):
-            scale = self.prepared.paging.cut(
-                np.broadcast_to(scale, (*pool.cells.shape[:2], *scale.shape[2:])), None
-            )
+        # Only `op: Kernel` has scales that differ by row, and its blocks are never cut into pages.
         if "paged" in self.declared or scale.shape[:2] == (1, 1):
             return scale[0] if "packed_keys" in self.declared else scale.swapaxes(1, 2)
         gathered = self._gathered(np.broadcast_to(scale, (*pool.cells.shape[:2], *scale.shape[2:])))

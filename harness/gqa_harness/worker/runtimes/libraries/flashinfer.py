@@ -44,8 +44,10 @@ def scaling(k: Tensor, v: Tensor, k_scale: Tensor | None, v_scale: Tensor | None
         {"k_scale": k_scale.max().item(), "v_scale": v_scale.max().item()} if uniform else {}
     )
     if k.dtype == torch.uint8:
-        blocks = ((x * 0 + 1 if uniform else x).expand(*c.shape[:3], c.shape[3] // 8) for c, x in pairs)
-        found["kv_cache_sf"] = tuple(x.to(torch.float8_e4m3fn).contiguous() for x in blocks)
+        blocks = [(x * 0 + 1 if uniform else x).expand(*c.shape[:3], c.shape[3] // 8) for c, x in pairs]
+        found["kv_cache_sf"] = codes = tuple(x.to(torch.float8_e4m3fn).contiguous() for x in blocks)
+        if any((code.float() != x).any() for code, x in zip(codes, blocks, strict=True)):
+            raise NotImplementedError("the scales of 4-bit codes must be e4m3 numbers")
     elif not uniform:
         found["kv_cache_sf"] = tuple(by_token(*pair) for pair in pairs)
     return found
