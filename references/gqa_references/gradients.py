@@ -3,6 +3,7 @@
 All three engines share this code, so it uses only what NumPy and PyTorch spell alike.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
@@ -37,6 +38,22 @@ class Sums(NamedTuple):
     lost: Any  # not 0 if a row that has lost its logits adds to it
 
 
+class Rows(NamedTuple):
+    """Queries, keys, values or rows of dout, with what the noise needs of them."""
+
+    numbers: Any  # (token, ..., channel), of any type
+    mean: Any  # over the tokens
+    size: Any  # |row|²
+    norm: Any  # the square of its 4-norm
+    marks: Any  # of noise.py
+
+    @classmethod
+    def of(cls, xp: Any, rows: Any) -> "Rows":
+        rows = xp.asarray(rows, dtype=xp.float64)
+        mean, norm = rows.sum(0) / max(len(rows), 1), _size(xp, rows * rows) ** 0.5
+        return cls(rows, mean, _size(xp, rows), norm, noise.marks(xp, rows))
+
+
 class Gradients:
     """Those of one problem."""
 
@@ -54,6 +71,23 @@ class Gradients:
     def wide(self, x: Any) -> Any:
         return self.xp.asarray(x, dtype=self.xp.float64, device=self.query.device)
 
+    def own(self, table: Any, tokens: slice, head: int | slice) -> Any:
+        """A view of a table of (token, query head, ...), for the group of one KV head, or for each."""
+        rows, kv_heads = table[tokens], self.problem.kv_heads
+        return rows.reshape(len(rows), kv_heads, rows.shape[1] // kv_heads, *rows.shape[2:])[:, head]
+
+    def of_sequence(
+        self, sequence: int, head: int, positions: Any, keys: Any, values: Any
+    ) -> "SequenceGradients":
+        tokens = slice(*self.problem.query_starts[sequence : sequence + 2].tolist())
+        tensors = *(self.own(x, tokens, head) for x in (self.query, self.dout)), keys, values
+        return SequenceGradients(self, sequence, head, positions, *(Rows.of(self.xp, x) for x in tensors))
+
+    @functools.cached_property
+    def sizes(self) -> dict[str, Any]:
+        """|row|² of each, once all sequences have been added."""
+        return {name: _size(self.xp, values) for name, values in self.values.items()}
+
     def arrays(self) -> Iterator[tuple[str, tuple[Any, Any, Any]]]:
         """The fields of a `Bounded` for each."""
         xp, roundings = self.xp, self.roundings
@@ -64,7 +98,7 @@ class Gradients:
                 sums.variance[:] = self.of_bias.sum(-1)
                 sums.widest[:] += xp.amax(self.of_bias, -1) * sums.repeats.clip(min=1)
             share = ((1 + roundings.eager) * roundings.variance) ** 0.5 + sums.drift
-            drift = share * _size(xp, values) ** 0.5 + sums.flushed + floor * values.shape[2] ** 0.5
+            drift = share * self.sizes[name] ** 0.5 + sums.flushed + floor * values.shape[2] ** 0.5
             drift = xp.where(sums.lost > 0, xp.inf, drift)
             bound = xp.where(sums.seen > 0, SIGMAS * sums.variance**0.5 + 2 * drift, 0)[..., None]
             if name == "dbias":
@@ -77,38 +111,36 @@ class Gradients:
 
 
 class SequenceGradients:
-    """The part that one sequence adds, for one KV head or, with `head` None, for all at once.
+    """The part that one sequence adds, for one KV head or, with a slice for `head`, for all at once.
 
     Arrays of queries are (token, head of the group), and those of keys are (key). For all KV heads, each has
     these as its second axis.
     """
 
     def __init__(
-        self, whole: Gradients, sequence: int, head: int | None, positions: Any, keys: Any, values: Any
+        self, whole: Gradients, sequence: int, head: int | slice, positions: Any, *rows: Rows
     ) -> None:
         problem, xp = whole.problem, whole.xp
-        self.whole, self.xp, self.head = whole, xp, slice(None) if head is None else head
+        self.whole, self.xp, self.head = whole, xp, head
         self.tokens = slice(*problem.query_starts[sequence : sequence + 2].tolist())
         self.key_rows = int(problem.key_starts[sequence]) + positions, self.head
-        self.query, self.dout = query, dout = [whole.wide(self.own(x)) for x in (whole.query, whole.dout)]
+        query, dout, keys, values = rows
+        self.dout, count, heads = dout.numbers, len(keys.size), query.size.shape[1:]
 
-        dout_norm, value_norm = (_size(xp, x * x) ** 0.5 for x in (dout, values))
-        repeats = _repeats(xp, noise.marks(xp, query) + np.pi * noise.marks(xp, dout))
+        repeats = _repeats(xp, query.marks + np.pi * dout.marks)
         self.sides = {
-            "dk": _Side(whole, query, problem.scale, repeats, len(keys)),
-            "dv": _Side(whole, dout, 1, repeats, len(keys)),
+            "dk": _Side(whole, query, problem.scale, repeats, count),
+            "dv": _Side(whole, dout, 1, repeats, count),
         }
-        self.queries = Terms(repeats, self.sides["dk"].size, dout_norm)
-        size, repeats = _size(xp, keys), _repeats(xp, noise.marks(xp, keys)[..., None])[..., 0]
-        self.keys = Terms(repeats, problem.scale**2 * size, value_norm)
-        self.key_overlap = _overlap(xp, keys[..., None, :], size[..., None])[..., None]
-        self.key_sums = KeySums(*whole.zeros(len(KeySums._fields), *query.shape[1:-1], len(keys)))
-        self.dsink = whole.zeros(*query.shape[1:-1])
+        self.queries = Terms(repeats, self.sides["dk"].size, dout.norm)
+        repeats = _repeats(xp, keys.marks[..., None])[..., 0]
+        self.keys = Terms(repeats, problem.scale**2 * keys.size, values.norm)
+        self.key_overlap = _overlap(whole, keys.numbers[..., None, :], keys.size[..., None])[..., None]
+        self.key_sums = KeySums(*whole.zeros(len(KeySums._fields), *heads, count))
+        self.dsink = whole.zeros(*heads)
 
     def own(self, table: Any, tokens: slice | None = None) -> Any:
-        """A view of this part in a table of (token, query head, ...)."""
-        rows, kv_heads = table[tokens or self.tokens], self.whole.problem.kv_heads
-        return rows.reshape(len(rows), kv_heads, rows.shape[1] // kv_heads, *rows.shape[2:])[:, self.head]
+        return self.whole.own(table, tokens or self.tokens, self.head)
 
     def add(
         self, rules: Rules, tile: Tile, weighed: Weighed, logit_error: Any, more: Allowance | None
@@ -119,7 +151,8 @@ class SequenceGradients:
         queries, keys = Terms(*(x[rows] for x in self.queries)), Terms(*(x[tile.columns] for x in self.keys))
         pairs = Pairs(self.xp, self.whole.problem, (tile, weighed, back), logit_error, more, queries, keys)
         sums = pairs.by_query()
-        errors = self.row_errors(rows, sums, self.dout[rows] * weighed.output, more)
+        products = self.dout[rows] * weighed.output
+        errors = self.row_errors(rows, sums, products.sum(-1), _size(self.xp, products), more)
         self.add_queries(rows, sums, errors, back.dq)
         self.add_sink(1 - sums.mass, back.delta[..., 0], back.dsink, errors)
         both, *of_sides = pairs.by_key(errors, self.sides["dv"].size[rows])
@@ -130,8 +163,10 @@ class SequenceGradients:
         if "dbias" in self.whole.values:
             self._add_bias(pairs, errors)
 
-    def row_errors(self, rows: Any, sums: QuerySums, products: Any, more: Allowance | None) -> QueryErrors:
-        """`products` is dout times the output."""
+    def row_errors(
+        self, rows: Any, sums: QuerySums, total: Any, size: Any, more: Allowance | None
+    ) -> QueryErrors:
+        """`total` and `size` are the sum and the |row|² of dout times the output."""
         xp, precision, top, mass = self.xp, self.whole.precision, sums.top, sums.mass
         # Equal weights are all rounded one way, and so are the numbers that TF32 cuts off.
         evenness = ((sums.squares - top * top) / (top * mass + 1e-300)).clip(0, 1) ** 2
@@ -143,8 +178,8 @@ class SequenceGradients:
         denominator += sums.of_logits + against_sink
 
         relative = 3 * self.whole.roundings.variance + (precision.drift * sums.visible * evenness) ** 2
-        delta = sums.delta + relative * _size(xp, products) + precision.tiny**2 * self.sides["dv"].size[rows]
-        delta += products.sum(-1) ** 2 * (one_way**2 + against_sink)
+        delta = sums.delta + relative * size + precision.tiny**2 * self.sides["dv"].size[rows]
+        delta += total**2 * (one_way**2 + against_sink)
         if more:
             delta += UNIFORM * noise.vecdot(xp)(abs(self.dout[rows]), more.output) ** 2
 
@@ -234,14 +269,14 @@ class SequenceGradients:
 class _Side:
     """dk or dv. The factor of `SideSums` is `scale` times `rows`."""
 
-    def __init__(self, whole: Gradients, rows: Any, scale: float, repeats: Any, keys: int) -> None:
+    def __init__(self, whole: Gradients, rows: Rows, scale: float, repeats: Any, keys: int) -> None:
         self.whole, self.repeats, xp = whole, repeats, whole.xp
-        size = _size(xp, rows)
-        self.size, self.overlap = scale**2 * size, _overlap(xp, rows, size)
-        self.mean_size = scale**2 * _size(xp, rows.mean(0))[..., None]  # of each head's mean factor
-        self.gradient = whole.zeros(keys, *rows.shape[1:-2], rows.shape[-1])
-        self.sums = SideSums(*whole.zeros(len(SideSums._fields), *rows.shape[1:-1], keys))
-        self.sources = xp.zeros_like(size)  # about what each query adds to `common`, over all keys
+        *heads, channels = rows.mean.shape
+        self.size, self.overlap = scale**2 * rows.size, _overlap(whole, rows.numbers, rows.size)
+        self.mean_size = scale**2 * _size(xp, rows.mean)[..., None]  # of each head's mean factor
+        self.gradient = whole.zeros(keys, *heads[:-1], channels)
+        self.sums = SideSums(*whole.zeros(len(SideSums._fields), *heads, keys))
+        self.sources = xp.zeros_like(rows.size)  # about what each query adds to `common`, over all keys
 
     def noise(self, alike: Any, seen: Any) -> tuple[Any, Any, Any]:
         """`variance`, `widest` and `repeats`. Like queries give a key's logits the `alike` variance."""
@@ -286,12 +321,16 @@ def _repeats(xp: Any, marks: Any) -> Any:
     return xp.moveaxis(counts.reshape(by_group.shape), -2, 0)
 
 
-def _overlap(xp: Any, rows: Any, size: Any) -> Any:
+def _overlap(whole: Gradients, rows: Any, size: Any) -> Any:
     """The root mean square of the cosine between neighbours: 1 if all lie along one line.
 
     The rows are (token, ..., head, channel). A head's last token is the neighbour of the next head's first.
     """
-    dot, step = noise.vecdot(xp), 1 + len(rows) // SAMPLED_TOKENS
+
+    def dot(a: Any, b: Any) -> Any:
+        return noise.vecdot(whole.xp)(whole.wide(a), whole.wide(b))
+
+    step = 1 + len(rows) // SAMPLED_TOKENS
     along = (dot(rows[1::step], rows[:-1:step]) ** 2).sum((0, -1))
     along += (dot(rows[:1, ..., 1:, :], rows[-1:, ..., :-1, :]) ** 2).sum((0, -1))
     most = (size[1::step] * size[:-1:step]).sum((0, -1)) + (size[:1, ..., 1:] * size[-1:, ..., :-1]).sum(

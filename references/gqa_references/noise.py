@@ -147,7 +147,7 @@ def repeats(xp: Any, rows: Any) -> Any:
 
 def marks(xp: Any, rows: Any) -> Any:
     """A number for each row, which only equal rows share."""
-    return vecdot(xp)(rows, _markers(xp, rows.shape[-1], rows.device))
+    return vecdot(xp)(rows, markers(xp, rows.shape[-1], rows.device))
 
 
 def counts(xp: Any, x: Any) -> Any:
@@ -160,7 +160,7 @@ def counts(xp: Any, x: Any) -> Any:
 
 
 @functools.cache
-def _markers(xp: Any, size: int, device: Any) -> Any:
+def markers(xp: Any, size: int, device: Any) -> Any:
     return xp.asarray(np.random.default_rng(0).uniform(1, 2, size), device=device)
 
 

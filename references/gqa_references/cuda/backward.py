@@ -1,19 +1,20 @@
 """Runs the two sweeps of backward.cuh on each sequence, and hands their sums to gradients.py."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .. import transfer
+from .. import noise, transfer
 from ..engines.cache import Caching
-from ..gradients import Gradients, SequenceGradients
+from ..gradients import Gradients, Rows, SequenceGradients
 from ..pairs import KeySums, QuerySums, SideSums
 from ..problem import Bounded, Problem
 from .launch import DeviceProblem
 from .pack import Pack
-from .structs import BACKWARD_PRECISION, BackwardArguments, Items
+from .structs import BACKWARD_PRECISION, TYPES, BackwardArguments, DescribeArguments, Items, TensorView
 
 HELD, WIDTH = 64, 128  # of backward.cuh
 LEAST_VARIANCE, LEAST_WEIGHT = 1e-31, 1e-14  # below these, terms that count may have left a float's range
@@ -30,6 +31,14 @@ def takes(pack: Pack, problem: Problem) -> bool:
     )
     fits = all(x.itemsize <= 4 and x.shape[-1] <= WIDTH for x in tensors)
     return fits and "dbias" not in problem.gradients and pack.limits.sweep_bytes <= pack.shared_memory
+
+
+class Described(NamedTuple):
+    """What describe.cuh makes of a tensor."""
+
+    rows: Rows
+    words: tuple[Tensor, Tensor]  # for each sweep
+    products: Tensor  # with the tensor beside it: each row's sum of them, of their squares and fourth powers
 
 
 class DeviceGradients:
@@ -63,64 +72,83 @@ class DeviceGradients:
         self.arrays = dict(self.whole.arrays())
         for name in self.arrays.keys() - {"dsink"}:
             faint = self.whole.sums[name].variance < LEAST_VARIANCE
-            self.doubt |= (faint & (self.whole.values[name].norm(dim=-1) > 0)).any()
+            self.doubt |= (faint & (self.whole.sizes[name] > 0)).any()
 
     def collect(self, keep: bool = False) -> dict[str, Bounded] | None:
         """None if floats were too narrow or too coarse for the noise."""
         return None if self.doubt else {name: transfer.bounded(*x, keep) for name, x in self.arrays.items()}
 
     def _run_sequence(self, sequence: int, of_queries: Tensor, of_keys: Tensor, slots: Tensor) -> None:
-        problem, (query, *pools) = self.problem, self.forward.inputs
-        stored = [pool[slots[0], slots[1]] for pool in pools]
-        keys, values = (x.double() for x in stored)
-        part = SequenceGradients(self.whole, sequence, None, of_keys[0], keys, values)
-        output, lse = (part.own(self.forward.expected(name)) for name in ("output", "lse"))
-        lse, products = lse.nan_to_num(neginf=0), part.dout * output
-        delta = products.sum(-1)
+        problem, whole, every = self.problem, self.whole, slice(None)
+        tokens = slice(*problem.query_starts[sequence : sequence + 2].tolist())
+        given = whole.query, self.dout, *map(self.forward.expected, ("output", "lse"))
+        q, dout, output, lse = (whole.own(x, tokens, every) for x in given)
+        k, v = (pool[slots[0], slots[1]] for pool in self.forward.inputs[1:])
+        balance = (k.double().square_().sum(0) + 1e-200) ** 0.25  # as in `bound.balanced`
+        described = [
+            self._describe(*x) for x in ((q, balance[:, None]), (dout, output), (k, 1 / balance), (v, None))
+        ]
+        part = SequenceGradients(whole, sequence, every, of_keys[0], *(x.rows for x in described))
+        lse, (delta, delta_size, _) = lse.nan_to_num(neginf=0), described[1].products
         sink = (part.own(self.sink[None], slice(1)) - lse).exp()
 
-        balance = (keys.square().sum(0) + 1e-200) ** 0.25  # as in `bound.balanced`
-        query_error = (part.own(query) * balance[:, None].float()).square_().norm(dim=-1).double().sqrt()
-        key_error = (keys / balance).square_().norm(dim=-1).sqrt() * self.whole.precision.qk_rounding
+        query_error, key_error = (x.products[2] ** 0.25 for x in described[::2])
         of_query = query_error * abs(problem.scale), *part.queries, part.sides["dv"].size
-        key_terms = _terms([], of_keys, [key_error, *part.keys, 0 * key_error])
-        cells = [_padded(x, self.dtype) for x in (query[part.tokens], self.dout[part.tokens], *stored)]
+        key_terms = _terms([], of_keys, [key_error * whole.precision.qk_rounding, *part.keys, 0 * key_error])
         args = self._arguments(sequence)
 
-        def sweep(keys_held: bool, errors: Sequence[Tensor]) -> Tensor:
-            """The sums, as (field, KV head, head of the group, query or key)."""
+        def sweep(keys_held: bool, errors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+            """Each kind of sums, as (field, KV head, head of the group, query or key)."""
+            fields = [len(x._fields) for x in ((KeySums, SideSums, SideSums) if keys_held else (QuerySums,))]
             terms = _terms([lse, delta], of_queries, [*of_query, *errors[:4]])
+            words = [x.words[keys_held] for x in described]
             args.queries, args.keys = (
                 Items(a.data_ptr(), b.data_ptr(), own.data_ptr(), len(x), a.shape[1])
-                for a, b, own, x in ((*cells[:2], terms, lse), (*cells[2:], key_terms, keys))
+                for a, b, own, x in ((*words[:2], terms, q), (*words[2:], key_terms, k))
             )
             held = args.keys if keys_held else args.queries
-            table = lse.new_zeros(len(QuerySums._fields), *lse.shape[1:], held.padded, dtype=torch.float32)
+            table = lse.new_zeros(sum(fields), *lse.shape[1:], held.padded, dtype=torch.float32)
             args.sums = table.data_ptr()
-            self.forward.pack.sweep(args, keys_held, self.dtype)
+            self.forward.pack.enqueue("launch_sweep", args, keys_held, _type(self.dtype))
             self.doubt |= ~table.isfinite().all()
-            return torch.narrow(table, -1, 0, held.count).double()
+            return torch.split(torch.narrow(table, -1, 0, held.count).double(), fields)
 
-        sums = QuerySums(*sweep(False, [0 * lse] * 4).movedim(-1, 1))
+        sums = QuerySums(*sweep(False, [0 * lse] * 4)[0].movedim(-1, 1))
         self.doubt |= (((sums.mass + sink - 1).abs() > 0.01) & (sums.visible > 0)).any()
-        errors = part.row_errors(slice(None), sums, products, None)
-        if self.dtype != torch.float32:
-            wide = part.query.flatten(1, 2), part.dout.flatten(1, 2), keys, values
-            cells = [_padded(x.contiguous().view(torch.int32)[..., 1::2], torch.int32) for x in wide]
-        dq, dk, dv = (self.whole.zeros(*x.shape).swapaxes(0, 1) for x in (cells[0], *cells[2:]))
+        errors = part.row_errors(every, sums, delta, delta_size, None)
+        dq, dk, dv = (whole.zeros(*described[i].words[0].shape).swapaxes(0, 1) for i in (0, 2, 3))
         args.dq, args.dk, args.dv = (x.data_ptr() for x in (dq, dk, dv))
-        both, *of_sides = torch.split(
-            sweep(True, errors), [len(x._fields) for x in (KeySums, SideSums, SideSums)]
-        )
+        both, *of_sides = sweep(True, errors)
 
-        dq = dq[: len(lse), :, : keys.shape[2]].reshape(part.query.shape)
-        part.add_queries(slice(None), sums, errors, dq)
+        part.add_queries(every, sums, errors, dq[: len(q), :, : k.shape[2]].reshape(q.shape))
         part.add_sink(sink, delta, -sink * delta, errors)
         part.key_sums = KeySums(*both)
-        for side, table, gradient, x in zip(part.sides.values(), of_sides, (dk, dv), stored, strict=True):
+        for side, table, gradient, x in zip(part.sides.values(), of_sides, (dk, dv), (k, v), strict=True):
             side.sums, side.gradient = SideSums(*table), gradient[: len(x), :, : x.shape[2]]
         part.finish()
         self.doubt |= ((side.sums.numbers.sum(1).T < LEAST_WEIGHT) & (side.gradient.norm(dim=-1) > 0)).any()
+
+    def _describe(self, x: Tensor, beside: Tensor | None) -> Described:
+        """Both are (item, ..., channel)."""
+        rows = x.flatten(1, -2)
+        count, heads, channels = rows.shape
+        shape = heads, count + -count % HELD, WIDTH
+        narrow, sums = (
+            x.new_empty(shape, dtype=self.dtype),
+            x.new_empty(6, *x.shape[:-1], dtype=torch.float64),
+        )
+        wide = narrow if self.dtype == torch.float32 else x.new_empty(shape, dtype=torch.int32)
+        if beside is not None:  # spelled out for the heads alone, or flatten() would copy it for each item
+            beside = beside.expand(*beside.shape[: beside.ndim - x.ndim + 1], *x.shape[1:])
+            beside = beside.flatten(1 - x.ndim, -2).expand(rows.shape)
+        markers = noise.markers(torch, WIDTH, x.device)
+        pointers = markers.data_ptr(), (narrow.data_ptr(), wide.data_ptr()), sums.data_ptr()
+        sizes = count, shape[1], heads, channels, _type(self.dtype)
+        self.forward.pack.enqueue(
+            "launch_describe", DescribeArguments(_view(rows), _view(beside), *pointers, *sizes)
+        )
+        mean = x.mean(0, dtype=torch.float32).double()
+        return Described(Rows(x, mean, sums[0], sums[1].sqrt(), sums[2]), (narrow, wide), sums[3:])
 
     def _arguments(self, sequence: int) -> BackwardArguments:
         problem, forward = self.problem, self.forward.args
@@ -134,22 +162,21 @@ class DeviceGradients:
         )
 
 
-def _padded(rows: Tensor, dtype: torch.dtype, width: int = WIDTH) -> Tensor:
-    """From (item, head, channel) to (head, item, channel), for whole blocks."""
-    count, heads, channels = rows.shape
-    if count % HELD == 0 and channels == width:
-        padded = rows.new_empty(heads, count, width, dtype=dtype)
-    else:
-        padded = rows.new_zeros(heads, count + -count % HELD, width, dtype=dtype)
-    padded[:, :count, :channels] = rows.swapaxes(0, 1)
-    return padded
+def _type(dtype: torch.dtype) -> int:
+    return TYPES.index(str(dtype).removeprefix("torch."))
+
+
+def _view(x: Tensor | None) -> TensorView:
+    if x is None:
+        return TensorView()
+    return TensorView(x.data_ptr(), _type(x.dtype), tuple(stride * x.itemsize for stride in x.stride()))
 
 
 def _terms(doubles: Sequence[Tensor], integers: Tensor, floats: Sequence[Tensor]) -> Tensor:
-    """The structs `Query` or `Key`, as words."""
+    """The structs `Query` or `Key`, as (head, padded item, word)."""
     last = torch.stack(list(floats), -1).flatten(1, -2).float().view(torch.int32)
     words = [integers.T.int()[:, None].expand(-1, last.shape[1], -1), last]
     if doubles:
         words.insert(0, torch.stack(list(doubles), -1).flatten(1, -2).view(torch.int32))
-    joined = torch.cat(words, -1)
-    return _padded(joined, torch.int32, joined.shape[2])
+    joined = torch.cat([x.swapaxes(0, 1) for x in words], -1)
+    return torch.nn.functional.pad(joined, (0, 0, 0, -len(last) % HELD)).contiguous()

@@ -1,4 +1,4 @@
-// Quick forms of two functions. A float64 matrix product leaves no room for other arithmetic while it runs,
+// Quick forms of a few functions. A float64 matrix product leaves no room for other arithmetic while it runs,
 // so every instruction saved here is time for those.
 #pragma once
 
@@ -29,6 +29,12 @@ __device__ __forceinline__ double floored(double x) { return x < -708 ? VANISHED
 
 __device__ __forceinline__ float root(float x) {
   asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// Unlike __expf(), it spends nothing on results below the normal range.
+__device__ __forceinline__ float quick_exp(float x) {
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
   return x;
 }
 

@@ -42,7 +42,7 @@ class DeviceProblem:
     def run(self) -> None:
         """Enqueue the kernels on the current stream."""
         torch._foreach_zero_(self._zeroed)  # in one kernel
-        self.pack.launch(self.args)
+        self.pack.enqueue("launch", self.args)
 
     def has_lost_rows(self) -> bool:
         """Whether some logits are too large for a bound of first order."""
@@ -50,8 +50,7 @@ class DeviceProblem:
 
     def expected(self, name: str) -> torch.Tensor:
         """Of a part of the solution, on the GPU."""
-        shape = self._shapes[name]
-        return self._memory[getattr(self.args, name).expected][: math.prod(shape)].view(shape)
+        return self._array(getattr(self.args, name).expected, self._shapes[name])
 
     def collect(self, keep: bool = False) -> Solution:
         """Fetch the solution, and of the pools only the new rows."""
@@ -60,7 +59,7 @@ class DeviceProblem:
             if pool and problem.slots is not None and len(problem.slots) and pool.cells.size:
                 without_padding = self._memory[view.cells.data][..., : pool.cells.shape[3]]
                 transfer.fetch_rows(without_padding, pool.cells, problem.slots)
-        parts = {name: self._fetch(getattr(args, name), shape, keep) for name, shape in self._shapes.items()}
+        parts = {name: self._fetch(name, keep) for name in self._shapes}
         return Solution(**parts)  # type: ignore[arg-type]
 
     def _set_numbers(self) -> None:
@@ -221,14 +220,13 @@ class DeviceProblem:
             self._zeroed.append(tensor)
         return self._keep(tensor)
 
-    def _fetch(self, view: BoundedView, shape: tuple[int, ...], keep: bool) -> Bounded:
-        expected, error = (
-            self._memory[at][: math.prod(shape)].view(shape) for at in (view.expected, view.bound)
-        )
-        rows = (
-            self._memory[view.noise][: 4 * math.prod(shape[:2])].view(*shape[:2], 4) if view.noise else None
-        )
-        return transfer.bounded(expected, error, rows, keep)
+    def _array(self, address: int, shape: tuple[int, ...]) -> torch.Tensor:
+        return self._memory[address][: math.prod(shape)].view(shape)
+
+    def _fetch(self, name: str, keep: bool) -> Bounded:
+        view, shape = getattr(self.args, name), self._shapes[name]
+        rows = self._array(view.noise, (*shape[:2], 4)) if view.noise else None
+        return transfer.bounded(self.expected(name), self._array(view.bound, shape), rows, keep)
 
 
 def _solution_shapes(problem: Problem) -> dict[str, tuple[int, ...]]:

@@ -4,6 +4,7 @@
 //   survey, measure  two passes over the cache, for what the bound and the noise need of it
 //   attend           an online softmax; work.cuh divides it among warps, and layout.cuh among lanes
 //   finish           joins the splits of the keys, and adds the sink; add_noise completes each row
+//   describe_rows    readies each tensor of a sequence for the backward pass
 //   sweep            the backward pass, twice for each sequence
 //
 // attend and sweep use nearly all registers, so a small change can cost 5%: watch `nvcc -Xptxas -v`, and
@@ -14,8 +15,10 @@
 //       python -m pytest tests/references -k "(chosen_problem or random_gradients) and cuda"
 #include "append.cuh"
 #include "attend.cuh"
-#include "backward.cuh"
+#include "describe.cuh"
 #include "finish.cuh"
+#include "key_sweep.cuh"
+#include "query_sweep.cuh"
 #include "survey.cuh"
 
 #ifdef _WIN32
@@ -29,15 +32,15 @@ constexpr int ARCHITECTURES[] = {__CUDA_ARCH_LIST__}, MAX_ROWS = ARCHITECTURES[0
 
 // What the host needs to know to divide the work and to allocate for it.
 struct PackLimits {
-  int64_t argument_bytes, backward_bytes, summary_bytes, sweep_bytes, shared_bytes[2];
+  int64_t argument_bytes, backward_bytes, describe_bytes, summary_bytes, sweep_bytes, shared_bytes[2];
   int64_t chunk, max_rows, max_warps, max_size;
 };
 
 EXPORT void describe(PackLimits* limits) {
   constexpr int64_t eight = sizeof(Shared<1>), sixteen = sizeof(Shared<2>);  // by the rows of a tile
-  constexpr int64_t sweep = ARCHITECTURES[0] < 900 ? INT64_MAX : sizeof(Sweep<true, float, double>::Memory);
-  *limits = {sizeof(PackArguments), sizeof(BackwardArguments), sizeof(Summary), sweep, {eight, sixteen},
-             CHUNK, MAX_ROWS, MAX_WARPS, MAX_SIZE};
+  constexpr int64_t sweep = ARCHITECTURES[0] < 900 ? INT64_MAX : sizeof(KeySweep<float>::Memory);
+  *limits = {sizeof(PackArguments), sizeof(BackwardArguments), sizeof(DescribeArguments), sizeof(Summary), sweep,
+             {eight, sixteen}, CHUNK, MAX_ROWS, MAX_WARPS, MAX_SIZE};
 }
 
 // Hopper's multiprocessor must hold two blocks of four warps, at the usual head size.
@@ -107,25 +110,37 @@ EXPORT const char* launch(const PackArguments* args, int device, cudaStream_t st
   return error ? cudaGetErrorString(error) : nullptr;
 }
 
-template <bool KEYS_HELD, class Word, class Real>
-static cudaError_t enqueue_sweep(const BackwardArguments& args, cudaStream_t stream) {
-  const auto kernel = sweep<KEYS_HELD, Word, Real>;
-  constexpr int BYTES = sizeof(typename Sweep<KEYS_HELD, Word, Real>::Memory);
-  if (const cudaError_t error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES))
+EXPORT const char* launch_describe(const DescribeArguments* args, int device, cudaStream_t stream) {
+  if (const cudaError_t error = cudaSetDevice(device)) return cudaGetErrorString(error);
+  const unsigned blocks = args->padded / DESCRIBED_ROWS * args->heads;
+  describe_rows<<<blocks, DESCRIBED_ROWS * DESCRIBING_LANES, 0, stream>>>(*args);
+  const cudaError_t error = cudaGetLastError();
+  return error ? cudaGetErrorString(error) : nullptr;
+}
+
+template <class Sweep>
+static cudaError_t enqueue_sweep(const BackwardArguments& args, int held, cudaStream_t stream) {
+  constexpr int BYTES = sizeof(typename Sweep::Memory);
+  if (const cudaError_t error = cudaFuncSetAttribute(sweep<Sweep>, cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES))
     return error;
-  const unsigned blocks = (KEYS_HELD ? args.keys.padded : args.queries.padded) / HELD * args.heads;
-  kernel<<<blocks, SWEEP_THREADS, BYTES, stream>>>(args);
+  sweep<Sweep><<<held / HELD * args.heads, Sweep::THREADS, BYTES, stream>>>(args);
   return cudaGetLastError();
 }
 
+template <bool PLAIN>
+static auto query_sweep_for(Type type) {
+  if (type == F32) return enqueue_sweep<QuerySweep<float, false>>;
+  return type == F16 ? enqueue_sweep<QuerySweep<Packed<__half>, PLAIN>>
+                     : enqueue_sweep<QuerySweep<Packed<__nv_bfloat16>, PLAIN>>;
+}
+
 // Enqueues one sweep of the backward pass. `type` is that of all four tensors, or F32 if they differ.
-EXPORT const char* launch_sweep(const BackwardArguments* args, int device, cudaStream_t stream, bool keys_held,
+EXPORT const char* launch_sweep(const BackwardArguments* args, int device, cudaStream_t stream, int keys_held,
                                 Type type) {
-  const auto of_keys = type == F32 ? enqueue_sweep<true, float, double> : enqueue_sweep<true, Upper, double>;
-  const auto of_queries = type == F32   ? enqueue_sweep<false, float, double>
-                          : type == F16 ? enqueue_sweep<false, Packed<__half>, float>
-                                        : enqueue_sweep<false, Packed<__nv_bfloat16>, float>;
+  const auto of_keys = type == F32 ? enqueue_sweep<KeySweep<float>> : enqueue_sweep<KeySweep<Upper>>;
+  const auto of_queries = args->plain() ? query_sweep_for<true>(type) : query_sweep_for<false>(type);
   cudaError_t error = cudaSetDevice(device);
-  if (!error) error = (keys_held ? of_keys : of_queries)(*args, stream);
+  if (!error)
+    error = keys_held ? of_keys(*args, args->keys.padded, stream) : of_queries(*args, args->queries.padded, stream);
   return error ? cudaGetErrorString(error) : nullptr;
 }

@@ -11,7 +11,7 @@ import torch
 
 from ..problem import Array, Problem
 from . import build
-from .structs import TYPES, BackwardArguments, PackArguments, PackLimits
+from .structs import BackwardArguments, DescribeArguments, PackArguments, PackLimits
 
 # The keys are split until each multiprocessor has as many warps as its registers hold, by the rows of a tile.
 WARPS_PER_PROCESSOR = {8: 12, 16: 8}
@@ -30,26 +30,17 @@ class Pack:
         target = f"{properties.major}{properties.minor}"
         flags = flags or [f"-gencode=arch=compute_{target},code=sm_{target}"]
         self.library = ctypes.CDLL(str(build.library(flags)))
-        self.library.launch.restype = ctypes.c_char_p
-        self.library.launch.argtypes = (ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
-        self.library.launch_sweep.restype = ctypes.c_char_p
-        self.library.launch_sweep.argtypes = (*self.library.launch.argtypes, ctypes.c_bool, ctypes.c_int)
-        self.limits = PackLimits()
-        self.library.describe(ctypes.byref(self.limits))
-        sizes = ctypes.sizeof(PackArguments), ctypes.sizeof(BackwardArguments)
-        assert (self.limits.argument_bytes, self.limits.backward_bytes) == sizes, "structs.py is out of date"
+        self.limits = limits = PackLimits()
+        self.library.describe(ctypes.byref(limits))
+        sizes = [ctypes.sizeof(x) for x in (PackArguments, BackwardArguments, DescribeArguments)]
+        theirs = [limits.argument_bytes, limits.backward_bytes, limits.describe_bytes]
+        assert sizes == theirs, "structs.py is out of date"
 
-    def launch(self, args: PackArguments) -> None:
-        self._enqueue(self.library.launch, args)
-
-    def sweep(self, args: BackwardArguments, keys_held: bool, dtype: torch.dtype) -> None:
-        self._enqueue(
-            self.library.launch_sweep, args, keys_held, TYPES.index(str(dtype).removeprefix("torch."))
-        )
-
-    def _enqueue(self, function: Any, args: ctypes.Structure, *more: int) -> None:
-        stream = torch.cuda.current_stream(self.device).cuda_stream
-        if error := function(ctypes.byref(args), self.device.index, stream, *more):
+    def enqueue(self, name: str, args: ctypes.Structure, *more: int) -> None:
+        """Call one of the `launch` functions of pack.cu, on the current stream."""
+        function, stream = getattr(self.library, name), torch.cuda.current_stream(self.device).cuda_stream
+        function.restype = ctypes.c_char_p
+        if error := function(ctypes.byref(args), self.device.index, ctypes.c_void_p(stream), *more):
             raise RuntimeError(f"the cuda reference could not launch: {error.decode()}")
 
     def holds(self, problem: Problem) -> bool:

@@ -39,6 +39,8 @@ struct BackwardArguments {
   // `Precision` and `Roundings`
   float tiny, logit_rounding, beside_qk, wide_rounding, largest_size, logit_variance;
   float variance, eager, summing, least_dproduct;
+
+  __host__ __device__ bool plain() const { return !(softcap || bias.cells.data || mask.cells.data || alibi); }
 };
 
 __device__ __forceinline__ float square(float x) { return x * x; }
@@ -53,8 +55,9 @@ struct Pairing {
 
   // PLAIN leaves out the cap, the tables and ALiBi.
   template <bool PLAIN>
-  __device__ __forceinline__ void weigh(const Query& q, const Key& k, int token, int head, bool visible,
+  __device__ __forceinline__ void weigh(const Query& q, const Key& k, int token, int head, int key,
                                         Real product, Real with_dout, const double* powers) {
+    bool visible = q.first <= key && key < q.end;
     Real logit = product *= Real(args.scale), cap_slope = 1;
     float size = fabsf(product);
     if constexpr (!PLAIN) {
@@ -74,23 +77,23 @@ struct Pairing {
       if (args.alibi) size += args.wide_rounding / args.logit_rounding * fabs(args.alibi[head]) * args.key_length;
     }
     const Real gap = logit - Real(q.lse), from_delta = with_dout - Real(q.delta);
-    if constexpr (sizeof(Real) == 8) weight = quick_exp(floored(visible ? gap : -INFINITY), powers);
-    else weight = visible ? __expf(gap) : 0, depth = visible ? fmaxf(gap, -100) : 0;
+    if constexpr (sizeof(Real) == 8) weight = quick_exp(!visible || gap < -708 ? VANISHED : gap, powers);
+    else depth = fmaxf(visible ? gap : -100, -100), weight = quick_exp(depth);
     dproduct = PLAIN ? weight * from_delta : weight * from_delta * cap_slope;
-    seen = visible, p = weight, level = visible ? fabsf(logit) : 0, dweight = with_dout, centred = from_delta;
-    e = visible ? fmaxf(args.beside_qk * size + q.error * k.error, args.logit_rounding * size) : 0;
+    seen = visible, p = weight, level = PLAIN || visible ? fabsf(logit) : 0, dweight = with_dout, centred = from_delta;
+    e = PLAIN || visible ? fmaxf(args.beside_qk * size + q.error * k.error, args.logit_rounding * size) : 0;
 
     dlogit = p * centred;
     const float squares = p * p, dlogits = square(dlogit), again = 2 * args.eager * args.variance * dlogits;
     // expm1 without a branch: the series is the larger where the difference has lost its digits.
-    const float most = fminf(e, 30), grown = fmaxf(most + most * most * 0.5f, __expf(most) - 1.0001f);
+    const float most = fminf(e, 30), grown = fmaxf(most * (1 + most * 0.5f), quick_exp(most) - 1.0001f);
     logit_variance = args.logit_variance * square(grown);
     of_logits = squares * logit_variance;
     const float rounded = squares * args.variance + square(fminf(p, args.tiny));
     const float of_dweight = squares * (args.variance * square(dweight) + args.summing * q.norm * k.norm);
     delta_variance = of_logits * square(centred) + 2 * rounded * square(dweight) + of_dweight;
     weight_variance = of_logits + rounded;
-    dproduct_variance = weight_variance * square(centred) + of_dweight + args.variance * dlogits + again;
+    dproduct_variance = weight_variance * square(centred) + of_dweight + (1 + 2 * args.eager) * args.variance * dlogits;
     if (!PLAIN && args.softcap)
       dproduct_variance = square(slope) * (dproduct_variance + again) +
                           args.logit_variance * square(dlogit * e * 3 / float(args.softcap)) * (1 - slope);
@@ -112,12 +115,11 @@ struct Column {
 };
 
 struct QuerySums {
-  static constexpr int MEAN_KEY = 16;  // the last field, which the sweep adds itself
   float visible, mass, top, squares, depth, depth_squares, level, logit_error, logit, of_logits, delta;
-  float pull, dproducts, variance, largest, flushed;
+  float pull, dproducts, variance, largest, flushed, mean_key;  // the sweep adds the last itself
 
-  template <bool FLUSHES, class Real>
-  __device__ __forceinline__ void add(const Pairing<Real>& x, const Query&, const Key& k) {
+  template <class Real>
+  __device__ __forceinline__ void add(const Pairing<Real>& x, const Key& k) {
     const float p = x.p, log_p = sizeof(Real) == 8 ? __logf(fmaxf(p, 1e-37f)) : x.depth;
     const float term = x.dproduct_variance * k.repeats * k.size, dproduct = x.dlogit * x.slope;
     visible += x.seen, mass += p, top = fmaxf(top, p), squares += p * p;
@@ -126,7 +128,7 @@ struct QuerySums {
     of_logits += k.repeats * x.of_logits, delta += k.repeats * x.delta_variance;
     pull += p * x.slope, dproducts += fabsf(dproduct);
     variance += term, largest = fmaxf(largest, term * k.repeats);
-    if (FLUSHES) flushed += x.flushed(dproduct, x.args.least_dproduct) * root(k.size);
+    flushed += x.flushed(dproduct, x.args.flushes ? x.args.least_dproduct : 0) * root(k.size);
   }
 
   __device__ void store(Column column) const {
@@ -134,7 +136,7 @@ struct QuerySums {
     column.raise(top);
     column.add({squares, depth, depth_squares, level, logit_error, logit, of_logits, delta, pull, dproducts, variance});
     column.raise(largest);
-    column.add({flushed});
+    column.add({flushed, mean_key});
   }
 };
 
@@ -159,8 +161,8 @@ struct KeySums {
   float visible, logit, drift, in_step;
   SideSums dk, dv;
 
-  template <bool FLUSHES, class Real>
-  __device__ __forceinline__ void add(const Pairing<Real>& x, const Query& q, const Key&) {
+  template <bool FLUSHES>
+  __device__ __forceinline__ void add(const Pairing<double>& x, const Query& q) {
     const float p = x.p, pull = p * x.slope, dproduct = x.dlogit * x.slope;
     visible += x.seen, logit += p * q.logit, drift += p * q.drift;
     in_step += pull * root(x.args.variance * square(x.dweight) + q.delta_variance);

@@ -1,4 +1,4 @@
-"""The structs of arguments.cuh, pairs.cuh and pack.cu, field for field."""
+"""The structs of arguments.cuh, pairs.cuh, describe.cuh and pack.cu, field for field."""
 
 from ctypes import Structure, c_double, c_float, c_int, c_int64, c_uint, c_uint64, c_void_p
 from typing import Any
@@ -78,9 +78,19 @@ class BackwardArguments(Structure):
     )
 
 
+class DescribeArguments(Structure):
+    _fields_ = (
+        *_each(TensorView, "rows beside"),
+        ("markers", c_void_p),
+        ("words", c_void_p * 2),
+        ("sums", c_void_p),
+        *_each(c_int, "count padded heads channels type"),
+    )
+
+
 class PackLimits(Structure):
     _fields_ = (
-        *_each(c_int64, "argument_bytes backward_bytes summary_bytes sweep_bytes"),
+        *_each(c_int64, "argument_bytes backward_bytes describe_bytes summary_bytes sweep_bytes"),
         ("shared_bytes", c_int64 * 2),
         *_each(c_int64, "chunk max_rows max_warps max_size"),
     )

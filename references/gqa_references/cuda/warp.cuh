@@ -4,6 +4,7 @@
 #include <cuda_fp16.h>
 
 #include <initializer_list>
+#include <type_traits>
 
 constexpr unsigned ALL_LANES = 0xffffffff;
 
@@ -56,10 +57,25 @@ template <class T>
 struct Packed {
   unsigned bits;
 
-  __device__ __forceinline__ static float number(const Packed* row, int channel) {
-    return reinterpret_cast<const T*>(row)[channel];
+  __device__ __forceinline__ static Packed of(float low, float high) {
+    if constexpr (std::is_same_v<T, __nv_bfloat16>) return {Pair(low, high).bits};
+    const __half2 pair = __floats2half2_rn(low, high);
+    return {reinterpret_cast<const unsigned&>(pair)};
   }
 };
+
+// Four tiles of 8 rows by 4 words, from shared memory. Lanes 8i to 8i + 7 point to the rows of tile i, and each
+// lane gets the word [quad()][quad_lane()] of each. A tile is TRANSPOSED as 8 by 8 numbers of 16 bits.
+template <bool TRANSPOSED = false, class Word>
+__device__ __forceinline__ void load_tiles(Word (&words)[4], const Word* row) {
+  unsigned* const x = reinterpret_cast<unsigned*>(words);
+#define LOAD_TILES(HOW)                                                      \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" HOW ".shared.b16 {%0,%1,%2,%3}, [%4];" \
+               : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3])              \
+               : "r"(unsigned(__cvta_generic_to_shared(row))))
+  if constexpr (TRANSPOSED) LOAD_TILES(".trans");
+  else LOAD_TILES("");
+}
 
 // mma() is C += A B. With q for quad() and l for quad_lane(), a lane holds
 //   of A (16x8): [q][l], [q + 8][l], [q][l + 4], [q + 8][l + 4]

@@ -53,9 +53,7 @@ class NumpyEngine(Attending, Caching, Differentiating):
                 keys, values = self._keys_and_values(problem, slots, head)
                 bound = HeadBound(problem, precision, keys, values, slots, head, uncertainty)
                 summing = (
-                    SequenceGradients(gradients, sequence, head, positions, keys, values)
-                    if gradients
-                    else None
+                    gradients.of_sequence(sequence, head, positions, keys, values) if gradients else None
                 )
                 for tile in self._tiles(problem, sequence, own, head, query, positions, keys, values):
                     self.solve_tile(problem, tile, bound, solution, sums, summing)

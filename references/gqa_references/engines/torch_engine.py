@@ -159,7 +159,7 @@ class _TorchSolver:
             value_uncertainty = self.value_uncertainty[new_tokens, head]
             survey = noise.Survey(torch, keys, values, precision)
             summing = (
-                SequenceGradients(self.gradients, sequence, head, key_positions, keys, values)
+                self.gradients.of_sequence(sequence, head, key_positions, keys, values)
                 if self.gradients
                 else None
             )
