@@ -22,12 +22,14 @@ from gqa_references.engines.cuda_engine import CudaEngine  # noqa: E402
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_plain_nvcc_compiles_it_for_turing_hopper_and_blackwell(tmp_path):
-    """With optimisation off, which takes a fifth of the time."""
+    """With optimisation off, which takes a fifth of the time. PyTorch's flags forbid some conversions."""
 
     def compile_for(target):
         cubin = tmp_path / f"{target}.cubin"
         options = ["-std=c++17", f"-arch={target}", "-Werror=all-warnings", "-Ofc=max", "-cubin", "-o", cubin]
-        subprocess.run(["nvcc", *options, build.SOURCES / "pack.cu"], check=True)
+        subprocess.run(
+            ["nvcc", *options, *build.cpp_extension.COMMON_NVCC_FLAGS, build.SOURCES / "pack.cu"], check=True
+        )
         return cubin.read_bytes()
 
     with ThreadPoolExecutor() as pool:

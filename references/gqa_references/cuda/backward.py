@@ -94,17 +94,17 @@ class DeviceGradients:
 
         query_error, key_error = (x.products[2] ** 0.25 for x in described[::2])
         of_query = query_error * abs(problem.scale), *part.queries, part.sides["dv"].size
+        query_terms = _terms([lse, delta], of_queries, [*of_query, *[0 * lse] * 4])
         key_terms = _terms([], of_keys, [key_error * whole.precision.qk_rounding, *part.keys, 0 * key_error])
         args = self._arguments(sequence)
 
-        def sweep(keys_held: bool, errors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        def sweep(keys_held: bool) -> tuple[Tensor, ...]:
             """Each kind of sums, as (field, KV head, head of the group, query or key)."""
             fields = [len(x._fields) for x in ((KeySums, SideSums, SideSums) if keys_held else (QuerySums,))]
-            terms = _terms([lse, delta], of_queries, [*of_query, *errors[:4]])
             words = [x.words[keys_held] for x in described]
             args.queries, args.keys = (
                 Items(a.data_ptr(), b.data_ptr(), own.data_ptr(), len(x), a.shape[1])
-                for a, b, own, x in ((*words[:2], terms, q), (*words[2:], key_terms, k))
+                for a, b, own, x in ((*words[:2], query_terms, q), (*words[2:], key_terms, k))
             )
             held = args.keys if keys_held else args.queries
             table = lse.new_zeros(sum(fields), *lse.shape[1:], held.padded, dtype=torch.float32)
@@ -113,12 +113,15 @@ class DeviceGradients:
             self.doubt |= ~table.isfinite().all()
             return torch.split(torch.narrow(table, -1, 0, held.count).double(), fields)
 
-        sums = QuerySums(*sweep(False, [0 * lse] * 4)[0].movedim(-1, 1))
+        sums = QuerySums(*sweep(False)[0].movedim(-1, 1))
         self.doubt |= (((sums.mass + sink - 1).abs() > 0.01) & (sums.visible > 0)).any()
         errors = part.row_errors(every, sums, delta, delta_size, None)
         dq, dk, dv = (whole.zeros(*described[i].words[0].shape).swapaxes(0, 1) for i in (0, 2, 3))
         args.dq, args.dk, args.dv = (x.data_ptr() for x in (dq, dk, dv))
-        both, *of_sides = sweep(True, errors)
+        query_terms.view(torch.float32)[:, : len(q), -4:] = (
+            torch.stack(errors[:4], -1).flatten(1, 2).swapaxes(0, 1)
+        )
+        both, *of_sides = sweep(True)
 
         part.add_queries(every, sums, errors, dq[: len(q), :, : k.shape[2]].reshape(q.shape))
         part.add_sink(sink, delta, -sink * delta, errors)

@@ -37,8 +37,8 @@ __global__ void describe_rows(const __grid_constant__ DescribeArguments args) {
     sums[3] += xy, sums[4] += xy2, sums[5] += xy2 * xy2;
     if (args.type == F32) reinterpret_cast<float*>(args.words[0])[cell] = x;
     else reinterpret_cast<Upper*>(args.words[1])[cell] = {__double2hiint(x)};
-    if (args.type == F16) reinterpret_cast<__half*>(args.words[0])[cell] = float(x);
-    if (args.type == BF16) reinterpret_cast<__nv_bfloat16*>(args.words[0])[cell] = float(x);
+    if (args.type == F16) reinterpret_cast<__half*>(args.words[0])[cell] = __float2half(x);
+    if (args.type == BF16) reinterpret_cast<__nv_bfloat16*>(args.words[0])[cell] = __float2bfloat16(x);
   }
 #pragma unroll
   for (int i = 0; i < 6; ++i) {

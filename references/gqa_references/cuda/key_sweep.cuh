@@ -39,13 +39,13 @@ struct KeySweep {
   using Own = Walk<Word, Key, Query, THREADS>;
   struct Memory : Own::Memory {
     alignas(16) double pairs[2][STEP][HELD + 2];  // the two products, and then what each side is mixed by
+    Key keys[HELD];
   };
 
   const Own walk;
   Memory& memory;
   const int warp = threadIdx.x / 32, own = threadIdx.x % HELD;
   const int channel = warp % 4 * 32, half = warp / 4;  // in mix(), a warp has 32 channels of half of the items
-  const Key key = walk.terms(own);
   double mixed[2][2][4][4] = {};  // dk and dv
   KeySums sums = {};
 
@@ -61,6 +61,7 @@ struct KeySweep {
 
   template <bool PLAIN, bool FLUSHES>
   __device__ __forceinline__ void pair(int first, int turn) {
+    const Key key = memory.keys[own];
 #pragma unroll(PLAIN ? 8 : 1)
     for (int n = 0; n < STEP; n += THREADS / HELD) {
       const int i = n + threadIdx.x / HELD;
@@ -86,6 +87,7 @@ struct KeySweep {
 
   __device__ __forceinline__ void find() {
     const BackwardArguments& args = walk.args;
+    if (threadIdx.x < HELD) memory.keys[own] = walk.terms(own);
     walk.run([&, plain = args.plain()](int first, int turn) {
       multiply(turn);
       __syncthreads();
