@@ -54,6 +54,13 @@ def test_a_wrong_gradient_is_told(provider, name, fault, verdict, says):
     assert says in seen.told()
 
 
+@pytest.mark.parametrize(("dtype", "overflows"), [("float16", True), ("bfloat16", False)])
+def test_a_spare_weight_overflows_where_its_type_does(provider, dtype, overflows):
+    seen = result(provider, "training:fused", f"backward-logits[{dtype}-low-one_query]", fault="nan")
+    assert seen.verdict == "wrong"
+    assert ("logits are all very low" in seen.diagnosis) == overflows
+
+
 def test_a_known_fault_of_the_forward_pass_excuses_its_gradients_too(tmp_path):
     @kernel(*training.eager.features)
     def too_wide(q, k, v, *, window, **more):

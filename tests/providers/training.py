@@ -82,6 +82,8 @@ def by_hand(q, k, v, *, dout, fault="", **more):
         found["dk"] = found["dk"] / more["scale"]
     if fault == "hidden":
         found["dv"] = found["dv"] + 1e-7
+    if fault == "nan":
+        found["dk"], found["dv"] = found["dk"] * torch.nan, found["dv"] * torch.nan
     if fault == "dsink":
         found["dsink"] = -found["dsink"]
     if fault == "no dsink":

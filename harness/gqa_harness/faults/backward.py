@@ -106,7 +106,8 @@ class PaddingOverflows(NumpyEngine):
     def backward(self, problem: Problem, tile: Tile, weighed: Weighed, dout: Array) -> Backward:
         right = super().backward(problem, tile, weighed, dout)
         lse = self.log_sum_exp(np.where(tile.visible, weighed.logits, -np.inf), self.sink(problem, tile))
-        low = ((lse > -np.inf) & (-lse > np.log(np.finfo(np.float32).max)))[..., None]
+        held_in = np.float16 if (problem.activation_type or problem.query.dtype) == np.float16 else np.float32
+        low = ((lse > -np.inf) & (-lse > np.log(float(np.finfo(held_in).max))))[..., None]
         if self.spoilt == ("dq",):
             return replace(
                 right, dq=np.where(low & (problem.key_lengths[tile.sequence] % 128 > 0), np.nan, right.dq)

@@ -51,6 +51,9 @@ findings:
       - It needs `backend=cudnn`, and shows in both 16-bit types.
       - >-
         Input: one query on 128 keys, with every logit below -90. The output and dq are right, and all of dk and dv is NaN.
+      - >-
+        float16 needs far less. With cuDNN 9.19 on an H200, dv has NaN once the log-sum-exp is below -11.1, and dk at -20. In
+        bfloat16 both begin at -88.7. Those are where exp(-lse) overflows the type.
     excuses:
       # intermittent: only on a GPU that takes the cuDNN backend
       - {family: [torch-sdpa], cases: ['backward-very-low-logits[one_query-*]', 'backward-*logits[*-low-one_query]'],
@@ -66,10 +69,13 @@ findings:
     links: ['https://github.com/pytorch/pytorch/issues/196678']
     text:
       - 'Input: 192 tokens with a mask, and every logit below -90, with `backend=cudnn`. All of dq is NaN, in both 16-bit types.'
+      - In float16 a log-sum-exp of -20 is enough, and -12 is not. `jax:cudnn` has the fault too, with JAX 0.11.2.
       - By the upstream report, the length must be an odd multiple of 64.
     excuses:
       # intermittent: only on a GPU that takes the cuDNN backend
       - {family: [torch-sdpa], cases: ['backward-very-low-logits[half_a_tile-*]'], verdict: wrong, intermittent: true,
+         fault: 'NaN in dq from the spare keys of a tile, where all logits are very low'}
+      - {family: [jax], providers: ['jax:cudnn'], cases: ['backward-very-low-logits[half_a_tile-*]'], verdict: wrong,
          fault: 'NaN in dq from the spare keys of a tile, where all logits are very low'}
 
   - id: compiled-kernel-refuses-some-short

@@ -5,6 +5,7 @@ import math
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -19,7 +20,6 @@ from .messages import tidy
 
 SCRIPT = Path(__file__).with_name("__main__.py")
 LOG_BYTES = 2**16
-PIPE_BYTES = 2**18  # most requests and replies then pass without a wait
 
 
 class Log:
@@ -52,6 +52,11 @@ class Log:
         return text.decode(errors="replace")
 
 
+def _channel() -> Sequence[int]:
+    """An end to read from and one to write to. On Linux, sockets carry tensors faster than a pipe."""
+    return [end.detach() for end in socket.socketpair()] if sys.platform == "linux" else os.pipe()
+
+
 class Process:
     """It imports the runtime at once. Its first request is the runtime's configuration, which starts it."""
 
@@ -59,23 +64,20 @@ class Process:
         self, python: Sequence[str], environment: dict[str, str], runtime: str, path: Sequence[str]
     ) -> None:
         self._lifeline = os.pipe()
-        self._child = subprocess.Popen(
-            [*python, str(SCRIPT)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env=environment,
-            start_new_session=True,
-            pass_fds=self._lifeline[:1] if sys.platform == "linux" else (),
-        )
-        assert self._child.stdin
-        assert self._child.stdout
+        (its_input, requests), (replies, its_output) = _channel(), _channel()
+        self._requests, self._replies = os.fdopen(requests, "wb"), os.fdopen(replies, "rb")
+        with os.fdopen(its_input, "rb") as stdin, os.fdopen(its_output, "wb") as stdout:
+            self._child = subprocess.Popen(
+                [*python, str(SCRIPT)],
+                stdin=stdin,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                env=environment,
+                start_new_session=True,
+                pass_fds=self._lifeline[:1] if sys.platform == "linux" else (),
+            )
         assert self._child.stderr
-        self._requests, self._replies, self._log = (
-            self._child.stdin,
-            self._child.stdout,
-            Log(self._child.stderr),
-        )
+        self._log = Log(self._child.stderr)
         self._closed = self._late = False
         self._deadline = math.inf
         threading.Thread(target=self._watch, daemon=True).start()
@@ -86,9 +88,6 @@ class Process:
             fcntl.fcntl(self._lifeline[0], fcntl.F_SETOWN, -self._child.pid)
             fcntl.fcntl(self._lifeline[0], fcntl.F_SETSIG, signal.SIGKILL)
             fcntl.fcntl(self._lifeline[0], fcntl.F_SETFL, os.O_ASYNC)
-            with contextlib.suppress(PermissionError):  # a user's pipes have a quota
-                for pipe in (self._requests, self._replies):
-                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
         with contextlib.suppress(OSError):  # if it has died already, the first request will say of what
             wire.send(self._requests, {"runtime": runtime, "path": path, "marker": self._log.marker}, {})
 

@@ -85,9 +85,8 @@ class DeviceGradients:
         q, dout, output, lse = (whole.own(x, tokens, every) for x in given)
         k, v = (pool[slots[0], slots[1]] for pool in self.forward.inputs[1:])
         balance = (k.double().square_().sum(0) + 1e-200) ** 0.25  # as in `bound.balanced`
-        described = [
-            self._describe(*x) for x in ((q, balance[:, None]), (dout, output), (k, 1 / balance), (v, None))
-        ]
+        beside = balance.repeat_interleave(q.shape[2], 0), output.flatten(1, 2), 1 / balance, None
+        described = list(map(self._describe, (q, dout, k, v), beside))
         part = SequenceGradients(whole, sequence, every, of_keys[0], *(x.rows for x in described))
         lse, (delta, delta_size, _) = lse.nan_to_num(neginf=0), described[1].products
         sink = (part.own(self.sink[None], slice(1)) - lse).exp()
@@ -118,9 +117,8 @@ class DeviceGradients:
         errors = part.row_errors(every, sums, delta, delta_size, None)
         dq, dk, dv = (whole.zeros(*described[i].words[0].shape).swapaxes(0, 1) for i in (0, 2, 3))
         args.dq, args.dk, args.dv = (x.data_ptr() for x in (dq, dk, dv))
-        query_terms.view(torch.float32)[:, : len(q), -4:] = (
-            torch.stack(errors[:4], -1).flatten(1, 2).swapaxes(0, 1)
-        )
+        found = torch.stack(errors[:4], -1).flatten(1, 2)  # the last fields of `Query`
+        query_terms.view(torch.float32)[:, : len(q), -4:] = found.swapaxes(0, 1)
         both, *of_sides = sweep(True)
 
         part.add_queries(every, sums, errors, dq[: len(q), :, : k.shape[2]].reshape(q.shape))
@@ -132,24 +130,18 @@ class DeviceGradients:
         self.doubt |= ((side.sums.numbers.sum(1).T < LEAST_WEIGHT) & (side.gradient.norm(dim=-1) > 0)).any()
 
     def _describe(self, x: Tensor, beside: Tensor | None) -> Described:
-        """Both are (item, ..., channel)."""
+        """x is (item, ..., channel), and `beside` broadcasts to (item, head, channel)."""
         rows = x.flatten(1, -2)
         count, heads, channels = rows.shape
         shape = heads, count + -count % HELD, WIDTH
-        narrow, sums = (
-            x.new_empty(shape, dtype=self.dtype),
-            x.new_empty(6, *x.shape[:-1], dtype=torch.float64),
-        )
+        sums = x.new_empty(6, *x.shape[:-1], dtype=torch.float64)
+        narrow = x.new_empty(shape, dtype=self.dtype)
         wide = narrow if self.dtype == torch.float32 else x.new_empty(shape, dtype=torch.int32)
-        if beside is not None:  # spelled out for the heads alone, or flatten() would copy it for each item
-            beside = beside.expand(*beside.shape[: beside.ndim - x.ndim + 1], *x.shape[1:])
-            beside = beside.flatten(1 - x.ndim, -2).expand(rows.shape)
+        views = _view(rows), TensorView() if beside is None else _view(beside.expand(rows.shape))
         markers = noise.markers(torch, WIDTH, x.device)
         pointers = markers.data_ptr(), (narrow.data_ptr(), wide.data_ptr()), sums.data_ptr()
         sizes = count, shape[1], heads, channels, _type(self.dtype)
-        self.forward.pack.enqueue(
-            "launch_describe", DescribeArguments(_view(rows), _view(beside), *pointers, *sizes)
-        )
+        self.forward.pack.enqueue("launch_describe", DescribeArguments(*views, *pointers, *sizes))
         mean = x.mean(0, dtype=torch.float32).double()
         return Described(Rows(x, mean, sums[0], sums[1].sqrt(), sums[2]), (narrow, wide), sums[3:])
 
@@ -169,9 +161,7 @@ def _type(dtype: torch.dtype) -> int:
     return TYPES.index(str(dtype).removeprefix("torch."))
 
 
-def _view(x: Tensor | None) -> TensorView:
-    if x is None:
-        return TensorView()
+def _view(x: Tensor) -> TensorView:
     return TensorView(x.data_ptr(), _type(x.dtype), tuple(stride * x.itemsize for stride in x.stride()))
 
 

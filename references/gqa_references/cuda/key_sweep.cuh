@@ -62,15 +62,25 @@ struct KeySweep {
   template <bool PLAIN, bool FLUSHES>
   __device__ __forceinline__ void pair(int first, int turn) {
     const Key key = memory.keys[own];
-#pragma unroll(PLAIN ? 8 : 1)
-    for (int n = 0; n < STEP; n += THREADS / HELD) {
-      const int i = n + threadIdx.x / HELD;
-      double &product = memory.pairs[0][i][own], &with_dout = memory.pairs[1][i][own];
-      const Query q = memory.terms[turn][i];
-      Pairing<double> x = {walk.args};
-      x.weigh<PLAIN>(q, key, first + i, walk.head, walk.first_held + own, product, with_dout, memory.powers);
-      sums.add<FLUSHES>(x, q);
-      product = walk.args.scale * x.dproduct, with_dout = x.weight;
+    // All loads come first and all stores last, or each pair would wait for the one before.
+    constexpr int APART = THREADS / HELD, TOGETHER = PLAIN ? STEP / APART : 1;
+#pragma unroll 1
+    for (int n = 0; n < STEP; n += TOGETHER * APART) {
+      const auto row = [&](int j) { return n + j * APART + threadIdx.x / HELD; };
+      double cells[TOGETHER][2];
+#pragma unroll
+      for (int j = 0; j < 2 * TOGETHER; ++j) cells[j / 2][j % 2] = memory.pairs[j % 2][row(j / 2)][own];
+#pragma unroll
+      for (int j = 0; j < TOGETHER; ++j) {
+        auto& [product, with_dout] = cells[j];
+        const Query q = memory.terms[turn][row(j)];
+        Pairing<double> x = {walk.args};
+        x.weigh<PLAIN>(q, key, first + row(j), walk.head, walk.first_held + own, product, with_dout, memory.powers);
+        sums.add<FLUSHES>(x, q);
+        product = walk.args.scale * x.dproduct, with_dout = x.weight;
+      }
+#pragma unroll
+      for (int j = 0; j < 2 * TOGETHER; ++j) memory.pairs[j % 2][row(j / 2)][own] = cells[j / 2][j % 2];
     }
   }
 
