@@ -217,6 +217,15 @@ def test_in_process_print_and_pdb_work(module):
     assert (done.returncode, "dtype('float16')" in done.stdout) == (2, True)
 
 
+def test_restarts_in_process_leave_the_import_path_as_it_was(provider):
+    mine = provider("kernel:serving:reads", in_process=True)
+    mine.start()
+    before = list(sys.path)
+    mine.close()
+    mine.start()
+    assert sys.path == before
+
+
 def test_cases_in_the_users_own_suite(module):
     module("test_mine", MINE)
     done = run("pytest", "test_mine.py", "-p", "no:cacheprovider")

@@ -20,6 +20,11 @@ BREAKDOWNS = (ImportError, NameError, MemoryError, OSError, subprocess.Subproces
 SHOWN_FRAMES = 5  # at each end of a traceback
 
 
+def look_first_in(folders: Sequence[str]) -> None:
+    """For imports. In the user's own process they are on the path already, and each start would double it."""
+    sys.path[:] = dict.fromkeys([*folders, *sys.path])
+
+
 def declining(error: Exception, users: Sequence[str] = ()) -> Stop | None:
     """`unsupported`, if a `raise NotImplementedError` of the code under test gave the error.
 

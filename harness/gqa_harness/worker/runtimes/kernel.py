@@ -20,7 +20,7 @@ from ...judge.numbers import dtype_named
 from ..protocol import Reply, Request, Stop
 from ..timing import on_host, seconds_of
 from ..wire import Tensor, Tensors
-from .in_python import declining, trace_of
+from .in_python import declining, look_first_in, trace_of
 from .kernel_memory import Arena, NumpyArrays, TorchArrays, View
 
 MISDECLARED = "the function does not fit its declaration: "
@@ -50,7 +50,7 @@ class KernelRuntime:
         self.arrays = NumpyArrays() if device == "numpy" else TorchArrays(device, gpu)
 
     def _import(self, name: str, path: list[str]) -> Any:
-        sys.path[:0] = path  # none for a shipped one, whose release the user's packages must not hide
+        look_first_in(path)  # none for a shipped one, whose release the user's packages must not hide
         try:
             return importlib.import_module(name, __package__)
         except Exception as error:

@@ -11,12 +11,12 @@ from ..protocol import Reply, Request, Stop
 from ..timing import seconds_of
 from ..wire import Tensor
 from . import ort_refusals
-from .in_python import declining, trace_of
+from .in_python import declining, look_first_in, trace_of
 
 
 class ModuleRuntime:
     def __init__(self, config: dict[str, Any]) -> None:
-        sys.path[:0] = config["user_path"]
+        look_first_in(config["user_path"])
         self.name, self.options = config["module"], config["options"]
         self.module = importlib.import_module(self.name)
         if not callable(getattr(self.module, "prepare", None)):
