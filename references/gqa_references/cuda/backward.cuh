@@ -89,7 +89,8 @@ struct Walk {
     else for (int tile = 0; tile < 4; ++tile) factors[tile] = row_of(tile, quad())[quad_lane()];
   }
 
-  // Calls `step` with the first of the passing items, and the turn at which they lie in memory.
+  // Calls `step` with the first of the passing items, the turn at which they lie in memory, and a function that
+  // starts to fetch the next ones. That holds the products up least if it comes after them.
   template <class Step>
   __device__ __forceinline__ void run(Step step) const {
     const int begin = terms(0).first / STEP * STEP, end = terms(min(HELD, held.count - first_held) - 1).end;
@@ -101,8 +102,9 @@ struct Walk {
     for (int first = begin, turn = 0; first < end; first += STEP, turn ^= 1) {
       __pipeline_wait_prior(0);
       __syncthreads();
-      if (first + STEP < end) fetch_step(start + first + STEP, !turn);
-      step(first, turn);
+      step(first, turn, [&] {
+        if (first + STEP < end) fetch_step(start + first + STEP, !turn);
+      });
     }
   }
 };

@@ -98,9 +98,10 @@ struct KeySweep {
   __device__ __forceinline__ void find() {
     const BackwardArguments& args = walk.args;
     if (threadIdx.x < HELD) memory.keys[own] = walk.terms(own);
-    walk.run([&, plain = args.plain()](int first, int turn) {
+    walk.run([&, plain = args.plain()](int first, int turn, auto fetch_next) {
       multiply(turn);
       __syncthreads();
+      fetch_next();
       if (plain) args.flushes ? pair<true, true>(first, turn) : pair<true, false>(first, turn);
       else args.flushes ? pair<false, true>(first, turn) : pair<false, false>(first, turn);
       __syncthreads();

@@ -54,12 +54,13 @@ struct QuerySweep {
   }
 
   __device__ __forceinline__ void find() {
-    walk.run([&](int first, int turn) {
+    walk.run([&](int first, int turn, auto fetch_next) {
       Real products[2][4][4] = {};
       float pulls[4][4];
 #pragma unroll
       for (int side = 0; side < 2; ++side)
         Own::multiply(products[side], walk.memory.held[side] + first_own, walk.memory.passing[turn][side]);
+      fetch_next();
       pair(pulls, products, first, turn);
       mix(pulls, walk.memory.passing[turn][0]);
     });
