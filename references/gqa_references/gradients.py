@@ -38,7 +38,7 @@ class Sums(NamedTuple):
     lost: Any  # not 0 if a row that has lost its logits adds to it
 
 
-class Rows(NamedTuple):
+class Vectors(NamedTuple):
     """Queries, keys, values or rows of dout, with what the noise needs of them."""
 
     numbers: Any  # (token, ..., channel), of any type
@@ -48,7 +48,7 @@ class Rows(NamedTuple):
     marks: Any  # of noise.py
 
     @classmethod
-    def of(cls, xp: Any, rows: Any) -> "Rows":
+    def of(cls, xp: Any, rows: Any) -> "Vectors":
         rows = xp.asarray(rows, dtype=xp.float64)
         mean, norm = rows.sum(0) / max(len(rows), 1), _size(xp, rows * rows) ** 0.5
         return cls(rows, mean, _size(xp, rows), norm, noise.marks(xp, rows))
@@ -81,7 +81,7 @@ class Gradients:
     ) -> "SequenceGradients":
         tokens = slice(*self.problem.query_starts[sequence : sequence + 2].tolist())
         tensors = *(self.own(x, tokens, head) for x in (self.query, self.dout)), keys, values
-        return SequenceGradients(self, sequence, head, positions, *(Rows.of(self.xp, x) for x in tensors))
+        return SequenceGradients(self, sequence, head, positions, *(Vectors.of(self.xp, x) for x in tensors))
 
     @functools.cached_property
     def sizes(self) -> dict[str, Any]:
@@ -118,7 +118,7 @@ class SequenceGradients:
     """
 
     def __init__(
-        self, whole: Gradients, sequence: int, head: int | slice, positions: Any, *rows: Rows
+        self, whole: Gradients, sequence: int, head: int | slice, positions: Any, *rows: Vectors
     ) -> None:
         problem, xp = whole.problem, whole.xp
         self.whole, self.xp, self.head = whole, xp, head
@@ -269,7 +269,7 @@ class SequenceGradients:
 class _Side:
     """dk or dv. The factor of `SideSums` is `scale` times `rows`."""
 
-    def __init__(self, whole: Gradients, rows: Rows, scale: float, repeats: Any, keys: int) -> None:
+    def __init__(self, whole: Gradients, rows: Vectors, scale: float, repeats: Any, keys: int) -> None:
         self.whole, self.repeats, xp = whole, repeats, whole.xp
         *heads, channels = rows.mean.shape
         self.size, self.overlap = scale**2 * rows.size, _overlap(whole, rows.numbers, rows.size)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .. import noise, transfer
 from ..engines.cache import Caching
-from ..gradients import Gradients, Rows, SequenceGradients
+from ..gradients import Gradients, SequenceGradients, Vectors
 from ..pairs import KeySums, QuerySums, SideSums
 from ..problem import Bounded, Problem
 from .launch import DeviceProblem
@@ -36,7 +36,7 @@ def takes(pack: Pack, problem: Problem) -> bool:
 class Described(NamedTuple):
     """What describe.cuh makes of a tensor."""
 
-    rows: Rows
+    rows: Vectors
     words: tuple[Tensor, Tensor]  # for each sweep
     products: Tensor  # with the tensor beside it: each row's sum of them, of their squares and fourth powers
 
@@ -143,7 +143,7 @@ class DeviceGradients:
         sizes = count, shape[1], heads, channels, _type(self.dtype)
         self.forward.pack.enqueue("launch_describe", DescribeArguments(*views, *pointers, *sizes))
         mean = x.mean(0, dtype=torch.float32).double()
-        return Described(Rows(x, mean, sums[0], sums[1].sqrt(), sums[2]), (narrow, wide), sums[3:])
+        return Described(Vectors(x, mean, sums[0], sums[1].sqrt(), sums[2]), (narrow, wide), sums[3:])
 
     def _arguments(self, sequence: int) -> BackwardArguments:
         problem, forward = self.problem, self.forward.args
