@@ -63,10 +63,8 @@ class GqaInputs(ContribInputs):
         if self.case.cache.mode == "windowed" and 0 < self.plan.window <= capacity:
             held = resident(np.array(self.plan.past), capacity, self.plan.window)
         for name, side in SIDES.items():
-            unused = self.unused(side, capacity).swapaxes(0, 1)
-            cache = np.empty((self.case.batch, *unused.shape), unused.dtype)
+            cache = np.repeat(self.unused(side, capacity).swapaxes(0, 1)[None], self.case.batch, axis=0)
             for entry, (length, rows) in enumerate(zip(self.plan.past, held, strict=True)):
-                cache[entry, :, rows:] = unused[:, rows:]
                 cache[entry, :, :rows] = self.past(side, entry, length - rows, length).swapaxes(0, 1)
             caches[name] = cache
         return caches
